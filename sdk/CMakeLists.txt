@@ -1,0 +1,6 @@
+add_library(ferry_sdk INTERFACE)
+add_library(TensorFerry::sdk ALIAS ferry_sdk)
+target_include_directories(ferry_sdk INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_compile_features(ferry_sdk INTERFACE cxx_std_20)
+
+include(cmake/FerryAddPlugin.cmake)

@@ -1,0 +1,23 @@
+# ferry_add_plugin(<target> SOURCES <file>... [LIBRARIES <library>...] [NAME <file stem>] [FOLDER <folder>]
+#                  [MANIFEST <file>])
+#
+# Builds a plugin that exports one symbol, and that fails to link if it uses one of the core's.
+# With a manifest, which is copied beside it, the plugin is loaded on first use.
+function(ferry_add_plugin target)
+  cmake_parse_arguments(PARSE_ARGV 1 plugin "" "NAME;FOLDER;MANIFEST" "SOURCES;LIBRARIES")
+  if(NOT plugin_NAME)
+    set(plugin_NAME ${target})
+  endif()
+  if(NOT plugin_FOLDER)
+    set(plugin_FOLDER ${CMAKE_CURRENT_BINARY_DIR})
+  endif()
+
+  add_library(${target} MODULE ${plugin_SOURCES})
+  target_link_libraries(${target} PRIVATE TensorFerry::sdk ${plugin_LIBRARIES})
+  target_link_options(${target} PRIVATE LINKER:--no-undefined
+                      LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${plugin_NAME} LIBRARY_OUTPUT_DIRECTORY ${plugin_FOLDER})
+  if(plugin_MANIFEST)
+    configure_file(${plugin_MANIFEST} ${plugin_FOLDER}/${plugin_NAME}.json COPYONLY)
+  endif()
+endfunction()

@@ -1,0 +1,99 @@
+// Describing a checkpoint to the core.
+#pragma once
+
+#include "ferry/checkpoint_view.hpp"
+#include "ferry/session.hpp"
+
+namespace ferry {
+
+/// Bytes worked out on demand. `read` is called from many threads at once, always within bounds.
+class ComputedBytes {
+ public:
+  virtual ~ComputedBytes() = default;
+  virtual void read(std::uint64_t offset, std::span<std::byte> buffer) const = 0;
+};
+
+/// A nested checkpoint. Its sources outlive it.
+class ChildCheckpoint : public CheckpointView {
+ public:
+  ChildCheckpoint(const ferry_host* host, const ferry_checkpoint* handle)
+      : CheckpointView(host, handle), owner_(handle, host->close_child) {}
+
+ private:
+  std::unique_ptr<const ferry_checkpoint, void (*)(const ferry_checkpoint*)> owner_;
+};
+
+/// Arguments are copied. The core checks names, bounds and coverage.
+class Catalog : public Session {
+ public:
+  Catalog(const ferry_host* host, ferry_session* session, ferry_catalog* handle)
+      : Session(host, session), handle_(handle) {}
+
+  /// Adds a tensor that lies in one piece, row-major and little-endian.
+  void add_dense(std::string_view name, const Dtype& type, const Shape& shape, const Source& source,
+                 std::uint64_t byte_offset) {
+    add_chunk(add_tensor({name, type, shape}), {source, byte_offset});
+  }
+
+  /// Returns its index, for add_chunk.
+  std::size_t add_tensor(const TensorInfo& tensor) {
+    const ferry_tensor described = to_c(tensor);
+    std::size_t index = 0;
+    check(host()->add_tensor(handle_, &described, &index));
+    return index;
+  }
+
+  /// Views that are not empty must have the tensor's rank.
+  void add_chunk(std::size_t tensor, const Chunk& chunk) {
+    const auto axes = [](ShapeView values) { return values.empty() ? nullptr : values.data(); };
+    const ferry_chunk described{sizeof(ferry_chunk), chunk.flags,           axes(chunk.origin), axes(chunk.extent),
+                                axes(chunk.strides), chunk.source.handle(), chunk.byte_offset};
+    check(host()->add_chunk(handle_, tensor, &described));
+  }
+
+  /// Adds a tensor of a child, or of a transform's input, as it is.
+  void copy_tensor(const CheckpointView& from, std::size_t index) {
+    const TensorInfo tensor = from.tensor(index);
+    const std::size_t copy = add_tensor(tensor);
+    for (std::size_t chunk = 0; chunk < tensor.chunk_count; ++chunk) add_chunk(copy, from.chunk(index, chunk));
+  }
+
+  void set_metadata(std::string_view key, const Value& value) {
+    check(host()->set_metadata(handle_, to_c(key), CValue{value}.get()));
+  }
+  void set_tree(const Value& tree) { check(host()->set_tree(handle_, CValue{tree}.get())); }
+
+  /// A file in the input folder, or beside the input file. The name cannot leave that folder.
+  Source open_file(std::string_view name) {
+    const ferry_source* source = nullptr;
+    check(host()->open_file(handle_, to_c(name), &source));
+    return {host(), source};
+  }
+
+  /// Loads a source as a checkpoint, by probing unless a format is named.
+  ChildCheckpoint open_child(const Source& source, std::string_view name, const char* format = nullptr) {
+    const ferry_checkpoint* child = nullptr;
+    check(host()->open_child(handle_, source.handle(), to_c(name), format, &child));
+    return {host(), child};
+  }
+
+  /// `inputs` are the sources that `bytes` reads; a conversion verifies their checksums.
+  Source compute(std::uint64_t size, std::span<const Source> inputs, std::unique_ptr<ComputedBytes> bytes) {
+    std::vector<const ferry_source*> handles;
+    for (const Source& input : inputs) handles.push_back(input.handle());
+    const auto read = [](void* self, std::uint64_t offset, void* buffer, std::size_t count) {
+      return guard([&] { static_cast<ComputedBytes*>(self)->read(offset, {static_cast<std::byte*>(buffer), count}); });
+    };
+    const auto release = [](void* self) { delete static_cast<ComputedBytes*>(self); };
+    const ferry_computed computed{sizeof(ferry_computed), size, handles.data(), handles.size(),
+                                  bytes.release(),        read, release};
+    const ferry_source* source = nullptr;
+    check(host()->source_compute(handle_, &computed, &source));
+    return {host(), source};
+  }
+
+ private:
+  ferry_catalog* handle_;
+};
+
+}  // namespace ferry

@@ -1,0 +1,106 @@
+// Looking at a checkpoint that the core holds.
+#pragma once
+
+#include "ferry/dtype.hpp"
+#include "ferry/source.hpp"
+#include "ferry/value.hpp"
+
+namespace ferry {
+
+/// Its views are valid while the checkpoint lives.
+struct TensorInfo {
+  std::string_view name;
+  Dtype dtype;
+  ShapeView shape;
+  std::string_view location = {};  ///< Where it lived when saved; empty when not recorded.
+  bool has_data = true;
+  // The core fills in the rest.
+  std::uint64_t byte_size = 0;
+  std::optional<std::size_t> tied_to = {};  ///< The earlier tensor of which this is another name.
+  std::size_t chunk_count = 0;
+};
+
+inline TensorInfo from_c(const ferry_tensor& tensor) {
+  return {view(tensor.name),
+          from_c(tensor.dtype),
+          {tensor.shape, tensor.rank},
+          view(tensor.location),
+          (tensor.flags & FERRY_TENSOR_NO_DATA) == 0,
+          tensor.byte_size,
+          tensor.tied_to == FERRY_NO_TENSOR ? std::nullopt : std::optional{tensor.tied_to},
+          tensor.chunk_count};
+}
+
+inline ferry_tensor to_c(const TensorInfo& tensor) {
+  return {sizeof(ferry_tensor),
+          tensor.has_data ? 0U : unsigned{FERRY_TENSOR_NO_DATA},
+          to_c(tensor.name),
+          to_c(tensor.dtype),
+          tensor.shape.size(),
+          tensor.shape.data(),
+          to_c(tensor.location),
+          tensor.byte_size,
+          tensor.tied_to.value_or(FERRY_NO_TENSOR),
+          tensor.chunk_count};
+}
+
+/// One box of a tensor and where its bytes are. Empty views mean the whole tensor, row-major.
+struct Chunk {
+  Source source;
+  std::uint64_t byte_offset = 0;
+  ShapeView strides = {};  ///< In blocks, which run along the last axis.
+  ShapeView origin = {};
+  ShapeView extent = {};
+  std::uint32_t flags = 0;  ///< FERRY_CHUNK_*
+};
+
+class CheckpointView {
+ public:
+  CheckpointView(const ferry_host* host, const ferry_checkpoint* handle) : host_(host), handle_(handle) {}
+
+  std::size_t size() const { return host_->tensor_count(handle_); }
+
+  std::optional<std::size_t> find(std::string_view name) const {
+    const std::size_t index = host_->find_tensor(handle_, to_c(name));
+    return index == FERRY_NO_TENSOR ? std::nullopt : std::optional{index};
+  }
+
+  TensorInfo tensor(std::size_t index) const {
+    auto tensor = sized<ferry_tensor>();
+    check(host_->get_tensor(handle_, index, &tensor));
+    return from_c(tensor);
+  }
+
+  Chunk chunk(std::size_t tensor_index, std::size_t index) const {
+    auto chunk = sized<ferry_chunk>();
+    check(host_->get_chunk(handle_, tensor_index, index, &chunk));
+    const std::size_t rank = tensor(tensor_index).shape.size();
+    const auto axes = [rank](const std::uint64_t* values) { return ShapeView{values, values == nullptr ? 0 : rank}; };
+    return {{host_, chunk.source}, chunk.byte_offset,  axes(chunk.strides),
+            axes(chunk.origin),    axes(chunk.extent), chunk.flags};
+  }
+
+  /// The tensor's values as dense, row-major, little-endian bytes.
+  Source tensor_source(std::size_t index) const {
+    const ferry_source* source = nullptr;
+    check(host_->get_tensor_source(handle_, index, &source));
+    return {host_, source};
+  }
+
+  /// A copy, as a dict with string keys.
+  Value metadata() const { return copy_of(host_->get_metadata); }
+  /// A copy; null if the checkpoint is only its named tensors.
+  Value tree() const { return copy_of(host_->get_tree); }
+
+ private:
+  Value copy_of(decltype(ferry_host::get_tree) get) const {
+    const ferry_value* value = nullptr;
+    check(get(handle_, &value));
+    return from_c(*value);
+  }
+
+  const ferry_host* host_;
+  const ferry_checkpoint* handle_;
+};
+
+}  // namespace ferry
