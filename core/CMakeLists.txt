@@ -1,0 +1,30 @@
+find_package(Boost 1.70 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(Threads REQUIRED)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+find_library(LIBDEFLATE_LIBRARY deflate REQUIRED)
+
+# The vector kernels stand alone, so that a test can run each instruction set's.
+add_library(ferry_vector_kernels STATIC kernels/vector.cpp)
+target_include_directories(ferry_vector_kernels PUBLIC .)
+target_include_directories(ferry_vector_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+target_compile_options(ferry_vector_kernels PRIVATE -O3 -fno-trapping-math)
+
+file(GLOB sources CONFIGURE_DEPENDS annex/*.cpp api/*.cpp context/*.cpp io/*.cpp kernels/*.cpp load/*.cpp model/*.cpp
+     os/*.cpp read/*.cpp save/*.cpp)
+list(FILTER sources EXCLUDE REGEX "kernels/vector.cpp$")
+
+add_library(ferry SHARED ${sources})
+add_library(TensorFerry::ferry ALIAS ferry)
+target_link_libraries(
+  ferry
+  PUBLIC TensorFerry::sdk
+  PRIVATE ferry_vector_kernels Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB ${LIBDEFLATE_LIBRARY}
+          Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(
+  context/library.cpp PROPERTIES COMPILE_DEFINITIONS "BOOST_DLL_USE_STD_FS;FERRY_PLUGIN_FOLDER=\"${FERRY_PLUGIN_FOLDER}\"")
+set_source_files_properties(api/context_api.cpp PROPERTIES COMPILE_DEFINITIONS "FERRY_VERSION=\"${PROJECT_VERSION}\"")
+target_link_options(ferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+
+add_subdirectory(cli)

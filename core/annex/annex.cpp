@@ -1,0 +1,148 @@
+#include "annex/annex.hpp"
+
+#include "annex/json_text.hpp"
+#include "annex/typed_text.hpp"
+#include "ferry/tree.hpp"
+
+namespace ferry::core {
+namespace {
+
+using Kind = Value::Kind;
+
+constexpr std::int64_t annex_version = 1;
+
+/// Whether the names alone say all that the tree does.
+bool is_flat(const Value& tree) {
+  if (tree.is(Kind::null)) return true;
+  const bool incidental = tree.is(Kind::object) && (tree.bits & FERRY_OBJECT_INCIDENTAL) != 0;
+  const Value& dict = incidental ? tree.contents() : tree;
+  for (std::size_t at = 0; dict.is(Kind::dict) && at < dict.entry_count(); ++at) {
+    const Value& key = dict.key_at(at);
+    if (!key.is(Kind::string) || dict.value_at(at) != Value::tensor(key.text)) return false;
+  }
+  return dict.is(Kind::dict);
+}
+
+/// Lists of names.
+Value ties_of(const Checkpoint& checkpoint) {
+  std::map<std::size_t, Value> groups;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (tensor.tied_to == FERRY_NO_TENSOR) continue;
+    const auto [group, is_new] = groups.try_emplace(tensor.tied_to, Value::list());
+    if (is_new) group->second.items.push_back(Value::string(checkpoint.tensor(tensor.tied_to).name));
+    group->second.items.push_back(Value::string(tensor.name));
+  }
+  Value ties = Value::list();
+  for (auto& group : groups) ties.items.push_back(std::move(group.second));
+  return ties;
+}
+
+void report_locations(const Checkpoint& checkpoint, Session& session) {
+  std::set<std::string_view> tags;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (!tensor.location.empty() && tensor.location != "cpu") tags.insert(tensor.location);
+  }
+  if (!tags.empty()) session.note("this format stores no locations; dropped the tags " + quote_some(tags));
+}
+
+void report_dropped(const Checkpoint& checkpoint, const Value& annex, Session& session) {
+  std::vector<std::string_view> keys;
+  for (std::size_t at = 0; at < checkpoint.metadata().entry_count(); ++at)
+    keys.push_back(checkpoint.metadata().key_at(at).text);
+  if (!keys.empty()) session.note("this format stores no metadata; dropped " + quote_some(keys));
+  if (annex.find("tree") != nullptr)
+    session.warn("this format stores only named tensors; dropped the nesting and the other values");
+  if (annex.find("ties") != nullptr) session.note("this format stores no ties; tied tensors became separate copies");
+}
+
+const Value* member(const Value& annex, std::string_view key, Kind kind) {
+  const Value* value = annex.find(key);
+  if (value != nullptr && !value->is(kind)) malformed(quote(key), " has the wrong type");
+  return value;
+}
+
+void restore_ties(Checkpoint& checkpoint, const Value& ties) {
+  for (std::size_t group = 0; group < ties.items.size(); ++group) {
+    for (const Value& name : ties.items[group].items) {
+      const std::size_t index = checkpoint.find(name.text);
+      if (index != FERRY_NO_TENSOR) checkpoint.tensor(index).former_tie = group + 1;
+    }
+  }
+}
+
+void restore_types(Checkpoint& checkpoint, const Value& types, Session& session) {
+  for (std::size_t at = 0; at < types.entry_count(); ++at) {
+    const std::string& key = types.key_at(at).text;
+    const Value* text = checkpoint.find_metadata(key);
+    if (text == nullptr || !text->is(Kind::string)) continue;
+    try {
+      const std::uint64_t most_values = checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS);
+      checkpoint.set_metadata(key, from_typed_text({text->text, types.value_at(at).text}, most_values));
+    } catch (const Error&) {
+      session.warn(concat("metadata ", quote(key), " no longer has its recorded type; kept as a string"));
+    }
+  }
+}
+
+void unpack(Checkpoint& checkpoint, const std::string& text, Session& session) {
+  const Value annex = from_tagged_json(read_json(text, checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS)));
+  const Value* version = member(annex, "version", Kind::integer);
+  if (version == nullptr) malformed("it has no version");
+  if (version->as_integer() != annex_version)
+    malformed("version ", version->as_integer(), " needs a newer TensorFerry");
+  const Value* ties = member(annex, "ties", Kind::list);
+  const Value* types = member(annex, "types", Kind::dict);
+  if (const Value* tree = annex.find("tree")) checkpoint.set_tree(*tree);
+  if (ties != nullptr) restore_ties(checkpoint, *ties);
+  if (types != nullptr) restore_types(checkpoint, *types, session);
+}
+
+}  // namespace
+
+Value pack_metadata(const Checkpoint& checkpoint, std::uint32_t traits, Session& session) {
+  const auto lacks = [traits](std::uint32_t trait) { return (traits & trait) == 0; };
+  Value annex = Value::dict();
+  annex.append("version", Value::integer(annex_version));
+  if (lacks(FERRY_HOLDS_TREE) && !is_flat(checkpoint.tree())) annex.append("tree", checkpoint.tree());
+  if (Value ties = ties_of(checkpoint); lacks(FERRY_HOLDS_TIES) && !ties.items.empty())
+    annex.append("ties", std::move(ties));
+  if (lacks(FERRY_HOLDS_LOCATIONS)) report_locations(checkpoint, session);
+  if (lacks(FERRY_HOLDS_METADATA | FERRY_HOLDS_TYPED_METADATA)) {
+    report_dropped(checkpoint, annex, session);
+    return Value::dict();
+  }
+
+  Value metadata = checkpoint.metadata();
+  Value types = Value::dict();
+  for (std::size_t at = 0; lacks(FERRY_HOLDS_TYPED_METADATA) && at < metadata.entry_count(); ++at) {
+    Value& value = metadata.value_at(at);
+    if (value.is(Kind::string) && is_utf8(value.text)) continue;
+    const TypedText typed = to_typed_text(value);
+    value = Value::string(typed.text);
+    types.append(metadata.key_at(at), Value::string(typed.type));
+  }
+  if (!types.items.empty()) annex.append("types", std::move(types));
+  if (annex.entry_count() > 1) {
+    if (metadata.find(annex_key) != nullptr) session.warn(concat("replaced the metadata ", quote(annex_key)));
+    Value text = Value::string("");
+    append_tagged_json(text.text, annex);
+    metadata.append(annex_key, std::move(text));
+  }
+  return metadata;
+}
+
+bool unpack_metadata(Checkpoint& checkpoint, Session& session) {
+  const Value* annex = checkpoint.find_metadata(std::string{annex_key});
+  if (annex == nullptr) return false;
+  try {
+    unpack(checkpoint, std::string{annex->text}, session);
+  } catch (const Error& error) {
+    session.warn(concat("cannot use the metadata ", quote(annex_key), ": ", error.message(),
+                        "; the tensors are read by name, without their nesting"));
+    return false;
+  }
+  checkpoint.remove_metadata(annex_key);
+  return true;
+}
+
+}  // namespace ferry::core

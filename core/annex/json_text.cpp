@@ -1,0 +1,222 @@
+#include "annex/json_text.hpp"
+
+#include <cmath>
+
+#include "ferry/json.hpp"
+#include "ferry/tree.hpp"
+
+namespace ferry::core {
+namespace {
+
+using Kind = Value::Kind;
+
+constexpr std::string_view width_names = "u8 u16 u32 u64 i8 i16 i32 i64 f32 f64";
+
+bool is_plain_key(const Value& key) { return key.is(Kind::string) && !key.text.starts_with('$') && is_utf8(key.text); }
+
+void append_array(std::string& json, const std::vector<Value>& items) {
+  json += '[';
+  for (const Value& item : items) {
+    if (&item != items.data()) json += ',';
+    append_tagged_json(json, item);
+  }
+  json += ']';
+}
+
+void append_dict(std::string& json, const Value& dict) {
+  bool plain = true;
+  for (std::size_t at = 0; at < dict.entry_count(); ++at) plain = plain && is_plain_key(dict.key_at(at));
+  json += plain ? "{" : R"({"$dict":[)";
+  for (std::size_t at = 0; at < dict.entry_count(); ++at) {
+    json += at == 0 ? "" : ",";
+    json += plain ? "" : "[";
+    append_tagged_json(json, dict.key_at(at));
+    json += plain ? ':' : ',';
+    append_tagged_json(json, dict.value_at(at));
+    json += plain ? "" : "]";
+  }
+  json += plain ? "}" : "]}";
+}
+
+void append_number(std::string& json, const Value& number) {
+  if (number.is(Kind::integer)) {
+    json += std::to_string(number.as_integer());
+  } else if (number.is(Kind::unsigned_integer)) {
+    json += std::to_string(number.bits);
+  } else if (const double real = number.as_real(); std::isfinite(real)) {
+    json += real_text(real);
+  } else {
+    json += concat(R"({"$float":")", std::isnan(real) ? "nan" : real > 0 ? "inf" : "-inf", "\"}");
+  }
+}
+
+void append_string(std::string& json, std::string_view text) {
+  if (is_utf8(text)) return append_json_string(json, text);
+  json += concat(R"({"$text":")", hex(text), "\"}");
+}
+
+/// Appends {"$tag": what `append` writes}.
+template <class Append>
+void append_tag(std::string& json, std::string_view tag, const Append& append) {
+  json += concat("{\"$", tag, "\":");
+  append();
+  json += '}';
+}
+
+void append_named(std::string& json, std::string_view tag, const Value& value) {
+  append_tag(json, tag, [&] {
+    append_string(json, value.text);
+    if (value.bits != 0) json += concat(R"(,"flags":)", value.bits);
+    if (!value.is(Kind::object)) return;
+    const std::array<std::pair<const char*, const Value*>, 2> parts{
+        {{"state", &value.state()}, {"contents", &value.contents()}}};
+    if (!value.arguments().items.empty()) append_array(json += R"(,"arguments":)", value.arguments().items);
+    for (const auto& [key, part] : parts) {
+      if (!part->is(Kind::null)) append_tagged_json(json += concat(",\"", key, "\":"), *part);
+    }
+  });
+}
+
+const Value& expect(const Value& json, Kind kind) {
+  if (!json.is(kind)) malformed("a tag holds the wrong kind of value");
+  return json;
+}
+
+std::string from_hex(const Value& json) {
+  const std::string& text = expect(json, Kind::string).text;
+  std::string bytes(text.size() / 2, '\0');
+  for (std::size_t at = 0; at < text.size(); at += 2) {
+    std::uint8_t byte = 0;
+    const char* end = text.data() + std::min(at + 2, text.size());
+    if (std::from_chars(&text[at], end, byte, 16).ptr != text.data() + at + 2) malformed("invalid hexadecimal bytes");
+    bytes[at / 2] = char(byte);
+  }
+  return bytes;
+}
+
+Value big_integer(const std::string& text) {
+  const std::string_view digits = std::string_view{text}.substr(text.starts_with('-') ? 1 : 0);
+  if (digits.empty() || digits.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+    malformed("invalid hexadecimal integer ", quote(text));
+  }
+  return Value::with_text(Kind::big_integer, text);
+}
+
+Value special_real(const std::string& text) {
+  if (!is_one_of(text, "nan inf -inf")) malformed("invalid float ", quote(text));
+  return Value::real(text == "nan" ? double{NAN} : text == "inf" ? HUGE_VAL : -HUGE_VAL);
+}
+
+Value dict_from_pairs(Value pairs) {
+  Value dict = Value::dict();
+  for (Value& pair : pairs.items) {
+    if (expect(pair, Kind::list).items.size() != 2) malformed("a $dict entry is not a key and a value");
+    dict.append(std::move(pair.items[0]), std::move(pair.items[1]));
+  }
+  return dict;
+}
+
+Value named(Kind kind, Value& json) {
+  const std::string& name = expect(json.value_at(0), Kind::string).text;
+  Value value = kind == Kind::object ? Value::object(name, Value::tuple(), {}, {}) : Value::with_text(kind, name);
+  for (std::size_t at = 1; at < json.entry_count(); ++at) {
+    const std::string& key = json.key_at(at).text;
+    Value& field = json.value_at(at);
+    if (key == "flags") {
+      value.bits = expect(field, Kind::integer).bits;
+    } else if (kind == Kind::object && key == "arguments" && field.is(Kind::list)) {
+      value.items[0].items = std::move(field.items);
+    } else if (kind == Kind::object && key == "state") {
+      value.items[1] = std::move(field);
+    } else if (kind == Kind::object && key == "contents" && (field.is(Kind::list) || field.is(Kind::dict))) {
+      value.items[2] = std::move(field);
+    } else {
+      malformed("unexpected member ", quote(key));
+    }
+  }
+  return value;
+}
+
+/// `json` is a dict whose members are decoded already, and whose first key is the tag.
+Value from_tag(Value json) {
+  const std::string tag = json.key_at(0).text.substr(1);
+  if (tag == "tensor") return named(Kind::tensor, json);
+  if (tag == "symbol") return named(Kind::symbol, json);
+  if (tag == "object") return named(Kind::object, json);
+  if (json.entry_count() > 1) malformed("unexpected member ", quote(json.key_at(1).text));
+  Value& payload = json.value_at(0);
+  if (tag == "bytes" || tag == "text")
+    return Value::with_text(tag == "text" ? Kind::string : Kind::bytes, from_hex(payload));
+  if (tag == "int") return big_integer(expect(payload, Kind::string).text);
+  if (tag == "float") return special_real(expect(payload, Kind::string).text);
+  if (tag == "empty") return Value::with_text(Kind::list, expect(payload, Kind::string).text);
+  if (is_one_of(tag, width_names)) return with_width(payload, tag);
+  if (!is_one_of(tag, "dict tuple set")) malformed("unknown tag ", quote('$' + tag));
+  expect(payload, Kind::list);
+  if (tag == "dict") return dict_from_pairs(std::move(payload));
+  return Value::with_items(tag == "set" ? Kind::set : Kind::tuple, std::move(payload.items));
+}
+
+}  // namespace
+
+Value read_json(std::string_view text, std::uint64_t most_values) { return parse_json(text, most_values); }
+
+std::string width_name(const Value& number) {
+  const std::string name = concat(number.is(Kind::real) ? 'f' : number.is(Kind::integer) ? 'i' : 'u', number.width);
+  return is_one_of(name, width_names) ? name : "";
+}
+
+Value with_width(const Value& number, std::string_view name) {
+  if (!is_one_of(name, width_names)) malformed("unknown type ", quote(name));
+  const auto width = std::uint16_t(std::stoi(std::string{name.substr(1)}));
+  const bool is_signed = number.is(Kind::integer);
+  if (name.front() == 'f' && (is_signed || number.is(Kind::real))) {
+    const double real = is_signed ? double(number.as_integer()) : number.as_real();
+    return Value::real(width == 32 ? double(float(real)) : real, width);
+  }
+  const bool negative = is_signed && number.as_integer() < 0;
+  const int needed = int(std::bit_width(negative ? ~number.bits : number.bits));
+  if (name.front() == 'i' && is_signed && needed < width) return Value::integer(number.as_integer(), width);
+  if (name.front() == 'u' && (is_signed || number.is(Kind::unsigned_integer)) && !negative && needed <= width) {
+    return Value::unsigned_integer(number.bits, width);
+  }
+  malformed("a value does not fit the type ", quote(name));
+}
+
+void append_tagged_json(std::string& json, const Value& value) {
+  switch (value.kind) {
+    case Kind::null: json += "null"; return;
+    case Kind::boolean: json += value.bits != 0 ? "true" : "false"; return;
+    case Kind::integer:
+    case Kind::unsigned_integer:
+    case Kind::real:
+      if (width_name(value).empty()) return append_number(json, value);
+      return append_tag(json, width_name(value), [&] { append_number(json, value); });
+    case Kind::big_integer: return append_tag(json, "int", [&] { append_json_string(json, value.text); });
+    case Kind::string: return append_string(json, value.text);
+    case Kind::bytes: return append_tag(json, "bytes", [&] { append_json_string(json, hex(value.text)); });
+    case Kind::list:
+      if (!value.items.empty() || value.text.empty()) return append_array(json, value.items);
+      return append_tag(json, "empty", [&] { append_json_string(json, value.text); });
+    case Kind::tuple: return append_tag(json, "tuple", [&] { append_array(json, value.items); });
+    case Kind::set: return append_tag(json, "set", [&] { append_array(json, value.items); });
+    case Kind::dict: return append_dict(json, value);
+    case Kind::tensor: return append_named(json, "tensor", value);
+    case Kind::symbol: return append_named(json, "symbol", value);
+    case Kind::object: return append_named(json, "object", value);
+  }
+}
+
+Value from_tagged_json(Value json) {
+  for (Value& item : json.items) item = from_tagged_json(std::move(item));
+  // Another tool may have sorted the members, so the tag need not be first.
+  for (std::size_t at = 0; json.is(Kind::dict) && at < json.entry_count(); ++at) {
+    if (!json.key_at(at).text.starts_with('$')) continue;
+    std::swap(json.items[0], json.items[2 * at]);
+    std::swap(json.items[1], json.items[2 * at + 1]);
+    return from_tag(std::move(json));
+  }
+  return json;
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,23 @@
+// From the C side's opaque handles to the classes behind them.
+#pragma once
+
+#include "context/abi.hpp"
+#include "model/checkpoint.hpp"
+
+namespace ferry::core {
+
+/// Each handle type is the empty base of one class.
+template <class Class, class Handle>
+Class& behind(Handle* handle) {
+  return static_cast<Class&>(required(handle, "a handle"));
+}
+
+inline ferry_tensor described(const Tensor& tensor) {
+  return {sizeof(ferry_tensor),  tensor.has_data ? 0U : unsigned{FERRY_TENSOR_NO_DATA},
+          to_c(tensor.name),     to_c(tensor.dtype),
+          tensor.shape.size(),   tensor.shape.data(),
+          to_c(tensor.location), tensor.byte_size(),
+          tensor.tied_to,        tensor.is_cast() ? 0 : tensor.chunks.size()};
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,9 @@
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt REQUIRED)
+
+# Only the SDK's headers are on the include path, so the command can use nothing but the embedding API.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ferry_cli ${sources})
+target_link_libraries(ferry_cli PRIVATE TensorFerry::ferry CLI11::CLI11 fmt::fmt)
+set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry)
+add_dependencies(product ferry_cli)

@@ -1,0 +1,47 @@
+// The verbs, and their arguments as typed. Each returns the exit status, or throws a ferry::Error.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ferry::cli {
+
+inline constexpr int exit_finding = 1;
+inline constexpr int exit_error = 2;
+
+struct CommonArguments {
+  bool json = false;
+  bool quiet = false;
+  std::vector<std::string> plugins;
+  unsigned threads = 0;
+  std::string memory;
+  std::vector<std::string> limits;
+  std::vector<std::string> allowed;
+  bool strict = false;
+};
+
+struct SourceArguments {
+  std::string path;
+  std::string format;
+  std::string root;
+  std::vector<std::string> settings;
+  std::vector<std::string> location_map;
+  bool no_verify = false;
+};
+
+struct DestinationArguments {
+  std::string path;
+  std::string format;
+  std::string dtype;
+  std::string max_shard_size;
+  std::vector<std::string> settings;
+  bool force = false;
+  bool sync = false;
+};
+
+int convert(const CommonArguments& common, const SourceArguments& source, const DestinationArguments& destination);
+int inspect(const CommonArguments& common, const SourceArguments& source);
+int scan(const CommonArguments& common, const SourceArguments& source);
+int list_plugins(const CommonArguments& common);
+
+}  // namespace ferry::cli

@@ -1,0 +1,70 @@
+#include <fmt/core.h>
+
+#include "progress.hpp"
+#include "terminal.hpp"
+#include "units.hpp"
+#include "workspace.hpp"
+
+namespace ferry::cli {
+namespace {
+
+ferry_save_result save(const Checkpoint& checkpoint, const std::string& path, SaveOptions options, bool quiet) {
+  // Standard output has nothing to clean up, and a write to it may block for ever.
+  std::optional<DeferredSignals> signals;
+  if (path != "-") signals.emplace();
+  const ProgressBar bar{!quiet};
+  options.on_progress = [&bar](std::uint64_t done, std::uint64_t total) {
+    bar.update(done, total);
+    return !DeferredSignals::any_waiting();
+  };
+  return checkpoint.save(path, options);
+}
+
+std::string summary(const ferry_save_result& result, const DestinationArguments& destination, double seconds) {
+  return fmt::format(
+      "wrote {}{} to {} ({}, {}{}) in {}, {}/s\n", count_of(result.tensor_count, "tensor"),
+      result.cast_count == 0 ? "" : fmt::format(" ({} cast to {})", result.cast_count, destination.dtype),
+      destination.path == "-" ? "standard output" : printable(destination.path), result.format,
+      result.file_count == 1 ? "" : count_of(result.file_count, "file") + ", ", size_text(double(result.byte_count)),
+      duration_text(seconds), size_text(double(result.byte_count) / seconds));
+}
+
+}  // namespace
+
+int convert(const CommonArguments& common, const SourceArguments& source, const DestinationArguments& destination) {
+  const auto start = std::chrono::steady_clock::now();
+  const bool to_output = destination.path == "-";
+  if (to_output && output_is_terminal()) {
+    throw Error(Errc::invalid_argument, "standard output is a terminal", "redirect it to a file or a pipe");
+  }
+  const SaveOptions options{.format = destination.format,
+                            .dtype = destination.dtype,
+                            .max_shard_bytes = destination.max_shard_size.empty()
+                                                   ? 0
+                                                   : parse_size(destination.max_shard_size, "--max-shard-size"),
+                            .force = destination.force,
+                            .sync = destination.sync,
+                            .settings = parse_settings(destination.settings, "-o")};
+  Workspace workspace{common};
+  const Checkpoint checkpoint = workspace.open(source);
+  workspace.suggest_root(checkpoint, source);
+  const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet);
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+
+  // Where standard output holds the checkpoint, the result cannot go there.
+  const auto report = to_output ? print_to_error_stream : print;
+  if (common.json) {
+    report(fmt::format(
+        R"({{"source":{},"source_format":{},"destination":{},"format":{},"tensor_count":{},"cast_count":{},)"
+        R"("file_count":{},"bytes":{},"seconds":{:.6f},{}}})"
+        "\n",
+        json_string(source.path), json_string(checkpoint.format()), json_string(destination.path),
+        json_string(result.format), result.tensor_count, result.cast_count, result.file_count, result.byte_count,
+        seconds, workspace.notices_json()));
+  } else if (!common.quiet) {
+    report(summary(result, destination, seconds));
+  }
+  return 0;
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,70 @@
+#include "terminal.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+namespace ferry::cli {
+namespace {
+
+// In the order of the FERRY_ERROR_* constants, from 1.
+constexpr std::array code_names{"invalid_argument", "not_found", "exists",    "io",        "no_space",
+                                "unknown_format",   "truncated", "malformed", "checksum",  "denied",
+                                "unsupported",      "limit",     "overflow",  "cancelled", "plugin",
+                                "no_memory",        "internal"};
+
+void print_labelled(std::string_view label, std::string_view colour, std::string_view text) {
+  if (!error_stream_is_terminal()) return print_to_error_stream(concat(label, ": ", printable(text), '\n'));
+  // The line may hold a progress bar.
+  const bool coloured = view(std::getenv("NO_COLOR")).empty();
+  print_to_error_stream(
+      concat("\r\x1b[K", coloured ? colour : "", label, ':', coloured ? "\x1b[0m " : " ", printable(text), '\n'));
+}
+
+}  // namespace
+
+bool error_stream_is_terminal() { return ::isatty(STDERR_FILENO) != 0 && view(std::getenv("TERM")) != "dumb"; }
+bool output_is_terminal() { return ::isatty(STDOUT_FILENO) != 0; }
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void print(std::string_view text) { (void)std::fwrite(text.data(), 1, text.size(), stdout); }
+
+void flush_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw Error(Errc::io, "cannot write to standard output");
+}
+
+void print_to_error_stream(std::string_view text) {
+  (void)std::fflush(stdout);
+  (void)std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+void print_notice(bool is_warning, std::string_view text) {
+  print_labelled(is_warning ? "warning" : "note", is_warning ? "\x1b[1;33m" : "\x1b[1m", text);
+}
+
+void print_error(const Error& error, bool as_json) {
+  if (as_json) print(concat(R"({"error":)", error_json(error), "}\n"));
+  print_labelled("error", "\x1b[1;31m", error.message());
+  if (!error.hint().empty()) print_labelled("hint", "\x1b[1m", error.hint());
+}
+
+std::string error_json(const Error& error) {
+  const auto index = std::size_t(error.code()) - 1;
+  return concat(R"({"code":")", index < code_names.size() ? code_names.at(index) : "plugin", R"(","message":)",
+                json_string(error.message()), R"(,"hint":)", json_string(error.hint()), '}');
+}
+
+std::string json_string(std::string_view text) {
+  std::string json;
+  append_json_string(json, text);
+  return json;
+}
+
+}  // namespace ferry::cli

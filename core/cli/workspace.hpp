@@ -1,0 +1,36 @@
+// From arguments to a context and an open checkpoint.
+#pragma once
+
+#include "commands.hpp"
+#include "ferry/ferry.hpp"
+
+namespace ferry::cli {
+
+class Workspace {
+ public:
+  explicit Workspace(const CommonArguments& common);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() = default;
+
+  const Context& context() const { return context_; }
+  Checkpoint open(const SourceArguments& source);
+  /// Points out --root if the checkpoint has a subtree that looks like the weights.
+  void suggest_root(const Checkpoint& checkpoint, const SourceArguments& source);
+  /// The members "warnings" and "notes".
+  std::string notices_json() const;
+
+ private:
+  void notice(bool is_warning, std::string_view text);
+
+  bool quiet_;
+  std::vector<std::string> warnings_;
+  std::vector<std::string> notes_;
+  Context context_;
+};
+
+/// From KEY=VALUE. `flag` is for the error.
+Settings parse_settings(const std::vector<std::string>& pairs, std::string_view flag);
+OpenOptions open_options(const SourceArguments& source);
+
+}  // namespace ferry::cli

@@ -1,0 +1,36 @@
+#include "context/context.hpp"
+
+#include <bit>
+
+#include "os/system.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::uint64_t default_memory = 48 << 20;
+constexpr unsigned most_default_threads = 8;
+constexpr std::uint64_t most_threads = 256;
+constexpr std::uint64_t smallest_block = 4 << 10;
+// A block that stays in the L2 cache is checksummed or cast almost for free.
+constexpr std::uint64_t largest_block = 256 << 10;
+constexpr std::uint64_t largest_tile = 16 << 20;
+constexpr std::uint64_t blocks_per_thread = 4;
+
+}  // namespace
+
+Budget::Budget(unsigned wanted_threads, std::uint64_t memory_bytes) {
+  constexpr std::uint64_t least_per_thread = blocks_per_thread * smallest_block;
+  if (memory_bytes == 0) memory_bytes = default_memory;
+  if (memory_bytes < least_per_thread) {
+    throw Error(Errc::invalid_argument,
+                concat("a memory budget of ", memory_bytes, " bytes is too small; the least is ", least_per_thread),
+                "give a unit, as in 64MiB");
+  }
+  if (wanted_threads == 0) wanted_threads = std::min(os::processor_count(), most_default_threads);
+  threads = unsigned(std::min({std::uint64_t{wanted_threads}, most_threads, memory_bytes / least_per_thread}));
+  const std::uint64_t per_thread = memory_bytes / threads;
+  block_bytes = std::min(std::bit_floor(per_thread / blocks_per_thread), largest_block);
+  tile_bytes = std::min(per_thread - (blocks_per_thread - 1) * block_bytes, largest_tile);
+}
+
+}  // namespace ferry::core

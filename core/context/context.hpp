@@ -1,0 +1,46 @@
+// Everything that would otherwise be global.
+#pragma once
+
+#include "context/limits.hpp"
+#include "context/policy_chain.hpp"
+
+namespace ferry::core {
+
+/// How the memory budget is shared among threads.
+struct Budget {
+  Budget(unsigned wanted_threads, std::uint64_t memory_bytes);
+
+  unsigned threads;
+  std::size_t block_bytes;  ///< Of one read or write. Each thread holds three blocks and one tile.
+  std::size_t tile_bytes;   ///< Of the part of a transposed tensor that is gathered at once.
+};
+
+class Context {
+ public:
+  using NoticeHandler = std::function<void(std::uint32_t level, std::string_view text)>;
+
+  Context(const ferry_host* host, const Budget& shares, NoticeHandler on_notice)
+      : registry([this](std::string_view text) { notice(FERRY_NOTICE_WARNING, text); }),
+        budget(shares),
+        host_(host),
+        on_notice_(std::move(on_notice)) {}
+
+  const ferry_host* host() const { return host_; }
+
+  void notice(std::uint32_t level, std::string_view text) const {
+    const std::lock_guard lock{notice_mutex_};
+    on_notice_(level, text);
+  }
+
+  Registry registry;
+  PolicyChain policy{registry};
+  Limits limits;
+  const Budget budget;
+
+ private:
+  const ferry_host* host_;
+  NoticeHandler on_notice_;
+  mutable std::mutex notice_mutex_;
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,56 @@
+#include "context/library.hpp"
+
+#include <boost/dll/runtime_symbol_info.hpp>
+#include <boost/dll/shared_library.hpp>
+
+#include "context/abi.hpp"
+
+namespace ferry::core {
+namespace {
+
+StartedPlugin start(const ferry_plugin* plugin, std::shared_ptr<void> code) {
+  if (plugin == nullptr) throw Error(Errc::plugin, "it could not start");
+  const ferry_plugin given = read_sized(plugin, "the plugin");
+  // The rest of another version's struct may mean anything, so not even its release is called.
+  if (given.abi_version != FERRY_ABI_VERSION) {
+    throw Error(Errc::plugin, concat("it is built for ABI version ", given.abi_version, ", not ", FERRY_ABI_VERSION),
+                "upgrade TensorFerry, or rebuild the plugin against this SDK");
+  }
+  struct Started {
+    std::shared_ptr<void> code;
+    std::shared_ptr<void> data;
+    ferry_plugin plugin;
+  };
+  const auto started = std::make_shared<Started>(Started{std::move(code), owning(given.owner, given.release), given});
+  if (given.extensions == nullptr && given.extension_count > 0) throw Error(Errc::plugin, "its extensions are NULL");
+  return {started, &started->plugin};
+}
+
+}  // namespace
+
+StartedPlugin adopt_plugin(const ferry_plugin* plugin) { return start(plugin, nullptr); }
+
+StartedPlugin load_plugin(const os::Path& shared_object) {
+  constexpr const char* entry = "ferry_plugin_entry";
+  auto library = std::make_shared<boost::dll::shared_library>();
+  try {
+    // An absolute path keeps the loader from searching; binding now finds a missing symbol before it is called.
+    library->load(std::filesystem::absolute(shared_object),
+                  boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
+  } catch (const std::system_error& error) {
+    throw Error(Errc::plugin, printable(error.what()));
+  }
+  if (!library->has(entry)) throw Error(Errc::plugin, concat("it does not export ", entry));
+  const ferry_plugin* plugin = library->get<const ferry_plugin*()>(entry)();
+  return start(plugin, std::move(library));
+}
+
+bool is_shared_object_name(const os::Path& path) { return path.extension() == boost::dll::shared_library::suffix(); }
+
+os::Path installed_plugin_folder() {
+  std::error_code ignored;
+  const os::Path library = boost::dll::symbol_location(installed_plugin_folder);
+  return std::filesystem::weakly_canonical(library, ignored).parent_path() / FERRY_PLUGIN_FOLDER;
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,83 @@
+#include "context/manifest.hpp"
+
+#include <mutex>
+
+#include "annex/json_text.hpp"
+#include "context/library.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::uint64_t largest_manifest = 1 << 20;
+
+class DeferredPlugin {
+ public:
+  explicit DeferredPlugin(const os::Path& path) : path_(std::filesystem::absolute(path)) {}
+
+  ferry_extension resolve(ExtensionKind kind, const std::string& name) {
+    const std::lock_guard lock{mutex_};
+    return within([&] { return "cannot load plugin " + quote(path_.native()); },
+                  [&] {
+                    if (!plugin_) plugin_ = load_plugin(path_);
+                    for (const ferry_extension* described : std::span{plugin_->extensions, plugin_->extension_count}) {
+                      const auto extension = describe_extension(described, path_);
+                      if (extension && extension->kind == kind && extension->name == name) return extension->resolve();
+                    }
+                    throw Error(Errc::plugin, concat("it lacks the ", name_of(kind), ' ', quote(name),
+                                                     " that its manifest promises"));
+                  });
+  }
+
+ private:
+  os::Path path_;
+  std::mutex mutex_;
+  StartedPlugin plugin_;
+};
+
+const Value& field(const Value& object, const char* key, Value::Kind kind) {
+  const Value* value = object.find(key);
+  if (value == nullptr || !value->is(kind)) malformed("its manifest lacks a valid ", quote(key));
+  return *value;
+}
+
+const std::string& text_field(const Value& object, const char* key) {
+  return field(object, key, Value::Kind::string).text;
+}
+
+std::vector<ferry_option> options_of(const Value& entry) {
+  std::vector<ferry_option> options;
+  if (entry.find("options") == nullptr) return options;
+  for (const Value& option : field(entry, "options", Value::Kind::list).items) {
+    const bool reads = text_field(option, "direction") == "read";
+    options.push_back({text_field(option, "name").c_str(), text_field(option, "values").c_str(),
+                       text_field(option, "help").c_str(),
+                       reads ? unsigned{FERRY_OPTION_READ} : unsigned{FERRY_OPTION_WRITE}});
+  }
+  return options;
+}
+
+}  // namespace
+
+os::Path manifest_path(const os::Path& shared_object) { return os::Path{shared_object}.replace_extension(".json"); }
+
+std::vector<Extension> read_manifest(const os::Path& shared_object) {
+  const os::File file{manifest_path(shared_object), os::File::Mode::read};
+  std::string text(std::min(file.status().size, largest_manifest), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span{text}));
+  const auto manifest = std::make_shared<const Value>(read_json(text, largest_manifest));
+
+  const auto plugin = std::make_shared<DeferredPlugin>(shared_object);
+  std::vector<Extension> extensions;
+  for (const Value& entry : field(*manifest, "extensions", Value::Kind::list).items) {
+    const auto kind = kind_named(text_field(entry, "kind"));
+    if (!kind) continue;
+    const std::string& name = text_field(entry, "name");
+    extensions.push_back({*kind, name, text_field(entry, "summary"),
+                          std::int32_t(field(entry, "priority", Value::Kind::integer).as_integer()), shared_object,
+                          options_of(entry),
+                          [plugin, manifest, kind = *kind, name] { return plugin->resolve(kind, name); }});
+  }
+  return extensions;
+}
+
+}  // namespace ferry::core

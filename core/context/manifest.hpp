@@ -1,0 +1,14 @@
+// A plugin with a manifest beside it is loaded on first use.
+#pragma once
+
+#include "context/extension.hpp"
+#include "os/file.hpp"
+
+namespace ferry::core {
+
+os::Path manifest_path(const os::Path& shared_object);
+
+/// The extensions that the manifest promises. Resolving one loads the shared object.
+std::vector<Extension> read_manifest(const os::Path& shared_object);
+
+}  // namespace ferry::core

@@ -1,0 +1,103 @@
+#include "context/registry.hpp"
+
+#include "context/manifest.hpp"
+#include "os/system.hpp"
+
+namespace ferry::core {
+
+Registry::Registry(Warn warn) : warn_(std::move(warn)) {
+  insert({ExtensionKind::core,
+          "core",
+          "Options that every format has",
+          0,
+          {},
+          {{"mmap", "off|private|shared", "Map input files instead of reading them (default off)", FERRY_OPTION_READ},
+           {"skip-data", "true|false", "Give zeros of the right shapes, and read no tensor data", FERRY_OPTION_READ},
+           {"skip-data", "true|false", "Write a full-size skeleton with zeros for tensor data", FERRY_OPTION_WRITE}},
+          {}});
+}
+
+void Registry::load_defaults() {
+  // The user's come first, so that they win over an installed one of equal priority.
+  const std::string search_path = os::environment("FERRY_PLUGIN_PATH");
+  std::vector<os::Path> places;
+  for (const std::string_view entry : split(search_path, ':')) places.emplace_back(entry);
+  places.push_back(installed_plugin_folder());
+  for (const os::Path& place : places) {
+    try {
+      if (place.is_relative()) {
+        throw Error(Errc::invalid_argument, concat("FERRY_PLUGIN_PATH entry ", quote(place.native()), " is relative"));
+      }
+      load(place);
+    } catch (const Error& error) {
+      warn_(error.message() + "; skipped");
+    }
+  }
+}
+
+void Registry::load(const os::Path& file_or_folder) {
+  const auto status = os::status(file_or_folder);
+  if (!status) throw Error(Errc::not_found, "there is no plugin or folder at " + quote(file_or_folder.native()));
+  if (status->kind != os::Status::Kind::folder) return load_file(file_or_folder);
+  for (const std::string& name : os::list_folder(file_or_folder)) {
+    try {
+      if (is_shared_object_name(name)) load_file(file_or_folder / name);
+    } catch (const Error& error) {
+      warn_(error.message() + "; skipped");
+    }
+  }
+}
+
+void Registry::load_file(const os::Path& path) {
+  const auto status = os::status(path);
+  const std::pair identity = status ? std::pair{status->device, status->inode} : std::pair{0UL, 0UL};
+  if (loaded_files_.contains(identity)) return;
+  within([&] { return "cannot load plugin " + quote(path.native()); },
+         [&] {
+           if (!os::name_exists(manifest_path(path))) return add(load_plugin(path), path);
+           for (Extension& extension : read_manifest(path)) insert(std::move(extension));
+         });
+  if (status) loaded_files_.insert(identity);
+}
+
+void Registry::add(StartedPlugin plugin, const std::string& origin) {
+  std::vector<Extension> provided;
+  for (const ferry_extension* described : std::span{plugin->extensions, plugin->extension_count}) {
+    if (auto extension = describe_extension(described, origin)) {
+      provided.push_back(std::move(*extension));
+    } else {
+      const ferry_extension given = read_sized(described, "an extension");
+      warn_(concat(quote(view(given.name)), " is revision ", given.revision, " of plugin kind ",
+                   quote(view(given.kind)), ", which this version does not know; skipped"));
+    }
+  }
+  plugins_.push_back(std::move(plugin));
+  for (Extension& extension : provided) insert(std::move(extension));
+}
+
+void Registry::insert(Extension extension) {
+  const Extension* added = &extensions_.emplace_back(std::move(extension));
+  const auto goes_before = [](const Extension* one, const Extension* other) {
+    return std::pair{one->kind, one->priority} < std::pair{other->kind, other->priority};
+  };
+  in_order_.insert(std::upper_bound(in_order_.begin(), in_order_.end(), added, goes_before), added);
+}
+
+std::vector<const Extension*> Registry::of_kind(ExtensionKind kind) const {
+  std::vector<const Extension*> found;
+  for (const Extension* extension : in_order_) {
+    if (extension->kind == kind) found.push_back(extension);
+  }
+  return found;
+}
+
+const Extension& Registry::require(ExtensionKind kind, std::string_view name) const {
+  for (const Extension* extension : in_order_) {
+    if (extension->kind == kind && extension->name == name) return *extension;
+  }
+  throw Error(Errc::unsupported,
+              concat("this needs the ", name_of(kind), " plugin ", quote(name), ", which is not installed"),
+              "'ferry plugins' lists what is");
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,41 @@
+// The extensions of a context, in priority order.
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "context/extension.hpp"
+#include "context/library.hpp"
+
+namespace ferry::core {
+
+class Registry {
+ public:
+  using Warn = std::function<void(std::string_view)>;
+
+  explicit Registry(Warn warn);
+
+  /// The installed plugins and those on FERRY_PLUGIN_PATH.
+  void load_defaults();
+  /// A broken plugin is an error when named, and a warning when found in a folder.
+  void load(const os::Path& file_or_folder);
+  void add(StartedPlugin plugin, const std::string& origin);
+
+  /// By kind, then priority, then the order in which they were added.
+  const std::vector<const Extension*>& all() const { return in_order_; }
+  std::vector<const Extension*> of_kind(ExtensionKind kind) const;
+  /// The first with that name.
+  const Extension& require(ExtensionKind kind, std::string_view name) const;
+
+ private:
+  void load_file(const os::Path& path);
+  void insert(Extension extension);
+
+  Warn warn_;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> loaded_files_;
+  std::vector<StartedPlugin> plugins_;
+  std::deque<Extension> extensions_;
+  std::vector<const Extension*> in_order_;
+};
+
+}  // namespace ferry::core

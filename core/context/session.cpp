@@ -1,0 +1,100 @@
+#include "context/session.hpp"
+
+#include "context/spelling.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::size_t most_notices = 100;
+
+const char* flag_for(std::uint32_t direction) { return direction == FERRY_OPTION_READ ? "-i" : "-o"; }
+
+/// The value in the spelling that the option declares.
+std::string checked_value(const ferry_option& option, const std::string& value) {
+  const auto listed = split(option.values, '|');
+  if (listed.size() < 2) return value;
+  const std::string lowered = lower_case(value);
+  if (view(option.values) == "true|false") {
+    if (is_one_of(lowered, "1 yes on")) return "true";
+    if (is_one_of(lowered, "0 no off")) return "false";
+  }
+  for (const std::string_view choice : listed) {
+    if (lower_case(choice) == lowered) return std::string{choice};
+  }
+  throw Error(Errc::invalid_argument, concat("option ", quote(option.name), " cannot be ", quote(value)),
+              choice_hint("", {listed.begin(), listed.end()}));
+}
+
+}  // namespace
+
+Session::Session(Context& context, std::uint32_t direction, const Settings& settings, Mode mode)
+    : context_(context), direction_(direction), mode_(mode) {
+  std::set<std::string> declared;
+  for (const Extension* extension : context.registry.all()) {
+    for (const ferry_option& option : extension->options) {
+      if ((option.direction & direction) != 0) declared.insert(option.name);
+    }
+  }
+  for (const auto& [typed, value] : settings) {
+    std::string name = typed;
+    if (!declared.contains(name)) std::replace(name.begin(), name.end(), '_', '-');
+    if (!declared.contains(name)) {
+      throw Error(Errc::invalid_argument, concat("there is no option ", flag_for(direction), ' ', quote(typed)),
+                  choice_hint(name, {declared.begin(), declared.end()}));
+    }
+    settings_[name] = value;
+  }
+  involve(context.registry.require(ExtensionKind::core, "core"));
+}
+
+void Session::involve(const Extension& extension) {
+  for (const ferry_option& option : extension.options) {
+    const auto setting = settings_.find(option.name);
+    if ((option.direction & direction_) == 0 || setting == settings_.end()) continue;
+    // Values already handed out must stay where they are.
+    if (std::string value = checked_value(option, setting->second); value != setting->second) {
+      setting->second = std::move(value);
+    }
+    used_.insert(option.name);
+  }
+}
+
+std::optional<std::string_view> Session::option(std::string_view name) const {
+  const auto found = settings_.find(name);
+  return found == settings_.end() ? std::nullopt : std::optional<std::string_view>{found->second};
+}
+
+void Session::notice(std::uint32_t level, std::string_view text) {
+  if (mode_ != Mode::normal || said_.size() > most_notices || !said_.emplace(text).second) return;
+  context_.notice(level, said_.size() > most_notices ? "further notices are not shown" : text);
+}
+
+std::uint32_t Session::admit_global(std::string_view module, std::string_view name) {
+  const std::uint32_t verdict = context_.policy.judge(module, name);
+  const std::string dotted = concat(module, '.', name);
+  if (met_.insert(concat(verdict, dotted)).second) globals_.emplace_back(dotted, verdict);
+  if (mode_ == Mode::scanning) return verdict;
+  if (verdict == FERRY_VERDICT_DENY) {
+    throw Error(Errc::denied, concat("refused: its pickle names ", quote(dotted), ", which can run code"),
+                "nothing was run; do not load this file in Python, and get the weights from a source that you trust");
+  }
+  if (verdict == FERRY_VERDICT_INERT && context_.policy.strict) {
+    throw Error(Errc::denied, concat("refused: its pickle names ", quote(dotted), ", which is not a known data type"),
+                concat("pass --allow ", printable(dotted), ", or drop --strict to keep it as plain data"));
+  }
+  return verdict;
+}
+
+void Session::conclude() {
+  std::vector<std::string_view> inert;
+  for (const auto& [name, verdict] : globals_) {
+    if (verdict == FERRY_VERDICT_INERT) inert.push_back(name);
+  }
+  if (!inert.empty()) warn("unknown pickle globals were kept as plain data, and not run: " + quote_some(inert, 8));
+  for (const auto& setting : settings_) {
+    if (used_.contains(setting.first)) continue;
+    warn(concat("option ", flag_for(direction_), ' ', quote(setting.first), " does not apply to this format"));
+  }
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,59 @@
+// One open, save or scan: its options, its notices and the pickle globals that it met.
+#pragma once
+
+#include <map>
+
+#include "context/context.hpp"
+
+struct ferry_session {};
+
+namespace ferry::core {
+
+using Settings = std::map<std::string, std::string, std::less<>>;
+
+class Session : public ferry_session {
+ public:
+  enum class Mode {
+    normal,
+    quiet,    ///< Gives no notices.
+    scanning  ///< Records every global and refuses none.
+  };
+
+  /// Fails for a setting that no extension declares for this direction (FERRY_OPTION_*).
+  Session(Context& context, std::uint32_t direction, const Settings& settings, Mode mode = Mode::normal);
+
+  Context& context() const { return context_; }
+  bool is_scanning() const { return mode_ == Mode::scanning; }
+
+  /// Checks the settings that an extension declares, because it is about to run.
+  void involve(const Extension& extension);
+  std::optional<std::string_view> option(std::string_view name) const;
+
+  /// A copy that lives as long as the session.
+  const char* keep(std::string text) { return kept_.insert(std::move(text)).first->c_str(); }
+
+  /// Says each thing once.
+  void notice(std::uint32_t level, std::string_view text);
+  void note(std::string_view text) { notice(FERRY_NOTICE_NOTE, text); }
+  void warn(std::string_view text) { notice(FERRY_NOTICE_WARNING, text); }
+
+  std::uint32_t admit_global(std::string_view module, std::string_view name);
+  /// With their verdicts, in the order met.
+  const std::vector<std::pair<std::string, std::uint32_t>>& globals() const { return globals_; }
+
+  /// Warns of inert globals, and of settings that nothing used.
+  void conclude();
+
+ private:
+  Context& context_;
+  std::uint32_t direction_;
+  Mode mode_;
+  Settings settings_;
+  std::set<std::string, std::less<>> used_;
+  std::set<std::string, std::less<>> said_;
+  std::set<std::string> kept_;
+  std::set<std::string> met_;
+  std::vector<std::pair<std::string, std::uint32_t>> globals_;
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,74 @@
+// What a checkpoint and everything derived from it keep alive.
+#pragma once
+
+#include <atomic>
+#include <set>
+
+#include "io/file_pool.hpp"
+#include "io/source.hpp"
+
+namespace ferry::core {
+
+class Context;
+
+enum class Mapping { off, copy_on_write, shared };
+
+/// Owns sources, files and shared strings. Thread-safe.
+class Arena {
+ public:
+  explicit Arena(std::shared_ptr<Context> context) : context_(std::move(context)) {}
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  Context& context() const { return *context_; }
+  const std::shared_ptr<Context>& shared_context() const { return context_; }
+  const FilePool& files() const { return files_; }
+
+  template <class Made, class... Arguments>
+  const Made& make(Arguments&&... arguments) {
+    return keep(std::make_unique<Made>(std::forward<Arguments>(arguments)...));
+  }
+
+  template <class Made>
+  const Made& keep(std::unique_ptr<Made> source) {
+    const Made& made = *source;
+    const std::lock_guard lock{mutex_};
+    sources_.push_back(std::move(source));
+    return made;
+  }
+
+  /// As `make`, for bytes that come from outside. They are what the expansion limit measures against.
+  template <class Made, class... Arguments>
+  const Made& make_input(Arguments&&... arguments) {
+    const Made& made = make<Made>(*this, std::forward<Arguments>(arguments)...);
+    input_bytes_ += made.size();
+    return made;
+  }
+  std::uint64_t input_bytes() const { return input_bytes_; }
+
+  const Source& open_file(const os::Path& path);
+  std::string_view intern(std::string_view text);
+
+  struct SpoolRange {
+    const os::File* file;
+    std::uint64_t offset;
+  };
+  /// Room in a temporary file that lasts as long as the arena.
+  SpoolRange reserve_spool(std::uint64_t size);
+
+  bool verifies = true;
+  Mapping mapping = Mapping::off;
+
+ private:
+  std::shared_ptr<Context> context_;  // First, so that plugins stay loaded until their sources are gone.
+  FilePool files_;
+  std::mutex mutex_;
+  std::optional<os::File> spool_;
+  std::uint64_t spool_size_ = 0;
+  std::set<std::string, std::less<>> strings_;
+  std::atomic<std::uint64_t> input_bytes_ = 0;
+  std::vector<std::unique_ptr<Source>> sources_;
+};
+
+}  // namespace ferry::core

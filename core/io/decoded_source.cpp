@@ -1,0 +1,87 @@
+#include "io/decoded_source.hpp"
+
+#include "context/context.hpp"
+
+namespace ferry::core {
+namespace {
+
+// A header is read once for its checksum and once to parse it; more passes than that are worth a spool.
+constexpr int most_passes = 3;
+constexpr std::uint64_t skip_block_bytes = 128 << 10;
+
+}  // namespace
+
+CodecStream::CodecStream(const Extension& codec, Direction direction, const Source& input, std::int64_t parameter)
+    : codec_(codec.bind<ferry_codec>()), stream_(nullptr, codec_.release_stream) {
+  const auto open = direction == Direction::decode ? codec_.open_decoder : codec_.open_encoder;
+  if (open == nullptr) throw Error(Errc::unsupported, concat("codec ", quote(codec.name), " only decodes"));
+  const ferry_codec_call call{sizeof(ferry_codec_call), input.arena().context().host(), &input, parameter};
+  void* stream = nullptr;
+  check(open(codec_.self, &call, &stream));
+  stream_.reset(stream);
+}
+
+std::size_t CodecStream::pull(Bytes buffer) {
+  std::size_t filled = 0;
+  while (filled < buffer.size()) {
+    std::size_t count = 0;
+    check(codec_.pull(stream_.get(), buffer.data() + filled, buffer.size() - filled, &count));
+    if (count > buffer.size() - filled) throw Error(Errc::plugin, "a codec gave more bytes than were asked for");
+    if (count == 0) break;
+    filled += count;
+  }
+  return filled;
+}
+
+void DecodedSource::read_within_bounds(std::uint64_t offset, Bytes buffer) const {
+  std::unique_lock lock{mutex_};
+  if (!spool_) {
+    try {
+      const bool behind = offset < position_;
+      if (behind && (offset > 0 || starts_ >= most_passes)) {
+        const Arena::SpoolRange spool = arena().reserve_spool(size());
+        restart();
+        decode_up_to(size(), &spool);
+        spool_ = spool;
+      } else {
+        if (behind || !stream_) restart();
+        decode_up_to(offset, nullptr);
+        return decode_next(buffer);
+      }
+    } catch (...) {
+      stream_.reset();
+      position_ = 0;
+      throw;
+    }
+  }
+  lock.unlock();
+  spool_->file->read_at(spool_->offset + offset, buffer);
+}
+
+void DecodedSource::restart() const {
+  stream_ = std::make_unique<CodecStream>(codec_, CodecStream::Direction::decode, input_, parameter_);
+  position_ = 0;
+  starts_ = std::min(starts_ + 1, most_passes);
+}
+
+void DecodedSource::decode_next(Bytes buffer) const {
+  const std::size_t count = stream_->pull(buffer);
+  position_ += count;
+  if (count < buffer.size()) malformed("the ", codec_.name, " data holds ", position_, " bytes, not ", size());
+  if (position_ < size()) return;
+  std::byte extra{};
+  if (stream_->pull({&extra, 1}) != 0) malformed("the ", codec_.name, " data holds more than ", size(), " bytes");
+  stream_.reset();
+}
+
+void DecodedSource::decode_up_to(std::uint64_t offset, const Arena::SpoolRange* keep_in) const {
+  std::vector<std::byte> block(std::min(offset - position_, skip_block_bytes));
+  while (position_ < offset) {
+    const std::uint64_t start = position_;
+    const Bytes piece = Bytes{block}.first(std::min<std::uint64_t>(block.size(), offset - start));
+    decode_next(piece);
+    if (keep_in != nullptr) keep_in->file->write_at(keep_in->offset + start, piece);
+  }
+}
+
+}  // namespace ferry::core

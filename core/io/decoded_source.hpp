@@ -1,0 +1,50 @@
+// The output of a codec plugin.
+#pragma once
+
+#include "context/registry.hpp"
+#include "io/arena.hpp"
+
+namespace ferry::core {
+
+/// One run of a codec over a source.
+class CodecStream {
+ public:
+  enum class Direction { decode, encode };
+
+  CodecStream(const Extension& codec, Direction direction, const Source& input, std::int64_t parameter);
+
+  /// Fills the buffer unless the stream ends first, and returns the count.
+  std::size_t pull(Bytes buffer);
+
+ private:
+  Bound<ferry_codec> codec_;
+  std::unique_ptr<void, void (*)(void*)> stream_;
+};
+
+/// Decodes as it is read while reads come in order. Once they do not, it decodes into a temporary file.
+class DecodedSource final : public Source {
+ public:
+  DecodedSource(const Source& input, const Extension& codec, std::int64_t parameter, std::uint64_t size)
+      : Source(input.arena(), size), input_(input), codec_(codec), parameter_(parameter) {}
+
+  bool is_sequential() const override { return true; }
+  std::vector<const Source*> inputs() const override { return {&input_}; }
+
+ private:
+  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override;
+  void restart() const;
+  void decode_next(Bytes buffer) const;
+  void decode_up_to(std::uint64_t offset, const Arena::SpoolRange* keep_in) const;
+
+  const Source& input_;
+  const Extension& codec_;
+  std::int64_t parameter_;
+
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<CodecStream> stream_;
+  mutable std::uint64_t position_ = 0;
+  mutable int starts_ = 0;
+  mutable std::optional<Arena::SpoolRange> spool_;
+};
+
+}  // namespace ferry::core

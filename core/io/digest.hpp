@@ -1,0 +1,29 @@
+// Checksums: CRC-32 here, the others by plugin.
+#pragma once
+
+#include <atomic>
+
+#include "io/source.hpp"
+
+namespace ferry::core {
+
+inline constexpr std::string_view crc32_name = "crc32";
+
+/// The CRC-32 of a range whose pieces arrive once each, in any order, from any thread.
+class Crc32Sum {
+ public:
+  void add(ConstBytes piece, std::uint64_t bytes_after_it);
+  /// Four bytes, little-endian.
+  std::string digest() const;
+
+ private:
+  std::atomic<std::uint32_t> sum_ = 0;
+};
+
+/// Fails unless the algorithm is available.
+void require_digest(const Arena& arena, std::string_view algorithm);
+
+/// Reads the whole source, in order.
+std::string compute_digest(std::string_view algorithm, const Source& source);
+
+}  // namespace ferry::core

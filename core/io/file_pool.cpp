@@ -1,0 +1,67 @@
+#include "io/file_pool.hpp"
+
+#include "ferry/error.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::size_t most_open_files = 48;
+
+[[noreturn]] void changed(const os::Path& path) {
+  throw Error(Errc::io, concat(quote(path.native()), " changed while it was in use"),
+              "wait until whatever is writing it has finished");
+}
+
+}  // namespace
+
+std::shared_ptr<os::File> FilePool::Member::open() const {
+  const std::lock_guard lock{pool_->mutex_};
+  if (!file_) {
+    os::File file{path_, writable_ ? os::File::Mode::update : os::File::Mode::read, label_};
+    if (!file.status().same_file(status_)) changed(path_);
+    pool_->keep_open(*this, std::move(file));
+  }
+  return file_;
+}
+
+void FilePool::Member::require_unchanged() const {
+  if (open()->status() != status_) changed(path_);
+}
+
+void FilePool::Member::close() const {
+  const std::lock_guard lock{pool_->mutex_};
+  if (const auto file = std::move(file_); file.use_count() == 1) file->close();
+}
+
+const FilePool::Member& FilePool::open(const os::Path& path) { return add(path, os::File::Mode::read, {}); }
+
+const FilePool::Member& FilePool::create(const os::Path& path, const std::string& label) {
+  return add(path, os::File::Mode::create, label);
+}
+
+const FilePool::Member& FilePool::add(const os::Path& path, os::File::Mode mode, const std::string& label) {
+  os::File file{path, mode, label};
+  const os::Status status = file.status();
+  if (status.kind != os::Status::Kind::file) throw Error(Errc::io, quote(path.native()) + " is not a regular file");
+  const std::lock_guard lock{mutex_};
+  Member& member = members_.emplace_back();
+  member.pool_ = this;
+  member.path_ = std::filesystem::absolute(path);
+  member.label_ = label;
+  member.writable_ = mode == os::File::Mode::create;
+  member.status_ = status;
+  keep_open(member, std::move(file));
+  return member;
+}
+
+void FilePool::keep_open(const Member& member, os::File file) {
+  if (oldest_first_.size() == most_open_files) {
+    const Member& oldest = *oldest_first_.front();
+    oldest_first_.pop_front();
+    if (const auto closing = std::move(oldest.file_); oldest.writable_ && closing.use_count() == 1) closing->close();
+  }
+  member.file_ = std::make_shared<os::File>(std::move(file));
+  oldest_first_.push_back(&member);
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,51 @@
+// Any number of files through a bounded number of descriptors.
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "os/file.hpp"
+
+namespace ferry::core {
+
+/// Thread-safe. A file that was closed to make room is reopened when it is next needed.
+class FilePool {
+ public:
+  class Member {
+   public:
+    const os::Path& path() const { return path_; }
+    /// As it was when first opened.
+    const os::Status& status() const { return status_; }
+
+    /// The file stays open while the result is held.
+    std::shared_ptr<os::File> open() const;
+    /// Fails if the file was written to or replaced since it was first opened.
+    void require_unchanged() const;
+    /// Closes a written file now, and reports late write errors.
+    void close() const;
+
+   private:
+    friend FilePool;
+    FilePool* pool_ = nullptr;
+    os::Path path_;
+    std::string label_;
+    bool writable_ = false;
+    os::Status status_;
+    mutable std::shared_ptr<os::File> file_;
+  };
+
+  const Member& open(const os::Path& path);
+  const Member& create(const os::Path& path, const std::string& label);
+  /// Not while files are being added.
+  const std::deque<Member>& members() const { return members_; }
+
+ private:
+  const Member& add(const os::Path& path, os::File::Mode mode, const std::string& label);
+  void keep_open(const Member& member, os::File file);
+
+  std::mutex mutex_;
+  std::deque<Member> members_;
+  std::deque<const Member*> oldest_first_;
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,62 @@
+// Sources that hold their bytes as they are.
+#pragma once
+
+#include <functional>
+
+#include "io/arena.hpp"
+
+namespace ferry::core {
+
+class FileSource final : public Source {
+ public:
+  FileSource(Arena& arena, const FilePool::Member& file) : Source(arena, file.status().size), file_(file) {
+    if (arena.mapping != Mapping::off && size() > 0) mapped_ = file.open()->map(0, size(), os::Sharing::copy_on_write);
+  }
+
+  const FilePool::Member& file() const { return file_; }
+  std::string file_name() const override { return file_.path().filename(); }
+
+ private:
+  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {
+    if (mapped_) {
+      std::memcpy(buffer.data(), mapped_.get() + offset, buffer.size());
+    } else {
+      file_.open()->read_at(offset, buffer);
+    }
+  }
+
+  const FilePool::Member& file_;
+  std::shared_ptr<std::byte> mapped_;
+};
+
+/// Bytes that a function supplies: a caller's memory or stream, a device, a plugin's computation.
+class FunctionSource final : public Source {
+ public:
+  using Read = std::function<void(std::uint64_t offset, Bytes buffer)>;
+
+  FunctionSource(Arena& arena, std::uint64_t size, Read read, std::vector<const Source*> inputs = {})
+      : Source(arena, size), read_(std::move(read)), inputs_(std::move(inputs)) {}
+
+  std::vector<const Source*> inputs() const override { return inputs_; }
+  bool is_sequential() const override {
+    return std::any_of(inputs_.begin(), inputs_.end(), [](const Source* input) { return input->is_sequential(); });
+  }
+
+ private:
+  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override { read_(offset, buffer); }
+
+  Read read_;
+  std::vector<const Source*> inputs_;
+};
+
+inline FunctionSource::Read reading_memory(const void* data) {
+  return [data](std::uint64_t offset, Bytes buffer) {
+    std::memcpy(buffer.data(), static_cast<const std::byte*>(data) + offset, buffer.size());
+  };
+}
+
+inline FunctionSource::Read reading_file(std::shared_ptr<const os::File> file, std::uint64_t start = 0) {
+  return [file = std::move(file), start](std::uint64_t offset, Bytes buffer) { file->read_at(start + offset, buffer); };
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,92 @@
+// Bytes that can be read at any offset from any thread.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ferry/error.hpp"
+
+struct ferry_source {};
+
+namespace ferry::core {
+
+class Arena;
+class Window;
+
+using Bytes = std::span<std::byte>;
+using ConstBytes = std::span<const std::byte>;
+
+class Source : public ferry_source {
+ public:
+  Source(Arena& arena, std::uint64_t size) : arena_(arena), size_(size) {}
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  virtual ~Source() = default;
+
+  /// Owns the sources that are made from this one.
+  Arena& arena() const { return arena_; }
+  std::uint64_t size() const { return size_; }
+
+  /// Fails as a truncated file, naming `what`, unless that range exists.
+  void require(std::uint64_t offset, std::uint64_t count, std::string_view what) const;
+  void read(std::uint64_t offset, Bytes buffer) const {
+    require(offset, buffer.size(), "a read");
+    if (!buffer.empty()) read_within_bounds(offset, buffer);
+  }
+
+  /// Whether reading in order is much cheaper than jumping about.
+  virtual bool is_sequential() const { return false; }
+  /// What it is decoded or computed from.
+  virtual std::vector<const Source*> inputs() const { return {}; }
+  virtual const Window* as_window() const { return nullptr; }
+  /// The name of the file that its bytes come from; empty if there is none.
+  virtual std::string file_name() const;
+
+ private:
+  virtual void read_within_bounds(std::uint64_t offset, Bytes buffer) const = 0;
+
+  Arena& arena_;
+  std::uint64_t size_;
+};
+
+struct Checksum {
+  std::string algorithm;
+  std::string expected;
+  std::string label;
+};
+
+class Window final : public Source {
+ public:
+  Window(const Source& parent, std::uint64_t offset, std::uint64_t size, std::optional<Checksum> checksum = {});
+
+  const Source& parent() const { return parent_; }
+  std::uint64_t offset() const { return offset_; }
+  const std::optional<Checksum>& checksum() const { return checksum_; }
+
+  bool is_sequential() const override { return parent_.is_sequential(); }
+  std::vector<const Source*> inputs() const override { return {&parent_}; }
+  const Window* as_window() const override { return this; }
+
+  /// Set once its checksum has held, so that many views of one storage pay for one pass.
+  mutable std::atomic<bool> verified = false;
+
+ private:
+  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override { parent_.read(offset_ + offset, buffer); }
+
+  const Source& parent_;
+  std::uint64_t offset_;
+  std::optional<Checksum> checksum_;
+};
+
+/// A place in a source that is not a window.
+struct Address {
+  const Source* source;
+  std::uint64_t offset;
+};
+
+Address resolve(const Source& source, std::uint64_t offset);
+
+}  // namespace ferry::core

@@ -1,0 +1,16 @@
+// Casting by dtype.
+#pragma once
+
+#include "ferry/dtype.hpp"
+
+namespace ferry::core {
+
+/// F64, F32, F16 and BF16 are.
+bool is_castable(const Dtype& type);
+/// Takes "BF16", "bf16", "bfloat16", "half", "fp32" and the like.
+Dtype castable_dtype_named(std::string_view name);
+
+/// Fails if a finite value would become infinite.
+void cast(const Dtype& from, const Dtype& to, std::span<const std::byte> in, std::byte* out);
+
+}  // namespace ferry::core

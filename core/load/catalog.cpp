@@ -1,0 +1,109 @@
+#include "load/catalog.hpp"
+
+#include "load/diagnosis.hpp"
+#include "os/system.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr int deepest_nesting = 4;
+
+Format choose_format(const Input& input, std::string_view format_name, Session& session) {
+  const Registry& registry = session.context().registry;
+  if (!format_name.empty()) {
+    const Format format = require_format(registry, Access::read, format_name);
+    if (input.source() != nullptr || format.has(FERRY_IS_CONTAINER)) return format;
+  }
+  const std::vector<Format> matching = input.probe(session);
+  if (!matching.empty()) return matching.front();
+  // The format that the suffix promises can usually say what is wrong with the file.
+  const auto promised = input.source() == nullptr || diagnose(input)
+                            ? std::nullopt
+                            : format_for_file(registry, Access::read, input.name());
+  if (!promised) throw unrecognised(input);
+  return *promised;
+}
+
+}  // namespace
+
+bool stays_inside(std::string_view name) {
+  if (name.empty() || name.front() == '/' || name.find_first_of(std::string_view{"\\\0", 2}) != std::string_view::npos)
+    return false;
+  const auto parts = split(name, '/');
+  return std::find(parts.begin(), parts.end(), "..") == parts.end();
+}
+
+void Catalog::load(const Input& input, std::string_view format_name) {
+  const Format format = choose_format(input, format_name, session_);
+  if (depth_ > 0 && format.has(FERRY_IS_CONTAINER))
+    malformed("it is itself a set of files, where one file was expected");
+  session_.involve(*format.extension);
+  checkpoint_.format = format.name();
+  const ferry_load_call call = input.call(session_, this);
+  try {
+    if (depth_ > 0 && session_.is_scanning() && format.scan != nullptr) check(format.scan(format.self, &call));
+    check(format.load(format.self, &call));
+    conclude();
+  } catch (Error& error) {
+    if (const auto cause = diagnose(input); cause && !format_name.empty() && input.probe(session_).empty())
+      throw Error{*cause};
+    if (error.code() == Errc::truncated)
+      error.suggest("the file is incomplete; compare its size with the original, and fetch it again");
+    if (error.code() == Errc::malformed)
+      error.suggest(concat("the file is damaged, or is not valid ", format.name(), "; fetch it again"));
+    throw;
+  }
+}
+
+void Catalog::conclude() {
+  for (const Tensor& tensor : checkpoint_.tensors()) within_tensor(tensor.name, [&] { tensor.require_covered(); });
+  checkpoint_.find_ties();
+}
+
+void Catalog::add_chunk(std::size_t tensor_index, const ferry_chunk& described) {
+  Tensor& tensor = checkpoint_.tensor(tensor_index);
+  const auto axes = [&](const std::uint64_t* values) {
+    return values == nullptr ? Shape{} : Shape{values, values + tensor.shape.size()};
+  };
+  within_tensor(tensor.name, [&] {
+    const auto& source = static_cast<const Source&>(required(described.source, "its chunk's source"));
+    tensor.add_chunk({&source,
+                      described.byte_offset,
+                      described.flags,
+                      {axes(described.origin), axes(described.extent)},
+                      axes(described.strides)});
+  });
+}
+
+const Source& Catalog::open_file(std::string_view name) {
+  if (!stays_inside(name)) {
+    throw Error(Errc::denied, concat("the file name ", quote(name), " points outside the checkpoint's folder"),
+                "files must lie beside the one that names them; if you trust it, move them and edit the name");
+  }
+  if (!folder_) {
+    throw Error(Errc::unsupported, concat("it needs the file ", quote(name), ", but has no folder to find it in"),
+                "open it by its path");
+  }
+  const os::Path path = *folder_ / name;
+  if (!os::status(path)) {
+    throw Error(
+        Errc::not_found,
+        concat("the file ", quote(name), os::name_exists(path) ? " is a link to a missing file" : " is missing"),
+        "the download or copy is incomplete; fetch that file into the same folder");
+  }
+  return checkpoint_.arena().open_file(path);
+}
+
+std::unique_ptr<Checkpoint> Catalog::open_child(const Source& source, std::string_view name,
+                                                std::string_view format_name) {
+  if (depth_ >= deepest_nesting) throw Error(Errc::limit, "formats nest too deeply");
+  auto child = std::make_unique<Checkpoint>(checkpoint_.shared_arena());
+  within([&] { return "in " + quote(name); },
+         [&] {
+           const Input input{source, os::Path{name}.filename(), folder_};
+           Catalog{session_, *child, folder_, depth_ + 1}.load(input, format_name);
+         });
+  return child;
+}
+
+}  // namespace ferry::core

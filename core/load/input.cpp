@@ -1,0 +1,115 @@
+#include "load/input.hpp"
+
+#include "io/plain_sources.hpp"
+#include "os/system.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::uint64_t head_bytes = 4096;
+
+std::optional<os::Status::Kind> kind_of(const os::Path& path) {
+  try {
+    if (const auto status = os::status(path)) return status->kind;
+  } catch (const Error&) {
+    // What cannot be looked at is listed as a file, and fails if a format opens it.
+  }
+  return std::nullopt;
+}
+
+void list_files(const os::Path& folder, const std::string& prefix, std::vector<std::string>& files) {
+  for (const std::string& name : os::list_folder(folder)) {
+    if (kind_of(folder / name) != os::Status::Kind::folder) {
+      files.push_back(prefix + name);
+    } else if (prefix.empty() && !name.starts_with('.') && os::can_list(folder / name)) {
+      list_files(folder / name, name + '/', files);
+    }
+  }
+}
+
+const Source& spool(Arena& arena, const std::function<std::size_t(Bytes)>& read) {
+  const auto file = std::make_shared<os::File>(os::File::temporary(os::temporary_folder()));
+  std::vector<std::byte> block(arena.context().budget.block_bytes);
+  std::uint64_t size = 0;
+  while (const std::size_t count = read(block)) {
+    if (count > block.size()) throw Error(Errc::invalid_argument, "the stream gave more bytes than were asked for");
+    file->write(Bytes{block}.first(count));
+    size += count;
+  }
+  return arena.make_input<FunctionSource>(size, reading_file(file));
+}
+
+const Source& open_stream(Arena& arena, os::File opened) {
+  const auto file = std::make_shared<os::File>(std::move(opened));
+  const os::Status status = file->status();
+  if (status.kind != os::Status::Kind::file) return spool(arena, [&](Bytes buffer) { return file->read(buffer); });
+  const std::uint64_t start = std::min(file->position(), status.size);
+  return arena.make_input<FunctionSource>(status.size - start, reading_file(file, start));
+}
+
+}  // namespace
+
+Input::Input(const Source& source, std::string name, std::optional<os::Path> folder)
+    : source_(&source),
+      name_(std::move(name)),
+      folder_(std::move(folder)),
+      head_(std::min(source.size(), head_bytes), '\0') {
+  source.read(0, std::as_writable_bytes(std::span{head_}));
+  described_ = {sizeof(ferry_input), to_c(name_), source_, to_c(head_), nullptr, 0};
+}
+
+Input::Input(const os::Path& folder) : name_(folder.filename()), folder_(folder) {
+  list_files(folder, "", entries_);
+  std::sort(entries_.begin(), entries_.end());
+  for (const std::string& entry : entries_) c_entries_.push_back(to_c(entry));
+  described_ = {sizeof(ferry_input), to_c(name_), nullptr, {}, c_entries_.data(), c_entries_.size()};
+}
+
+ferry_load_call Input::call(Session& session, ferry_catalog* catalog) const {
+  return {sizeof(ferry_load_call), session.context().host(), &session, &described_, catalog};
+}
+
+std::vector<Format> Input::probe(Session& session) const {
+  const ferry_load_call probing = call(session);
+  std::vector<Format> certain;
+  std::vector<Format> likely;
+  for (const Format& format : formats(session.context().registry, Access::read)) {
+    std::uint32_t match = FERRY_MATCH_NO;
+    try {
+      check(format.probe(format.self, &probing, &match));
+    } catch (const Error& error) {
+      session.warn(concat("format ", quote(format.name()), " failed to probe: ", error.message()));
+      continue;
+    }
+    if (match == FERRY_MATCH_CERTAIN) certain.push_back(format);
+    if (match == FERRY_MATCH_LIKELY) likely.push_back(format);
+  }
+  return certain.empty() ? likely : certain;
+}
+
+std::string Origin::label() const {
+  if (path.empty()) return memory ? "the memory" : "the stream";
+  return path == "-" ? "standard input" : quote(path);
+}
+
+std::unique_ptr<Input> Origin::open(Arena& arena) const {
+  const auto unnamed = [](const Source& source) { return std::make_unique<Input>(source, "", std::nullopt); };
+  if (memory) return unnamed(arena.make_input<FunctionSource>(memory->size(), reading_memory(memory->data())));
+  if (read_at) return unnamed(arena.make_input<FunctionSource>(size, read_at));
+  if (read) return unnamed(spool(arena, read));
+  if (path == "-") return unnamed(open_stream(arena, os::File::standard_input()));
+
+  const os::Path given{path};
+  const auto status = os::status(given);
+  if (!status) {
+    if (os::name_exists(given))
+      throw Error(Errc::not_found, "it is a link to a file that is missing", "download it again");
+    throw Error(Errc::not_found, "no such file or folder", "check the path");
+  }
+  if (status->kind == os::Status::Kind::folder) return std::make_unique<Input>(given);
+  if (status->kind == os::Status::Kind::other) return unnamed(open_stream(arena, {given, os::File::Mode::stream}));
+  // The folder is the path's as given: in a Hugging Face cache, the file itself lies elsewhere.
+  return std::make_unique<Input>(arena.open_file(given), given.filename(), given.parent_path());
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,53 @@
+// A file or folder that is about to be probed and loaded.
+#pragma once
+
+#include "context/formats.hpp"
+#include "context/session.hpp"
+#include "io/arena.hpp"
+
+namespace ferry::core {
+
+class Input {
+ public:
+  /// `folder` is where its siblings are, if it has any.
+  Input(const Source& source, std::string name, std::optional<os::Path> folder);
+  explicit Input(const os::Path& folder);
+  Input(const Input&) = delete;
+  Input& operator=(const Input&) = delete;
+
+  const Source* source() const { return source_; }
+  const std::string& name() const { return name_; }
+  const std::string& head() const { return head_; }
+  const std::vector<std::string>& entries() const { return entries_; }
+  const std::optional<os::Path>& folder() const { return folder_; }
+
+  ferry_load_call call(Session& session, ferry_catalog* catalog = nullptr) const;
+
+  /// The formats that are surest of it, by priority.
+  std::vector<Format> probe(Session& session) const;
+
+ private:
+  const Source* source_ = nullptr;
+  std::string name_;
+  std::optional<os::Path> folder_;
+  std::string head_;
+  std::vector<std::string> entries_;
+  std::vector<ferry_str> c_entries_;
+  ferry_input described_{};
+};
+
+/// A path, "-", memory or a stream, as the embedding API gives them.
+struct Origin {
+  std::string path = {};
+  std::optional<ConstBytes> memory = {};
+  std::function<std::size_t(Bytes)> read = {};
+  std::function<void(std::uint64_t, Bytes)> read_at = {};
+  std::uint64_t size = 0;
+
+  /// For messages.
+  std::string label() const;
+  /// What cannot seek is copied to a temporary file first.
+  std::unique_ptr<Input> open(Arena& arena) const;
+};
+
+}  // namespace ferry::core

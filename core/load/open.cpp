@@ -1,0 +1,64 @@
+#include "load/open.hpp"
+
+#include "annex/annex.hpp"
+#include "load/catalog.hpp"
+#include "load/root.hpp"
+#include "model/reconcile.hpp"
+
+namespace ferry::core {
+namespace {
+
+void load(Checkpoint& checkpoint, const Origin& origin, std::string_view format, Session& session) {
+  const auto input = origin.open(checkpoint.arena());
+  Catalog{session, checkpoint, input->folder()}.load(*input, format);
+}
+
+void report(const TreeChanges& changes, Session& session) {
+  if (!changes.removed.empty()) {
+    session.warn("the saved nesting names tensors that are not there, and now leaves them out: " +
+                 quote_some(changes.removed));
+  }
+  if (!changes.added.empty()) session.note("tensors were added to the saved nesting: " + quote_some(changes.added));
+}
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request) {
+  Session session{*context, FERRY_OPTION_READ, request.settings};
+  const auto arena = std::make_shared<Arena>(context);
+  arena->verifies = request.verifies;
+  if (session.option("mmap") == "private") arena->mapping = Mapping::copy_on_write;
+  if (session.option("mmap") == "shared") arena->mapping = Mapping::shared;
+
+  auto checkpoint = std::make_unique<Checkpoint>(arena);
+  checkpoint->name = request.origin.label();
+  within([&] { return "cannot open " + request.origin.label(); },
+         [&] {
+           load(*checkpoint, request.origin, request.format, session);
+           const bool was_packed = unpack_metadata(*checkpoint, session);
+           const TreeChanges changes = reconcile_tree(*checkpoint);
+           if (was_packed) report(changes, session);
+           if (!request.root.empty()) checkpoint = select_root(*checkpoint, request.root);
+         });
+  if (session.option("skip-data") == "true") {
+    checkpoint->blank();
+    session.warn("skip-data: every tensor reads as zeros");
+  }
+  session.conclude();
+  return checkpoint;
+}
+
+std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& context, const os::Path& path) {
+  Session session{*context, FERRY_OPTION_READ, {}, Session::Mode::quiet};
+  Checkpoint checkpoint{std::make_shared<Arena>(context)};
+  std::vector<os::Path> files;
+  try {
+    load(checkpoint, {.path = std::filesystem::absolute(path)}, "", session);
+  } catch (const Error&) {
+    return files;
+  }
+  for (const FilePool::Member& file : checkpoint.arena().files().members()) files.push_back(file.path());
+  return files;
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,22 @@
+// Opening and scanning, from start to end.
+#pragma once
+
+#include "load/input.hpp"
+#include "model/checkpoint.hpp"
+
+namespace ferry::core {
+
+struct OpenRequest {
+  Origin origin;
+  std::string format = {};
+  std::string root = {};
+  bool verifies = true;
+  Settings settings = {};
+};
+
+std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request);
+
+/// The files that the checkpoint at a path is made of; none if it does not open. Gives no notices.
+std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& context, const os::Path& path);
+
+}  // namespace ferry::core

@@ -1,0 +1,90 @@
+#include "load/root.hpp"
+
+#include "context/spelling.hpp"
+#include "ferry/tree.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::string_view weight_keys =
+    "state_dict model ema module net network weights params params_ema model_ema ema_model model_state "
+    "model_state_dict ema_state_dict ema_model_state_dict generator teacher student";
+constexpr int deepest_likely_root = 2;
+
+bool is_under(std::string_view name, std::string_view path) {
+  return name.size() > path.size() && name.starts_with(path) && name[path.size()] == '.';
+}
+
+// A key may hold dots itself, so each child that fits is tried.
+const Value* find_subtree(const Value& node, std::string_view path) {
+  const Value* found = nullptr;
+  for_each_child(node, [&](const Value& key, const Value& child) {
+    if (found != nullptr) return;
+    const std::string text = key_text(key);
+    if (text == path) found = &child;
+    if (is_under(path, text)) found = find_subtree(child, path.substr(text.size() + 1));
+  });
+  return found;
+}
+
+std::string without_root(const std::string& name, std::string_view root) {
+  if (name == root) return std::string{bare_tensor_name};
+  return is_under(name, root) ? name.substr(root.size() + 1) : name;
+}
+
+[[noreturn]] void no_such_root(const Checkpoint& checkpoint, std::string_view root) {
+  const auto depth = std::size_t(std::count(root.begin(), root.end(), '.')) + 1;
+  std::set<std::string> prefixes;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    std::size_t end = 0;
+    for (std::size_t level = 0; level < depth && end != std::string::npos; ++level)
+      end = tensor.name.find('.', end + 1);
+    prefixes.insert(tensor.name.substr(0, end));
+  }
+  throw Error(Errc::not_found, "there are no tensors under the root " + quote(root),
+              choice_hint(root, {prefixes.begin(), prefixes.end()}));
+}
+
+void collect_roots(const Value& node, const std::string& prefix, int depth, std::vector<std::string>& roots) {
+  for_each_child(node, [&](const Value& key, const Value& child) {
+    if (child.items.empty() || !key.is(Value::Kind::string) || key.text.find("optim") != std::string::npos) return;
+    std::size_t tensors = 0;
+    for_each_tensor(child, [&tensors](const Value& /*tensor*/) { ++tensors; });
+    if (tensors == 0) return;
+    if (is_one_of(lower_case(key.text), weight_keys)) roots.push_back(prefix + key.text);
+    if (depth < deepest_likely_root) collect_roots(child, prefix + key.text + '.', depth + 1, roots);
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> select_root(const Checkpoint& checkpoint, std::string_view root) {
+  const Value* subtree = find_subtree(checkpoint.tree(), root);
+  Value tree = subtree != nullptr ? *subtree : Value{};
+  std::set<std::string> in_subtree;
+  for_each_tensor(tree, [&](Value& node) {
+    in_subtree.insert(node.text);
+    node.text = without_root(node.text, root);
+  });
+
+  auto selected = checkpoint.without_tensors();
+  selected->set_tree(std::move(tree));
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (subtree != nullptr ? !in_subtree.contains(tensor.name) : tensor.name != root && !is_under(tensor.name, root))
+      continue;
+    Tensor renamed = tensor;
+    renamed.name = without_root(tensor.name, root);
+    selected->add(std::move(renamed));
+  }
+  if (selected->tensors().empty()) no_such_root(checkpoint, root);
+  selected->find_ties();
+  return selected;
+}
+
+std::vector<std::string> likely_roots(const Checkpoint& checkpoint) {
+  std::vector<std::string> roots;
+  collect_roots(checkpoint.tree(), "", 1, roots);
+  return roots;
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,84 @@
+#include "load/scan.hpp"
+
+#include "load/catalog.hpp"
+#include "load/diagnosis.hpp"
+#include "os/system.hpp"
+
+namespace ferry::core {
+namespace {
+
+class Scanner {
+ public:
+  Scanner(const std::shared_ptr<Context>& context, const OpenRequest& request,
+          const std::function<void(const ScannedFile&)>& visit)
+      : context_(context), request_(request), visit_(visit) {}
+
+  void scan_file(const Origin& origin, bool is_in_folder) {
+    Session session{*context_, FERRY_OPTION_READ, request_.settings, Session::Mode::scanning};
+    ScannedFile file{origin.path};
+    try {
+      Checkpoint checkpoint{std::make_shared<Arena>(context_)};
+      // A pickle with a wrong checksum still runs in Python, so it must still be listed.
+      checkpoint.arena().verifies = false;
+      const auto input = origin.open(checkpoint.arena());
+      for (const Format& format : formats_of(*input, session, is_in_folder)) {
+        if (file.format.empty()) file.format = format.name();
+        session.involve(*format.extension);
+        const ferry_load_call call = input->call(session);
+        if (format.scan != nullptr) check(format.scan(format.self, &call));
+        // In a folder, the files that an index names get their own turn.
+        if (format.has(FERRY_IS_CONTAINER) && !is_in_folder)
+          Catalog{session, checkpoint, input->folder()}.load(*input, format.name());
+      }
+    } catch (const Error& error) {
+      file.error = error;
+    }
+    file.globals = session.globals();
+    visit_(file);
+  }
+
+  void scan_folder(const os::Path& folder, const os::Status& status) {
+    if (!visited_.emplace(status.device, status.inode).second) return;
+    for (const std::string& name : os::list_folder(folder)) {
+      const os::Path path = (folder / name).lexically_normal();
+      try {
+        const auto entry = os::status(path);
+        if (entry && entry->kind == os::Status::Kind::folder) {
+          scan_folder(path, *entry);
+        } else if (!entry || entry->kind == os::Status::Kind::file) {
+          scan_file({.path = path == "-" ? os::Path{"./-"} : path}, true);
+        }
+      } catch (const Error& error) {
+        visit_({path, {}, {}, error});
+      }
+    }
+  }
+
+ private:
+  /// All that match, since one file can be valid in two formats.
+  std::vector<Format> formats_of(const Input& input, Session& session, bool is_in_folder) const {
+    if (!request_.format.empty()) return {require_format(context_->registry, Access::read, request_.format)};
+    std::vector<Format> matching = input.probe(session);
+    const bool should_match = !is_in_folder || format_for_file(context_->registry, Access::read, input.name());
+    if (matching.empty() && should_match) throw unrecognised(input);
+    return matching;
+  }
+
+  const std::shared_ptr<Context>& context_;
+  const OpenRequest& request_;
+  const std::function<void(const ScannedFile&)>& visit_;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> visited_;
+};
+
+}  // namespace
+
+void scan(const std::shared_ptr<Context>& context, const OpenRequest& request,
+          const std::function<void(const ScannedFile&)>& visit) {
+  Scanner scanner{context, request, visit};
+  const std::string& path = request.origin.path;
+  const auto status = path.empty() || path == "-" ? std::nullopt : os::status(path);
+  if (status && status->kind == os::Status::Kind::folder) return scanner.scan_folder(path, *status);
+  scanner.scan_file(request.origin, false);
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,164 @@
+#include "model/checkpoint.hpp"
+
+#include "context/context.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::uint32_t largest_block_bytes = 4096;
+
+Dtype checked_dtype(Arena& arena, const Dtype& given) {
+  if (const auto standard = standard_dtype(given.name)) {
+    if (given == *standard || (given.block_elements == 0 && given.block_bytes == 0)) return *standard;
+  } else if (!given.name.empty() && given.block_elements > 0 && given.block_bytes > 0 &&
+             given.block_bytes <= largest_block_bytes) {
+    return {arena.intern(given.name), given.block_elements, given.block_bytes};
+  }
+  throw Error(Errc::invalid_argument, concat("dtype ", quote(given.name), " cannot have blocks of ",
+                                             given.block_elements, " elements in ", given.block_bytes, " bytes"));
+}
+
+Address first_address(const Tensor& tensor) { return resolve(*tensor.chunks[0].source, tensor.chunks[0].byte_offset); }
+
+/// Equal for two tensors exactly when they read the same bytes in the same way.
+std::string identity_of(const Tensor& tensor) {
+  std::string identity = concat(tensor.dtype.name, ' ', tensor.stored_dtype.name, shape_text(tensor.shape));
+  for (const Chunk& chunk : tensor.chunks) {
+    const Address address = resolve(*chunk.source, chunk.byte_offset);
+    identity += concat(reinterpret_cast<std::uintptr_t>(address.source), ' ', address.offset, ' ', chunk.flags,
+                       shape_text(chunk.box.origin), shape_text(chunk.box.extent), shape_text(chunk.strides));
+  }
+  return identity;
+}
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> Checkpoint::without_tensors() const {
+  auto made = std::make_unique<Checkpoint>(arena_);
+  made->format = format;
+  made->name = name;
+  made->metadata_ = metadata_;
+  made->metadata_index_ = metadata_index_;
+  made->tree_ = tree_;
+  return made;
+}
+
+std::unique_ptr<Checkpoint> Checkpoint::copy() const {
+  auto made = without_tensors();
+  for (const Tensor& tensor : tensors_) made->add(tensor);
+  return made;
+}
+
+const Tensor& Checkpoint::tensor(std::size_t index) const {
+  if (index < tensors_.size()) return tensors_[index];
+  throw Error(Errc::invalid_argument, concat("there is no tensor ", index, " among ", tensors_.size()));
+}
+
+std::size_t Checkpoint::find(std::string_view tensor_name) const {
+  const auto found = tensor_index_.find(tensor_name);
+  return found == tensor_index_.end() ? FERRY_NO_TENSOR : found->second;
+}
+
+Tensor& Checkpoint::add(Tensor tensor) {
+  context().limits.check(FERRY_LIMIT_TENSORS, tensors_.size() + 1, "the number of tensors");
+  Tensor& added = tensors_.emplace_back(std::move(tensor));
+  if (!tensor_index_.emplace(added.name, tensors_.size() - 1).second) {
+    const std::string clash = quote(added.name);
+    tensors_.pop_back();
+    malformed("names clash: two tensors are called ", clash);
+  }
+  return added;
+}
+
+Tensor Checkpoint::describe(const ferry_tensor& described) const {
+  return within_tensor(view(described.name), [&] {
+    context().limits.check(FERRY_LIMIT_RANK, described.rank, "its rank");
+    if (described.rank > 0) required(described.shape, "its shape");
+    const Dtype type = checked_dtype(*arena_, from_c(described.dtype));
+    Tensor tensor{std::string{view(described.name)},
+                  type,
+                  type,
+                  {described.shape, described.shape + described.rank},
+                  arena_->intern(view(described.location)),
+                  (described.flags & FERRY_TENSOR_NO_DATA) == 0};
+    const auto too_large = [](std::uint64_t size) { return size > INT64_MAX; };
+    if (too_large(tensor.byte_size()) || std::any_of(tensor.shape.begin(), tensor.shape.end(), too_large)) {
+      malformed("shape ", shape_text(tensor.shape), " overflows 63 bits");
+    }
+    return tensor;
+  });
+}
+
+const Value* Checkpoint::find_metadata(const std::string& key) const {
+  const auto found = metadata_index_.find(key);
+  return found == metadata_index_.end() ? nullptr : &metadata_.value_at(found->second);
+}
+
+void Checkpoint::set_metadata(std::string_view key, Value value) {
+  c_metadata_.reset();
+  const auto [entry, is_new] = metadata_index_.emplace(key, metadata_.entry_count());
+  if (is_new) {
+    metadata_.append(key, std::move(value));
+  } else {
+    metadata_.value_at(entry->second) = std::move(value);
+  }
+}
+
+void Checkpoint::remove_metadata(std::string_view key) {
+  const auto found = metadata_index_.find(std::string{key});
+  if (found == metadata_index_.end()) return;
+  const auto entry = metadata_.items.begin() + std::ptrdiff_t(2 * found->second);
+  metadata_.items.erase(entry, entry + 2);
+  replace_metadata(std::move(metadata_));
+}
+
+void Checkpoint::replace_metadata(Value dict) {
+  c_metadata_.reset();
+  metadata_ = Value::dict();
+  metadata_index_.clear();
+  for (std::size_t at = 0; at < dict.entry_count(); ++at)
+    set_metadata(dict.key_at(at).text, std::move(dict.value_at(at)));
+}
+
+void Checkpoint::set_tree(Value tree) {
+  c_tree_.reset();
+  tree_ = std::move(tree);
+}
+
+const ferry_value* Checkpoint::cached(std::unique_ptr<CValue>& cache, const Value& value) const {
+  const std::lock_guard lock{cache_mutex_};
+  if (!cache) cache = std::make_unique<CValue>(value);
+  return cache->get();
+}
+
+void Checkpoint::blank() {
+  for (Tensor& tensor : tensors_) {
+    tensor.blank(*arena_);
+    if (tensor.tied_to != FERRY_NO_TENSOR) tensor.chunks = tensors_[tensor.tied_to].chunks;
+  }
+}
+
+void Checkpoint::find_ties() {
+  // Sorting by first address finds the few candidates; only those are compared in full.
+  std::vector<std::tuple<std::uintptr_t, std::uint64_t, std::size_t>> starts;
+  for (std::size_t index = 0; index < tensors_.size(); ++index) {
+    tensors_[index].tied_to = FERRY_NO_TENSOR;
+    if (tensors_[index].chunks.empty()) continue;
+    const Address start = first_address(tensors_[index]);
+    starts.emplace_back(reinterpret_cast<std::uintptr_t>(start.source), start.offset, index);
+  }
+  std::sort(starts.begin(), starts.end());
+  const auto same_start = [&starts](std::size_t one, std::size_t other) {
+    return other < starts.size() && std::get<0>(starts[one]) == std::get<0>(starts[other]) &&
+           std::get<1>(starts[one]) == std::get<1>(starts[other]);
+  };
+  std::unordered_map<std::string, std::size_t> first_with;
+  for (std::size_t at = 0; at < starts.size(); ++at) {
+    if (!same_start(at, at + 1) && !same_start(at, at - 1)) continue;
+    const std::size_t index = std::get<2>(starts[at]);
+    const auto [first, is_new] = first_with.emplace(identity_of(tensors_[index]), index);
+    if (!is_new) tensors_[index].tied_to = first->second;
+  }
+}
+
+}  // namespace ferry::core

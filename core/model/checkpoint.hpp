@@ -1,0 +1,76 @@
+// Tensors in order, metadata and a tree.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "ferry/value.hpp"
+#include "io/arena.hpp"
+#include "model/tensor.hpp"
+
+struct ferry_checkpoint {};
+
+namespace ferry::core {
+
+class Checkpoint : public ferry_checkpoint {
+ public:
+  explicit Checkpoint(std::shared_ptr<Arena> arena) : arena_(std::move(arena)) {}
+
+  Arena& arena() const { return *arena_; }
+  const std::shared_ptr<Arena>& shared_arena() const { return arena_; }
+  Context& context() const { return arena_->context(); }
+
+  /// One with the same arena, metadata and tree, and no tensors.
+  std::unique_ptr<Checkpoint> without_tensors() const;
+  std::unique_ptr<Checkpoint> copy() const;
+
+  const std::deque<Tensor>& tensors() const { return tensors_; }
+  const Tensor& tensor(std::size_t index) const;
+  /// Its name must not be changed.
+  Tensor& tensor(std::size_t index) { return const_cast<Tensor&>(std::as_const(*this).tensor(index)); }
+  /// Or FERRY_NO_TENSOR.
+  std::size_t find(std::string_view name) const;
+  /// Fails if the name is taken.
+  Tensor& add(Tensor tensor);
+  /// Checks a tensor as a plugin or an embedder describes it. It has no chunks yet.
+  Tensor describe(const ferry_tensor& described) const;
+
+  const Value& metadata() const { return metadata_; }
+  const Value* find_metadata(const std::string& key) const;
+  void set_metadata(std::string_view key, Value value);
+  void remove_metadata(std::string_view key);
+  /// Of repeated keys, the last value wins.
+  void replace_metadata(Value dict);
+
+  const Value& tree() const { return tree_; }
+  void set_tree(Value tree);
+
+  /// For the C side. Valid until the metadata or tree changes.
+  const ferry_value* c_metadata() const { return cached(c_metadata_, metadata_); }
+  const ferry_value* c_tree() const { return cached(c_tree_, tree_); }
+
+  /// Ties the tensors whose chunks are the same, and no others.
+  void find_ties();
+  /// Replaces all tensor data with zeros. Ties stay.
+  void blank();
+
+  std::string format;
+  std::string name;  ///< The path that it was opened by, quoted, for messages.
+  /// The first tensor that an embedder added for each address, dtype and shape.
+  std::map<std::tuple<const void*, std::string_view, Shape>, std::size_t> memory_tensors;
+
+ private:
+  const ferry_value* cached(std::unique_ptr<CValue>& cache, const Value& value) const;
+
+  std::shared_ptr<Arena> arena_;
+  std::deque<Tensor> tensors_;
+  std::unordered_map<std::string_view, std::size_t> tensor_index_;
+  Value metadata_ = Value::dict();
+  std::unordered_map<std::string, std::size_t> metadata_index_;
+  Value tree_;
+  mutable std::mutex cache_mutex_;
+  mutable std::unique_ptr<CValue> c_metadata_;
+  mutable std::unique_ptr<CValue> c_tree_;
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,99 @@
+#include "os/system.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+
+#include "ferry/error.hpp"
+
+namespace ferry::os {
+namespace {
+
+[[noreturn]] void fail_on(const char* verb, const Path& path) {
+  const int cause = errno;
+  fail(cause, concat(verb, ' ', quote(path.native())));
+}
+
+}  // namespace
+
+std::vector<std::string> list_folder(const Path& folder) {
+  std::vector<std::string> names;
+  std::error_code problem;
+  for (std::filesystem::directory_iterator entry{folder, problem}, end; entry != end; entry.increment(problem)) {
+    names.push_back(entry->path().filename());
+  }
+  if (problem) fail(problem.value(), "list " + quote(folder.native()));
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+bool name_exists(const Path& path) {
+  struct stat info {};
+  return ::lstat(path.c_str(), &info) == 0;
+}
+
+bool is_mount_point(const Path& folder) {
+  // Only the attribute shows a bind mount, and only the device shows a mount on an old kernel.
+  struct statx info {};
+  if (::statx(AT_FDCWD, folder.c_str(), 0, 0, &info) == 0 && (info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
+    return true;
+  const auto own = os::status(folder);
+  const auto parents = os::status(folder / "..");
+  return own && parents && own->device != parents->device;
+}
+
+bool can_list(const Path& folder) { return ::access(folder.c_str(), R_OK | X_OK) == 0; }
+bool can_write_in(const Path& folder) { return ::access(folder.c_str(), W_OK | X_OK) == 0; }
+
+bool make_folder(const Path& folder) {
+  if (::mkdir(folder.c_str(), 0777) == 0) return true;
+  if (errno != EEXIST) fail_on("create a folder in", folder.has_parent_path() ? folder.parent_path() : ".");
+  return false;
+}
+
+void sync(const Path& file_or_folder) { File{file_or_folder, File::Mode::read}.sync(); }
+
+void remove_file(const Path& path) {
+  if (::unlink(path.c_str()) != 0 && errno != ENOENT) fail_on("remove", path);
+}
+
+void rename(const Path& from, const Path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) fail_on("put the output at", to);
+}
+
+void rename_without_replacing(const Path& from, const Path& to) {
+  if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
+  if (errno != EINVAL && errno != ENOSYS) fail_on("put the output at", to);
+  if (name_exists(to)) fail(EEXIST, "put the output at " + quote(to.native()));
+  os::rename(from, to);
+}
+
+bool exchange(const Path& one, const Path& other) {
+  return ::renameat2(AT_FDCWD, one.c_str(), AT_FDCWD, other.c_str(), RENAME_EXCHANGE) == 0;
+}
+
+bool same_owner(const Path& one, const Path& other) {
+  struct stat first {};
+  struct stat second {};
+  return ::stat(one.c_str(), &first) == 0 && ::stat(other.c_str(), &second) == 0 && first.st_uid == second.st_uid &&
+         first.st_gid == second.st_gid;
+}
+
+unsigned processor_count() {
+  cpu_set_t processors;
+  return ::sched_getaffinity(0, sizeof processors, &processors) == 0 ? unsigned(CPU_COUNT(&processors)) : 1;
+}
+
+std::string environment(const char* name) { return std::string{view(::secure_getenv(name))}; }
+
+Path temporary_folder() {
+  const std::string folder = environment("TMPDIR");
+  return folder.empty() ? "/tmp" : folder;
+}
+
+}  // namespace ferry::os

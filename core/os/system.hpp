@@ -1,0 +1,35 @@
+// What the standard library does not offer about folders and the process.
+#pragma once
+
+#include <vector>
+
+#include "os/file.hpp"
+
+namespace ferry::os {
+
+/// The names in a folder, sorted.
+std::vector<std::string> list_folder(const Path& folder);
+/// True for a link that leads nowhere, too.
+bool name_exists(const Path& path);
+bool is_mount_point(const Path& folder);
+bool can_list(const Path& folder);
+bool can_write_in(const Path& folder);
+/// False if it exists already.
+bool make_folder(const Path& folder);
+void sync(const Path& file_or_folder);
+/// Does nothing if the file is not there.
+void remove_file(const Path& path);
+void rename(const Path& from, const Path& to);
+void rename_without_replacing(const Path& from, const Path& to);
+/// Swaps two names in one step. False if the file system cannot.
+bool exchange(const Path& one, const Path& other);
+/// Whether both have the same owner and group, so that one can stand in for the other.
+bool same_owner(const Path& one, const Path& other);
+
+/// The processors that this process may run on.
+unsigned processor_count();
+/// Empty if it is not set, or the process is privileged.
+std::string environment(const char* name);
+Path temporary_folder();
+
+}  // namespace ferry::os

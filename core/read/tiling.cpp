@@ -1,0 +1,56 @@
+#include "read/tiling.hpp"
+
+#include <cmath>
+
+namespace ferry::core {
+namespace {
+
+/// The axis along which the stored elements are closest together.
+std::size_t fastest_axis(const Shape& extent, const Shape& strides) {
+  std::size_t fastest = extent.size() - 1;
+  std::uint64_t least = UINT64_MAX;
+  for (std::size_t axis = 0; axis < extent.size(); ++axis) {
+    if (extent[axis] == 1 || strides[axis] == 0 || strides[axis] > least) continue;
+    fastest = axis;
+    least = strides[axis];
+  }
+  return fastest;
+}
+
+}  // namespace
+
+Tiling::Tiling(const Tensor& tensor, const Budget& budget)
+    : shape_(tensor.in_blocks(tensor.shape)), tile_(shape_.size(), 1) {
+  const Chunk& chunk = tensor.chunks.front();
+  const std::size_t fastest = fastest_axis(tensor.block_box(chunk).extent, tensor.block_strides(chunk));
+  const std::uint64_t element = tensor.stored_dtype.block_bytes;
+  std::uint64_t room = std::max<std::uint64_t>(budget.block_bytes / element, 1);
+
+  // If a block of output does not span the input's fastest axis, it would be read in crumbs: take a large tile,
+  // with a fair share of it set aside for that axis.
+  const bool is_transposed = fastest != shape_.size() - 1 && element_count(ShapeView{shape_}.subspan(fastest)) > room;
+  if (is_transposed) {
+    room = std::max<std::uint64_t>(budget.tile_bytes / element, 1);
+    tile_[fastest] = std::clamp<std::uint64_t>(std::uint64_t(std::sqrt(double(room))) / 4, 1, shape_[fastest]);
+    room /= tile_[fastest];
+  }
+  for (std::size_t axis = shape_.size(); axis-- > 0;) {
+    room *= tile_[axis];
+    // Equal shares leave no thin tile at the end.
+    const std::uint64_t pieces = (shape_[axis] + room - 1) / room;
+    tile_[axis] = (shape_[axis] + pieces - 1) / pieces;
+    room /= tile_[axis];
+    count_ *= count_along(axis);
+  }
+}
+
+Box Tiling::at(std::uint64_t index) const {
+  Box box{Shape(shape_.size()), Shape(shape_.size())};
+  for (std::size_t axis = shape_.size(); axis-- > 0; index /= count_along(axis)) {
+    box.origin[axis] = index % count_along(axis) * tile_[axis];
+    box.extent[axis] = std::min(tile_[axis], shape_[axis] - box.origin[axis]);
+  }
+  return box;
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,25 @@
+// Cutting a tensor that is not linear into boxes that are cheap both to read and to write.
+#pragma once
+
+#include "context/context.hpp"
+#include "model/tensor.hpp"
+
+namespace ferry::core {
+
+/// All in blocks.
+class Tiling {
+ public:
+  Tiling(const Tensor& tensor, const Budget& budget);
+
+  std::uint64_t count() const { return count_; }
+  Box at(std::uint64_t index) const;
+
+ private:
+  std::uint64_t count_along(std::size_t axis) const { return (shape_[axis] + tile_[axis] - 1) / tile_[axis]; }
+
+  Shape shape_;
+  Shape tile_;
+  std::uint64_t count_ = 1;
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,38 @@
+// Where a save's files go: a folder on disk, a stream or memory.
+#pragma once
+
+#include "context/session.hpp"
+#include "io/sink.hpp"
+#include "model/checkpoint.hpp"
+
+namespace ferry::core {
+
+class Destination {
+ public:
+  virtual ~Destination() = default;
+
+  /// The sink lives as long as the destination.
+  virtual Sink& create(const std::string& name) = 0;
+  /// The checkpoint that opens by this file name, if there is one, is being replaced.
+  virtual void supersede(const std::string& /*name*/) {}
+  /// Fails if the files cannot be published. Called once all are created, before any is filled.
+  virtual void check() {}
+  /// For temporary files as large as a tensor.
+  virtual os::Path scratch_folder() const;
+  /// `size` is that of all files together.
+  virtual void publish(std::uint64_t size) = 0;
+};
+
+struct DiskOptions {
+  os::Path folder;
+  std::string file_name;  ///< Empty if the folder itself is the destination.
+  bool force;
+  bool sync;
+};
+
+std::unique_ptr<Destination> disk_destination(const DiskOptions& options, const Checkpoint& source, Session& session);
+/// The file is made in a temporary one first, so a failure sends nothing.
+std::unique_ptr<Destination> stream_destination(std::function<void(ConstBytes)> write);
+std::unique_ptr<Destination> memory_destination(std::function<void(std::vector<std::byte>)> receive);
+
+}  // namespace ferry::core

@@ -1,0 +1,114 @@
+#include "save/layout.hpp"
+
+#include "annex/annex.hpp"
+
+namespace ferry::core {
+
+void reduce_to(std::uint32_t traits, Value packed, Checkpoint& checkpoint) {
+  checkpoint.replace_metadata(std::move(packed));
+  if ((traits & FERRY_HOLDS_TREE) == 0) checkpoint.set_tree({});
+  checkpoint.find_ties();
+  for (std::size_t index = 0; index < checkpoint.tensors().size(); ++index) {
+    if ((traits & FERRY_HOLDS_TIES) == 0) checkpoint.tensor(index).tied_to = FERRY_NO_TENSOR;
+    if ((traits & FERRY_HOLDS_LOCATIONS) == 0) checkpoint.tensor(index).location = {};
+  }
+}
+
+Layout::Layout(Job& job, const Format& format, std::unique_ptr<Checkpoint> checkpoint, std::string name)
+    : job_(job), format_(format), checkpoint_(std::move(checkpoint)), name_(std::move(name)) {
+  lay_out();
+}
+
+Layout::Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> checkpoint, std::string name, Plan plan,
+               std::string part_format)
+    : job_(job),
+      format_(container),
+      checkpoint_(std::move(checkpoint)),
+      name_(std::move(name)),
+      plan_(std::move(plan)),
+      part_format_(std::move(part_format)) {
+  lay_out();
+  if (!written_parts_.empty() && written_parts_.size() < plan_->parts().size()) {
+    throw Error(Errc::plugin, concat("format ", quote(format_.name()), " left out a part of the plan"));
+  }
+}
+
+void Layout::lay_out() {
+  job_.session.involve(*format_.extension);
+  call_ = {sizeof(ferry_save_call),
+           job_.session.context().host(),
+           &job_.session,
+           this,
+           checkpoint_.get(),
+           to_c(name_),
+           part_format_.empty() ? nullptr : part_format_.c_str(),
+           plan_ ? plan_->parts().size() : 0,
+           plan_ ? plan_->part_of().data() : nullptr};
+  const std::size_t files_before = job_.outputs.size();
+  void* writer = nullptr;
+  ferry_error* error = format_.lay_out(format_.self, &call_, &writer);
+  if (writer != nullptr) writer_ = owning(writer, format_.release_writer);
+  check(error);
+  if (job_.outputs.size() == files_before)
+    throw Error(Errc::plugin, concat("format ", quote(format_.name()), " made no file"));
+}
+
+void Layout::require_laying_out() const {
+  if (!job_.is_laying_out) throw Error(Errc::plugin, "a writer can add files only in lay_out");
+}
+
+Output& Layout::create_file(std::string_view name) {
+  require_laying_out();
+  return job_.outputs.emplace_back(job_.destination.create(std::string{name}), *checkpoint_);
+}
+
+void Layout::supersede(std::string_view name) {
+  require_laying_out();
+  job_.destination.supersede(std::string{name});
+}
+
+// No one part can hold the tree of several, nor a tie between two.
+const Value& Layout::metadata_for_parts(const Format& format) {
+  if (packed_metadata_) return *packed_metadata_;
+  std::uint32_t traits = format.traits;
+  if (plan_->parts().size() > 1) traits &= ~std::uint32_t{FERRY_HOLDS_TREE};
+  for (std::size_t index = 0; index < checkpoint_->tensors().size(); ++index) {
+    const std::size_t first = checkpoint_->tensor(index).tied_to;
+    if (first != FERRY_NO_TENSOR && plan_->part_of()[first] != plan_->part_of()[index])
+      traits &= ~std::uint32_t{FERRY_HOLDS_TIES};
+  }
+  return packed_metadata_.emplace(pack_metadata(*checkpoint_, traits, job_.session));
+}
+
+void Layout::write_part(std::size_t part, std::string_view format_name, std::string_view name,
+                        const Value& more_metadata) {
+  require_laying_out();
+  const Format format = require_format(job_.session.context().registry, Access::write, format_name);
+  if (!plan_ || part >= plan_->parts().size() || format.has(FERRY_IS_CONTAINER) ||
+      !written_parts_.insert(part).second) {
+    throw Error(Errc::plugin,
+                concat("format ", quote(format_.name()), " cannot have ", quote(format_name), " write part ", part));
+  }
+  // Plain strings go into every part; what may be large or is needed once goes into the first.
+  const Value& packed = metadata_for_parts(format);
+  Value metadata = Value::dict();
+  for (std::size_t at = 0; at < packed.entry_count(); ++at) {
+    const Value* original = checkpoint_->find_metadata(packed.key_at(at).text);
+    if (part == 0 || (original != nullptr && original->is(Value::Kind::string)))
+      metadata.append(packed.key_at(at), packed.value_at(at));
+  }
+  metadata.items.insert(metadata.items.end(), more_metadata.items.begin(), more_metadata.items.end());
+
+  auto piece = std::make_unique<Checkpoint>(checkpoint_->shared_arena());
+  for (const std::size_t index : plan_->parts()[part]) piece->add(checkpoint_->tensor(index));
+  if (plan_->parts().size() == 1) piece->set_tree(checkpoint_->tree());
+  reduce_to(format.traits, std::move(metadata), *piece);
+  parts_.emplace_back(job_, format, std::move(piece), std::string{name});
+}
+
+void Layout::finish() {
+  for (Layout& part : parts_) part.finish();
+  if (format_.finish != nullptr) check(format_.finish(writer_.get(), &call_));
+}
+
+}  // namespace ferry::core

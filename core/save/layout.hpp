@@ -1,0 +1,65 @@
+// One format plugin at work on one checkpoint or part.
+#pragma once
+
+#include <list>
+
+#include "context/formats.hpp"
+#include "save/destination.hpp"
+#include "save/output.hpp"
+#include "save/plan.hpp"
+
+struct ferry_layout {};
+
+namespace ferry::core {
+
+/// What the writers of one save share.
+struct Job {
+  Session& session;
+  Destination& destination;
+  std::deque<Output> outputs = {};
+  bool is_laying_out = true;
+};
+
+class Layout : public ferry_layout {
+ public:
+  /// Has a format that is no container describe its file.
+  Layout(Job& job, const Format& format, std::unique_ptr<Checkpoint> checkpoint, std::string name);
+  /// Has a container describe its files.
+  Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> checkpoint, std::string name, Plan plan,
+         std::string part_format);
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+  ~Layout() = default;
+
+  // What the writer calls.
+  Output& create_file(std::string_view name);
+  void write_part(std::size_t part, std::string_view format_name, std::string_view name, const Value& more_metadata);
+  void supersede(std::string_view name);
+
+  /// Parts first, then their container.
+  void finish();
+  /// Of the files that hold the tensors.
+  const Format& data_format() const { return parts_.empty() ? format_ : parts_.front().format_; }
+
+ private:
+  void lay_out();
+  void require_laying_out() const;
+  const Value& metadata_for_parts(const Format& format);
+
+  Job& job_;
+  Format format_;
+  std::unique_ptr<Checkpoint> checkpoint_;
+  std::string name_;
+  std::optional<Plan> plan_;
+  std::string part_format_;
+  std::optional<Value> packed_metadata_;
+  std::set<std::size_t> written_parts_;
+  std::list<Layout> parts_;
+  ferry_save_call call_{};
+  std::shared_ptr<void> writer_;
+};
+
+/// Removes from a checkpoint what a format with these traits cannot hold. Its metadata becomes `packed`.
+void reduce_to(std::uint32_t traits, Value packed, Checkpoint& checkpoint);
+
+}  // namespace ferry::core

@@ -1,0 +1,102 @@
+#include "save/output.hpp"
+
+#include "io/plain_sources.hpp"
+
+namespace ferry::core {
+
+void Output::require_sealed(bool sealed, const char* action) const {
+  if (is_sealed_ != sealed)
+    throw Error(Errc::plugin, concat("a writer can ", action, " only in ", sealed ? "finish" : "lay_out"));
+}
+
+void Output::require_inside(std::uint64_t offset, std::uint64_t size) const {
+  if (offset <= size_ && size <= size_ - offset) return;
+  throw Error(Errc::plugin, concat("a writer asked for ", size, " bytes at offset ", offset, " of a file of ", size_));
+}
+
+std::uint64_t Output::size() const {
+  if (!encodings_.empty()) require_sealed(true, "learn the size of a file with encoded tensors");
+  return size_;
+}
+
+void Output::append_bytes(const void* data, std::uint64_t size) {
+  const std::uint64_t offset = std::exchange(size_, checked_add(size_, size));
+  const std::string_view bytes = data == nullptr ? "" : std::string_view{static_cast<const char*>(data), size};
+  if (!is_sealed_) return segments_.push_back({offset, size, nullptr, std::string{bytes}});
+  sink_.allocate(size_);
+  sink_.write(offset, std::as_bytes(std::span{bytes}));
+}
+
+std::size_t Output::append_tensor(std::size_t tensor_index, const ferry_storing& storing) {
+  require_sealed(false, "append a tensor");
+  const Tensor& tensor = checkpoint_.tensor(tensor_index);
+  if (storing.checksum != nullptr) require_digest(checkpoint_.arena(), storing.checksum);
+  if (storing.step_count > 0) {
+    Encoding encoding{{}, storing.max_ratio};
+    for (const ferry_codec_step& step : std::span{&required(storing.steps, "steps"), storing.step_count}) {
+      encoding.steps.push_back(
+          {&checkpoint_.context().registry.require(ExtensionKind::codec, view(step.codec)), step.parameter});
+    }
+    encodings_[segments_.size()] = std::move(encoding);
+  }
+  Stored& stored = stored_.emplace_back();
+  stored.segment = segments_.size();
+  stored.algorithm = view(storing.checksum);
+  segments_.push_back({size_, tensor.byte_size(), &tensor, {}, stored.algorithm == crc32_name ? &stored.sum : nullptr});
+  size_ = checked_add(size_, tensor.byte_size());
+  return stored_.size() - 1;
+}
+
+Target Output::place(Workers& workers, const os::Path& scratch_folder) {
+  const Target target{&sink_, segments_};
+  if (!encodings_.empty()) {
+    encode_and_place(target, encodings_, checkpoint_.arena(), scratch_folder, workers);
+    size_ = segments_.back().offset + segments_.back().size;
+  }
+  sink_.allocate(size_);
+  return target;
+}
+
+void Output::seal(Workers& workers) {
+  std::vector<Stored*> to_read_back;
+  for (Stored& stored : stored_) {
+    if (stored.algorithm == crc32_name) {
+      stored.checksum = stored.sum.digest();
+    } else if (!stored.algorithm.empty()) {
+      to_read_back.push_back(&stored);
+    }
+  }
+  workers.for_each(to_read_back.size(), [&](std::size_t index) {
+    Stored& stored = *to_read_back[index];
+    stored.checksum = digest(stored.algorithm, segments_[stored.segment].offset, segments_[stored.segment].size);
+  });
+  is_sealed_ = true;
+}
+
+ferry_extent Output::extent(std::size_t index) const {
+  require_sealed(true, "ask for an extent");
+  if (index >= stored_.size())
+    throw Error(Errc::plugin, concat("there is no extent ", index, " among ", stored_.size()));
+  const Segment& segment = segments_[stored_[index].segment];
+  return {sizeof(ferry_extent), segment.is_written ? 1U : 0U, segment.offset, segment.size,
+          to_c(stored_[index].checksum)};
+}
+
+void Output::patch(std::uint64_t offset, ConstBytes bytes) {
+  require_sealed(true, "patch");
+  require_inside(offset, bytes.size());
+  sink_.write(offset, bytes);
+}
+
+const std::string& Output::digest_range(std::string_view algorithm, std::uint64_t offset, std::uint64_t size) {
+  require_sealed(true, "digest a range");
+  require_inside(offset, size);
+  return last_digest_ = digest(algorithm, offset, size);
+}
+
+std::string Output::digest(std::string_view algorithm, std::uint64_t offset, std::uint64_t size) const {
+  const auto read = [&](std::uint64_t at, Bytes buffer) { sink_.read(offset + at, buffer); };
+  return compute_digest(algorithm, FunctionSource{checkpoint_.arena(), size, read});
+}
+
+}  // namespace ferry::core

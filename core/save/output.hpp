@@ -1,0 +1,54 @@
+// One output file, from its description to its last patch.
+#pragma once
+
+#include "model/checkpoint.hpp"
+#include "read/executor.hpp"
+#include "save/encoder.hpp"
+
+struct ferry_output {};
+
+namespace ferry::core {
+
+class Output : public ferry_output {
+ public:
+  Output(Sink& sink, const Checkpoint& checkpoint) : sink_(sink), checkpoint_(checkpoint) {}
+
+  // What a writer calls.
+  std::uint64_t size() const;
+  void append_bytes(const void* data, std::uint64_t size);
+  std::size_t append_tensor(std::size_t tensor, const ferry_storing& storing);
+  ferry_extent extent(std::size_t index) const;
+  void patch(std::uint64_t offset, ConstBytes bytes);
+  const std::string& digest_range(std::string_view algorithm, std::uint64_t offset, std::uint64_t size);
+
+  // What the save calls, in this order.
+  /// With encoded tensors counted at their plain size.
+  std::uint64_t planned_size() const { return size_; }
+  /// Writes the encoded tensors, which gives every segment its place, and allocates the file.
+  Target place(Workers& workers, const os::Path& scratch_folder);
+  /// Once the target is filled: completes the checksums, and lets the writer patch and append.
+  void seal(Workers& workers);
+
+ private:
+  struct Stored {
+    std::size_t segment = 0;
+    std::string algorithm;
+    Crc32Sum sum;
+    std::string checksum;
+  };
+
+  void require_sealed(bool sealed, const char* action) const;
+  void require_inside(std::uint64_t offset, std::uint64_t size) const;
+  std::string digest(std::string_view algorithm, std::uint64_t offset, std::uint64_t size) const;
+
+  Sink& sink_;
+  const Checkpoint& checkpoint_;
+  std::vector<Segment> segments_;
+  std::deque<Stored> stored_;
+  std::map<std::size_t, Encoding> encodings_;  // By segment.
+  std::uint64_t size_ = 0;
+  bool is_sealed_ = false;
+  std::string last_digest_;
+};
+
+}  // namespace ferry::core

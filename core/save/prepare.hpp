@@ -1,0 +1,14 @@
+// What happens to a checkpoint between opening and writing. Nothing here but old ties reads tensor data.
+#pragma once
+
+#include "context/session.hpp"
+#include "model/checkpoint.hpp"
+#include "read/workers.hpp"
+
+namespace ferry::core {
+
+/// A copy with former ties restored, the transform plugins applied, and floats cast to `dtype` if there is one.
+std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype, Session& session,
+                                    Workers& workers);
+
+}  // namespace ferry::core

@@ -1,0 +1,76 @@
+#include "save/route.hpp"
+
+#include "context/spelling.hpp"
+
+namespace ferry::core {
+namespace {
+
+/// A name with no known suffix is a folder, unless that looks like an accident.
+void refuse_likely_file(const Registry& registry, const std::string& name, bool format_is_chosen) {
+  if (const auto readable = format_for_file(registry, Access::read, name)) {
+    throw Error(Errc::unsupported,
+                concat("its suffix is that of format ", quote(readable->name()), ", which cannot be written"),
+                "choose another suffix, or end the name with '/' to make a folder");
+  }
+  const std::string suffix = lower_case(os::Path{name}.extension().native());
+  if (suffix.size() < 4 || suffix.find_first_of("0123456789-") != std::string::npos) return;
+  std::vector<std::string> known;
+  for (const Format& format : formats(registry, Access::write)) {
+    for (const std::string_view one : format.suffix_list()) known.emplace_back(one);
+  }
+  const std::string meant = nearest(suffix, known);
+  if (meant.empty()) return;
+  throw Error(Errc::invalid_argument,
+              concat("no format has the suffix ", quote(suffix), format_is_chosen ? ", so this would be a folder" : ""),
+              concat("did you mean ", quote(meant), "? To make a folder, end the name with '/'"));
+}
+
+void choose(Route& route, const Format& format) {
+  (format.has(FERRY_IS_CONTAINER) ? route.container : route.format) = format;
+}
+
+}  // namespace
+
+Format default_container(const Registry& registry) {
+  for (const Format& format : formats(registry, Access::write)) {
+    if (format.has(FERRY_IS_CONTAINER)) return format;
+  }
+  throw Error(Errc::unsupported, "no plugin writes folders or shards", "'ferry plugins' lists the formats");
+}
+
+Route route_for_path(const Registry& registry, const std::string& path, std::string_view format_name) {
+  const os::Path given{path};
+  const auto status = os::status(given);
+  const bool is_folder = !given.has_filename() || (status && status->kind == os::Status::Kind::folder);
+  const auto by_suffix = is_folder ? std::nullopt : format_for_file(registry, Access::write, given.filename().native());
+
+  Route route{given, {}, {}, {}};
+  if (by_suffix) {
+    route = {given.parent_path(), given.filename(), {}, {}};
+    choose(route, *by_suffix);
+  } else if (!is_folder) {
+    refuse_likely_file(registry, given.filename(), !format_name.empty());
+  }
+  if (!format_name.empty()) choose(route, require_format(registry, Access::write, format_name));
+  if (by_suffix) return route;
+
+  const os::Path folder = given.has_filename() ? given : given.parent_path();
+  if (const auto there = os::status(folder); there && there->kind != os::Status::Kind::folder) {
+    throw Error(Errc::exists, "it has no known suffix, so it would be a folder, but a file is there",
+                "give it a format's suffix, or use '-' for standard output");
+  }
+  if (!route.container) route.container = default_container(registry);
+  return route;
+}
+
+Route route_for_stream(const Registry& registry, std::string_view format_name) {
+  if (format_name.empty()) {
+    throw Error(Errc::invalid_argument, "it has no suffix to pick a format by",
+                "name the format, as in --to safetensors");
+  }
+  Route route;
+  choose(route, require_format(registry, Access::write, format_name));
+  return route;
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,42 @@
+// Making output beside its destination, and putting it in place whole or not at all.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "os/file.hpp"
+
+namespace ferry::core {
+
+/// Holds a locked, hidden folder, which a later run finds again if this one is killed. Dropping it removes
+/// whatever was not published.
+class Staging {
+ public:
+  /// The output goes into `folder`. `file_name` is empty if the folder itself is the destination.
+  Staging(const os::Path& folder, const std::string& file_name);
+  Staging(const Staging&) = delete;
+  Staging& operator=(const Staging&) = delete;
+  ~Staging();
+
+  /// Where the files are made.
+  os::Path files() const { return home_ / "files"; }
+
+  /// Moves `names` into the folder, in that order. `replaced` are the files of the old checkpoint, entry points first.
+  void publish(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync);
+
+ private:
+  void make_parents(const os::Path& folder);
+  void lock_home();
+  void clean_up() noexcept;
+  bool exchange_folders(const std::set<std::string>& left_out);
+  void write_journal(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync) const;
+  void follow_journal() const;
+
+  os::Path folder_;
+  bool owns_folder_;
+  os::Path home_;
+  std::vector<os::Path> made_parents_;
+  std::optional<os::File> lock_;
+};
+
+}  // namespace ferry::core
