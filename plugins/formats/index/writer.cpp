@@ -1,0 +1,80 @@
+#include "writer.hpp"
+
+#include <set>
+
+#include "folder.hpp"
+
+namespace ferry::index {
+namespace {
+
+constexpr std::string_view default_format = "safetensors";
+
+ferry_format_names part_format(const Layout& layout, std::string_view single_name) {
+  std::optional<ferry_format_names> format;
+  if (layout.part_format().empty() && single_name.find('.') != std::string_view::npos)
+    format = layout.find_format(single_name);
+  if (!format) format = layout.find_format(layout.part_format().empty() ? default_format : layout.part_format());
+  if (!format)
+    throw Error(Errc::unsupported, "no plugin writes " + quote(default_format), "choose the shards' format with --to");
+  return *format;
+}
+
+std::string_view suffix_of(std::string_view name) { return name.substr(std::min(name.rfind('.'), name.size())); }
+
+std::string five_digits(std::size_t number) {
+  const std::string digits = std::to_string(number);
+  return std::string(5 - std::min<std::size_t>(digits.size(), 5), '0') + digits;
+}
+
+std::vector<std::string> shard_names(std::string_view single_name, const ferry_format_names& format,
+                                     const Layout& layout) {
+  const bool has_suffix = !suffix_of(single_name).empty() && layout.find_format(single_name);
+  const std::string_view suffix = suffix_of(has_suffix ? single_name : format.folder_file_name);
+  const std::string_view stem = single_name.substr(0, single_name.size() - (has_suffix ? suffix.size() : 0));
+  std::vector<std::string> names;
+  for (std::size_t part = 1; part <= layout.part_count(); ++part) {
+    names.push_back(concat(stem, '-', five_digits(part), "-of-", five_digits(layout.part_count()), suffix));
+  }
+  return names;
+}
+
+std::string index_text(const Layout& layout, const std::vector<std::string>& shards, bool shards_hold_ties) {
+  const CheckpointView checkpoint = layout.checkpoint();
+  std::uint64_t total_size = 0;
+  std::uint64_t total_parameters = 0;
+  std::set<std::pair<std::size_t, std::size_t>> stored;
+  std::string weight_map;
+  for (std::size_t index = 0; index < checkpoint.size(); ++index) {
+    const TensorInfo tensor = checkpoint.tensor(index);
+    if (!is_utf8(tensor.name))
+      throw Error(Errc::unsupported, "an index cannot store the tensor name " + quote(tensor.name));
+    if (!shards_hold_ties || stored.emplace(tensor.tied_to.value_or(index), layout.part_of(index)).second)
+      total_size += tensor.byte_size;
+    if (!tensor.tied_to) total_parameters += element_count(tensor.shape);
+    append_json_string(weight_map += index == 0 ? "\n    " : ",\n    ", tensor.name);
+    append_json_string(weight_map += ": ", shards[layout.part_of(index)]);
+  }
+  return concat("{\n  \"metadata\": {\n    \"total_parameters\": ", total_parameters,
+                ",\n    \"total_size\": ", total_size, "\n  },\n  \"weight_map\": {", weight_map, "\n  }\n}\n");
+}
+
+}  // namespace
+
+void Writer::lay_out(Layout& layout) {
+  const bool wants_index = is_index_name(layout.name());
+  std::string single_name{layout.name().substr(0, layout.name().size() - (wants_index ? index_suffix.size() : 0))};
+  const ferry_format_names format = part_format(layout, single_name);
+  if (single_name.empty()) single_name = format.folder_file_name;
+  const std::string index_name = wants_index ? std::string{layout.name()} : concat(single_name, index_suffix);
+
+  // A loader would take either of these for the checkpoint, so an old one of each must go.
+  layout.supersede(single_name);
+  layout.supersede(index_name);
+  if (layout.part_count() == 1 && !wants_index) return layout.write_part(0, format.name, single_name);
+
+  const std::vector<std::string> shards = shard_names(single_name, format, layout);
+  for (std::size_t part = 0; part < shards.size(); ++part) layout.write_part(part, format.name, shards[part]);
+  layout.create_file(index_name).append(index_text(layout, shards, (format.traits & FERRY_HOLDS_TIES) != 0));
+}
+
+}  // namespace ferry::index
