@@ -1,0 +1,93 @@
+#include "loader.hpp"
+
+#include "ferry/json.hpp"
+#include "script.hpp"
+
+namespace ferry::torch_zip {
+namespace {
+
+constexpr std::string_view main_record = "data.pkl";
+
+[[noreturn]] void not_torch(const Records& records) {
+  std::vector<std::string_view> names;
+  for (const zip::Entry& entry : records.archive().entries()) names.push_back(entry.name);
+  throw Error(Errc::unknown_format,
+              "it is a zip archive without a 'data.pkl', so torch.save did not write it; it holds " + quote_some(names),
+              "if a checkpoint is inside, unpack it first");
+}
+
+bool is_big_endian(const Records& records, const Session& session) {
+  const std::string order = records.has("byteorder") ? records.read("byteorder")
+                                                     : std::string{session.option("byteorder").value_or("little")};
+  if (!is_one_of(order, "little big native")) malformed("the byte order ", quote(order), " is not known");
+  return order == "big";
+}
+
+void load_metadata(const Records& records, Catalog& catalog) {
+  if (!records.has(metadata_record)) return;
+  const Value metadata = parse_json(records.read(metadata_record), catalog.limit(Limit::objects));
+  if (!metadata.is(Value::Kind::dict)) malformed("the record ", quote(metadata_record), " is not a JSON object");
+  for (std::size_t at = 0; at < metadata.entry_count(); ++at)
+    catalog.set_metadata(metadata.key_at(at).text, metadata.value_at(at));
+}
+
+pickle::Pickle read_pickle(const Source& record, const Session& session) {
+  record.verify();
+  Cursor cursor{record};
+  return {cursor, session};
+}
+
+}  // namespace
+
+Match Loader::probe(const Input& input) const {
+  const auto first = zip::first_name(input.head);
+  if (!first) return Match::no;
+  return first->ends_with("/data.pkl") || first->ends_with("/data/0") ? Match::certain : Match::likely;
+}
+
+void Loader::load(const Input& input, Catalog& catalog) const {
+  if (!zip::first_name(input.head)) {
+    throw Error(
+        Errc::unknown_format,
+        "it is not a torch zip, nor in any other known format; its first bytes are " + hex(input.head.substr(0, 8)),
+        "the download may be damaged; fetch the file again");
+  }
+  const Records records{input.source, catalog};
+  if (!records.has(main_record) && records.has("model.json")) return load_json_script(records, catalog);
+  if (!records.has(main_record)) not_torch(records);
+  load_metadata(records, catalog);
+
+  const std::uint32_t flags = is_big_endian(records, catalog) ? FERRY_CHUNK_BIG_ENDIAN : 0;
+  auto resolve = [&records, flags, opened = std::unordered_map<std::string, Source>{}](pickle::Object id) mutable {
+    const torch::StorageId storage{id};
+    const auto [record, is_new] = opened.try_emplace(storage.key);
+    if (is_new) record->second = records.open("data/" + storage.key);
+    if (record->second.size() != storage.byte_size()) {
+      malformed("storage ", quote(storage.key), " should have ", storage.byte_size(), " bytes, but its record has ",
+                record->second.size());
+    }
+    return storage.with(record->second, flags);
+  };
+  torch::describe(read_pickle(records.open(main_record), catalog), std::move(resolve), catalog,
+                  records.has("constants.pkl") ? script_state(records) : nullptr);
+}
+
+void Loader::scan(const Input& input, const Session& session) const {
+  const zip::Archive archive{input.source, session};
+  // One broken pickle must not hide what the others hold.
+  std::optional<Error> first_failure;
+  for (const zip::Entry& entry : archive.entries()) {
+    const std::string name = lower_case(entry.name);
+    try {
+      if (name.ends_with("pkl") || name.ends_with(".pickle")) read_pickle(archive.open(entry), session);
+    } catch (Error& error) {
+      error.add_place("record " + quote(entry.name));
+      if (!first_failure) first_failure = error;
+    }
+  }
+  if (first_failure) throw Error{*first_failure};
+  if (const Records records{input.source, session}; !records.has(main_record) && !records.has("model.json"))
+    not_torch(records);
+}
+
+}  // namespace ferry::torch_zip

@@ -1,0 +1,31 @@
+// The records of a torch zip, which all lie in one folder of any name.
+#pragma once
+
+#include <unordered_map>
+
+#include "zip/archive.hpp"
+
+namespace ferry::torch_zip {
+
+/// TensorFerry's own, which torch ignores: a JSON object of strings.
+inline constexpr std::string_view metadata_record = ".data/ferry_metadata.json";
+
+/// Names leave out the folder and, as in torch, match in any case.
+class Records {
+ public:
+  Records(Source file, const Session& session);
+
+  const zip::Archive& archive() const { return archive_; }
+  bool has(std::string_view name) const { return by_name_.contains(lower_case(name)); }
+  /// Its checksum is left to the core.
+  Source open(std::string_view name) const;
+  /// A whole record, verified.
+  std::string read(std::string_view name) const;
+
+ private:
+  const Session& session_;
+  zip::Archive archive_;
+  std::unordered_map<std::string, const zip::Entry*> by_name_;
+};
+
+}  // namespace ferry::torch_zip

@@ -1,0 +1,15 @@
+// TorchScript archives.
+#pragma once
+
+#include "records.hpp"
+#include "torch/describe.hpp"
+
+namespace ferry::torch_zip {
+
+/// The pickle does not say which tensors are state, so this reads two declarations from the classes' source text.
+torch::ScriptState script_state(const Records& records);
+
+/// Up to torch 1.2, "model.json" describes the modules and tensors, and no pickle does.
+void load_json_script(const Records& records, Catalog& catalog);
+
+}  // namespace ferry::torch_zip

@@ -1,0 +1,6 @@
+find_package(CUDAToolkit QUIET)
+if(CUDAToolkit_FOUND)
+  ferry_builtin_plugin(LIBRARIES CUDA::cudart_static MANIFEST manifest.json)
+else()
+  message(STATUS "No CUDA toolkit was found, so the cuda location is not built")
+endif()

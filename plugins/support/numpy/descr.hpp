@@ -1,0 +1,19 @@
+// NumPy's type codes.
+#pragma once
+
+#include "ferry/dtype.hpp"
+
+namespace ferry::numpy {
+
+struct ElementType {
+  Dtype dtype;
+  bool is_big_endian;
+};
+
+/// From "<f4", or "f4". Empty for what is no number: objects, text, dates and records.
+std::optional<ElementType> parse_descr(std::string_view descr);
+
+/// Column-major strides, in elements.
+Shape fortran_strides(ShapeView shape);
+
+}  // namespace ferry::numpy

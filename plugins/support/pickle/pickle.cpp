@@ -1,0 +1,105 @@
+#include "pickle/pickle.hpp"
+
+#include <array>
+
+#include "pickle/machine.hpp"
+
+namespace ferry::pickle {
+namespace {
+
+constexpr std::array kind_names{"None",        "a bool", "an int",      "a huge int", "a float",        "a str",
+                                "a str",       "bytes",  "a bytearray", "a tuple",    "a list",         "a set",
+                                "a frozenset", "a dict", "a global",    "an object",  "a persistent id"};
+
+}  // namespace
+
+void Object::expect(bool holds, const char* wanted) const {
+  if (!holds) malformed("the pickle has ", kind_names.at(std::size_t(kind())), " where ", wanted, " belongs");
+}
+
+std::int64_t Object::integer() const {
+  expect(is(Kind::integer) || is(Kind::boolean), "an int");
+  return std::int64_t(node().payload);
+}
+
+std::uint64_t Object::natural() const {
+  if (integer() < 0) malformed("the pickle has ", integer(), " where a size, stride or offset belongs");
+  return node().payload;
+}
+
+double Object::real() const { return is(Kind::real) ? std::bit_cast<double>(node().payload) : double(integer()); }
+
+std::vector<std::uint64_t> Object::naturals() const {
+  if (maker() == "torch.Size" && arguments()[0].is_sequence()) return arguments()[0].naturals();
+  expect(is_sequence(), "a tuple");
+  std::vector<std::uint64_t> numbers;
+  numbers.reserve(size());
+  for (const Id item : item_ids()) numbers.push_back(other(item).natural());
+  return numbers;
+}
+
+std::string_view Object::text() const {
+  expect((is_text() || is(Kind::global) || is(Kind::big_integer)) && !is_in_source(), "a short str");
+  return std::string_view{graph_->texts}.substr(node().payload, node().size);
+}
+
+std::uint64_t Object::byte_count() const {
+  expect(is_text() || is(Kind::bytes) || is(Kind::bytearray), "a str or bytes");
+  return node().size;
+}
+
+std::string Object::read_bytes() const {
+  return is_in_source() ? graph_->source.read(node().payload, byte_count()) : std::string{text()};
+}
+
+std::span<const Id> Object::item_ids() const {
+  if (is(Kind::tuple)) return std::span{graph_->tuples}.subspan(node().payload, node().size);
+  expect(is(Kind::list) || is(Kind::dict) || is(Kind::set) || is(Kind::frozenset), "a container");
+  return graph_->containers[node().payload];
+}
+
+Object Object::operator[](std::size_t index) const {
+  const std::span<const Id> items = item_ids();
+  if (index >= items.size())
+    malformed("the pickle has ", count_of(items.size(), "item"), " where at least ", index + 1, " belong");
+  return other(items[index]);
+}
+
+std::optional<Object> Object::find(std::string_view key) const {
+  const Object dict = is(Kind::instance) ? contents() : *this;
+  for (std::size_t at = dict.is(Kind::dict) ? dict.size() : 0; at > 0; at -= 2) {
+    if (dict[at - 2].equals(key)) return dict[at - 1];
+  }
+  return std::nullopt;
+}
+
+const Graph::Instance& Object::instance() const {
+  expect(is(Kind::instance), "an object");
+  return graph_->instances[node().payload];
+}
+
+std::string_view Object::maker() const {
+  if (!is(Kind::instance)) return {};
+  Object made_by = callable();
+  // torch's older containers replace a module's class with an id that holds the class and its source code.
+  if (made_by.is(Kind::persistent_id) && made_by.target().is(Kind::tuple) && made_by.target().size() >= 3) {
+    made_by = made_by.target()[made_by.target()[0].is(Kind::global) ? 0 : 1];
+  }
+  return made_by.is(Kind::global) ? made_by.text() : "";
+}
+
+Object Object::target() const {
+  expect(is(Kind::persistent_id), "a persistent id");
+  return other(Id(node().payload));
+}
+
+Pickle::Pickle(Cursor& cursor, const Session& session)
+    : graph_(std::make_unique<Graph>()), root_(run_machine(cursor, session, *graph_)) {}
+
+std::vector<Object> Pickle::persistent_ids() const {
+  std::vector<Object> ids;
+  for (const Id id : graph_->persistent_ids) ids.emplace_back(*graph_, id);
+  return ids;
+}
+
+}  // namespace ferry::pickle

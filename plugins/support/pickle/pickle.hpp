@@ -1,0 +1,134 @@
+// A pickle as data: a graph of objects, of which none is ever called.
+#pragma once
+
+#include <deque>
+
+#include "ferry/cursor.hpp"
+#include "ferry/session.hpp"
+
+namespace ferry::pickle {
+
+enum class Kind : std::uint8_t {
+  none,
+  boolean,
+  integer,
+  big_integer,  ///< Its text is hexadecimal, as in a Value.
+  real,
+  string,
+  old_string,  ///< Python 2's str, which may be text or bytes.
+  bytes,
+  bytearray,
+  tuple,
+  list,
+  set,
+  frozenset,
+  dict,
+  global,    ///< Its text is "module.name", in Python 3's spelling.
+  instance,  ///< What a call would have returned, with whatever was done to it afterwards.
+  persistent_id,
+};
+
+using Id = std::uint32_t;
+
+/// The storage behind Object, packed because a checkpoint has some twenty objects for each tensor.
+struct Graph {
+  struct Node {
+    Kind kind : 8;
+    std::uint64_t is_in_source : 1;  ///< Long texts and all bytes stay in the file.
+    std::uint64_t size : 55;
+    std::uint64_t payload;  ///< A number; an offset in `texts`, `tuples` or the source; an index; an Id.
+  };
+  /// Id 0 is None.
+  struct Instance {
+    Id callable;
+    Id arguments;
+    bool is_new;
+    Id state = 0;
+    Id contents = 0;
+  };
+
+  Source source;
+  std::uint64_t byte_count = 0;
+  std::uint64_t opcode_count = 0;
+  std::deque<Node> nodes;
+  std::string texts;
+  std::vector<Id> tuples;
+  std::deque<std::vector<Id>> containers;
+  std::deque<Instance> instances;
+  std::vector<Id> persistent_ids;
+};
+
+/// A view of one object, valid while its Pickle lives. Asking for what it is not fails as a malformed file.
+class Object {
+ public:
+  Object(const Graph& graph, Id id) : graph_(&graph), id_(id) {}
+
+  Id id() const { return id_; }
+  Kind kind() const { return node().kind; }
+  bool is(Kind wanted) const { return kind() == wanted; }
+  bool is_text() const { return is(Kind::string) || is(Kind::old_string); }
+  bool is_sequence() const { return is(Kind::tuple) || is(Kind::list); }
+  bool equals(std::string_view wanted) const { return is_text() && !is_in_source() && text() == wanted; }
+
+  /// Of a boolean, too.
+  std::int64_t integer() const;
+  std::uint64_t natural() const;
+  double real() const;
+  /// Of a sequence of naturals.
+  std::vector<std::uint64_t> naturals() const;
+
+  /// Of a short string, a global or a big integer.
+  std::string_view text() const;
+  /// The rest of this group is for any string or bytes.
+  std::uint64_t byte_count() const;
+  std::string read_bytes() const;
+  bool is_in_source() const { return node().is_in_source != 0; }
+  Source window() const { return graph_->source.window(node().payload, byte_count()); }
+
+  /// Of a container. A dict's items are its keys and values in turn.
+  std::size_t size() const { return item_ids().size(); }
+  Object operator[](std::size_t index) const;
+  /// Under a string key of a dict, or of an instance's contents.
+  std::optional<Object> find(std::string_view key) const;
+
+  /// The dotted name of what made an instance; empty for anything else, or if that was no global.
+  std::string_view maker() const;
+  Object callable() const { return other(instance().callable); }
+  Object arguments() const { return other(instance().arguments); }
+  /// Whether it came from __new__ rather than a call.
+  bool is_new() const { return instance().is_new; }
+  Object state() const { return other(instance().state); }
+  /// What was appended or set on it: a list, a dict or None.
+  Object contents() const { return other(instance().contents); }
+
+  /// What a persistent id holds.
+  Object target() const;
+
+ private:
+  const Graph::Node& node() const { return graph_->nodes[id_]; }
+  Object other(Id id) const { return {*graph_, id}; }
+  const Graph::Instance& instance() const;
+  std::span<const Id> item_ids() const;
+  void expect(bool holds, const char* wanted) const;
+
+  const Graph* graph_;
+  Id id_;
+};
+
+class Pickle {
+ public:
+  /// Reads up to the STOP opcode, and passes each global to the session's policy.
+  Pickle(Cursor& cursor, const Session& session);
+
+  Object root() const { return {*graph_, root_}; }
+  /// Reachable or not.
+  std::vector<Object> persistent_ids() const;
+  std::uint64_t byte_count() const { return graph_->byte_count; }
+  std::uint64_t opcode_count() const { return graph_->opcode_count; }
+
+ private:
+  std::unique_ptr<Graph> graph_;
+  Id root_;
+};
+
+}  // namespace ferry::pickle

@@ -1,0 +1,334 @@
+#include "torch/describe.hpp"
+
+#include <map>
+#include <set>
+
+#include "ferry/tree.hpp"
+#include "pickle/payload.hpp"
+#include "torch/arrays.hpp"
+#include "torch/rebuild.hpp"
+
+namespace ferry::torch {
+namespace {
+
+using pickle::Kind;
+using pickle::Object;
+
+constexpr std::string_view ordered_dict = "collections.OrderedDict";
+// Until the tensors are named, a tensor node has its index above its roles.
+constexpr unsigned index_shift = 8;
+
+/// A tree repeats what a pickle shares, so a few bytes of references can stand for endless values.
+class Allowance {
+ public:
+  Allowance(const pickle::Pickle& pickle, const Session& session) : session_(session) {
+    const std::uint64_t expansion = std::min<std::uint64_t>(session.limit(Limit::expansion), 1 << 30);
+    values_left_ = std::min(4 * pickle.opcode_count() + 500 * expansion, session.limit(Limit::objects));
+    text_left_ = 16 * pickle.byte_count() + 50'000 * expansion;
+  }
+
+  void spend_value() { spend(values_left_, 1); }
+  void spend_text(std::uint64_t bytes) {
+    spend(text_left_, bytes);
+    session_.check_limit(Limit::header_bytes, text_spent_ += bytes,
+                         "the size of the pickle's names, strings and bytes");
+  }
+
+ private:
+  static void spend(std::uint64_t& left, std::uint64_t amount) {
+    if (amount > left) {
+      throw Error(Errc::limit, "the pickle multiplies itself through shared references, past the limit on expansion",
+                  "if you trust the file, raise it with --limit expansion=N");
+    }
+    left -= amount;
+  }
+
+  const Session& session_;
+  std::uint64_t values_left_;
+  std::uint64_t text_left_;
+  std::uint64_t text_spent_ = 0;
+};
+
+/// Whether the attributes of a state dict say nothing but the versions of its modules.
+bool holds_only_versions(const Value& state) {
+  if (state.is(Value::Kind::null)) return true;
+  const Value* metadata = state.entry_count() == 1 ? state.find("_metadata") : nullptr;
+  bool only_versions = true;
+  if (metadata == nullptr) return false;
+  for_each_child(*metadata, [&](const Value& /*module*/, const Value& entry) {
+    only_versions = only_versions && entry.entry_count() == 1 && entry.find("version") != nullptr;
+  });
+  return only_versions;
+}
+
+class TreeBuilder {
+ public:
+  TreeBuilder(ResolveId resolve, Catalog& catalog, ScriptState script_state, Allowance& allowance)
+      : rebuilder_(std::move(resolve), catalog),
+        catalog_(catalog),
+        script_state_(std::move(script_state)),
+        allowance_(allowance) {}
+
+  std::deque<StoredTensor> tensors;
+
+  Value convert(Object object) {
+    allowance_.spend_value();
+    switch (object.kind()) {
+      case Kind::none: return {};
+      case Kind::boolean: return Value::boolean(object.integer() != 0);
+      case Kind::integer: return Value::integer(object.integer());
+      case Kind::real: return Value::real(object.real());
+      case Kind::big_integer: return text_value(Value::Kind::big_integer, object.text());
+      case Kind::global: return text_value(Value::Kind::symbol, object.text());
+      case Kind::string:
+      case Kind::old_string: {
+        allowance_.spend_text(object.byte_count());
+        const std::string text = object.read_bytes();
+        return Value::with_text(object.is(Kind::string) || is_utf8(text) ? Value::Kind::string : Value::Kind::bytes,
+                                text);
+      }
+      default: break;
+    }
+    if (const auto payload = pickle::Payload::of(object)) return bytes_value(object, *payload);
+    if (auto tensor = rebuilder_.find(object)) {
+      const std::uint64_t roles = tensor->roles;
+      tensors.push_back(std::move(*tensor));
+      return Value::tensor("", (tensors.size() - 1) << index_shift | roles);
+    }
+    Value value;
+    enter(object, [&] { value = object.is(Kind::instance) ? convert_instance(object) : convert_container(object); });
+    return value;
+  }
+
+ private:
+  /// Runs `work` unless the object is one of its own ancestors.
+  template <class Work>
+  void enter(Object object, const Work& work) {
+    const auto is_same = [&](Object open) { return open.id() == object.id(); };
+    if (const auto start = std::find_if(path_.begin(), path_.end(), is_same); start != path_.end()) {
+      // Configuration classes point back at their parents; plain containers have no reason to.
+      const auto is_foreign = [](Object open) {
+        return open.is(Kind::instance) && !open.maker().starts_with("collections.");
+      };
+      if (std::none_of(start, path_.end(), is_foreign)) malformed("the pickle is cyclic: a container holds itself");
+      return catalog_.note("references from objects back to their owners became None");
+    }
+    // An instance takes two steps for one level of nesting: itself, and its state or contents.
+    const bool is_part = !object.is(Kind::instance) && !path_.empty() && path_.back().is(Kind::instance);
+    depth_ += is_part ? 0 : 1;
+    catalog_.check_limit(Limit::depth, depth_, "the depth of the pickle's nesting");
+    path_.push_back(object);
+    work();
+    path_.pop_back();
+    depth_ -= is_part ? 0 : 1;
+  }
+
+  Value text_value(Value::Kind kind, std::string_view text) {
+    allowance_.spend_text(text.size());
+    return Value::with_text(kind, text);
+  }
+
+  Value bytes_value(Object object, const pickle::Payload& payload) {
+    allowance_.spend_text(payload.stored_size());
+    Value bytes = Value::with_text(Value::Kind::bytes, payload.read());
+    if (!object.is(Kind::bytearray) && object.maker() != "builtins.bytearray") return bytes;
+    return Value::object("builtins.bytearray", Value::tuple({std::move(bytes)}), {}, {});
+  }
+
+  Value items_as(Value::Kind kind, Object container) {
+    Value value = Value::with_items(kind);
+    value.items.reserve(container.size());
+    for (std::size_t at = 0; at < container.size(); ++at) value.items.push_back(convert(container[at]));
+    return value;
+  }
+
+  /// A tensor cannot be part of a name, so as a key it gives way to its position, as in an optimizer's state_dict.
+  void add_entry(Value& dict, Object key, Object value) {
+    const std::size_t tensors_before = tensors.size();
+    Value converted = convert(key);
+    if (tensors.size() != tensors_before) {
+      converted = Value::integer(std::int64_t(dict.entry_count()));
+      catalog_.warn("tensors that were dict keys were replaced by their positions");
+    }
+    dict.append(std::move(converted), convert(value));
+  }
+
+  Value convert_container(Object object) {
+    if (object.is(Kind::persistent_id)) return convert(object.target()[object.target()[0].is(Kind::global) ? 0 : 1]);
+    if (object.is(Kind::frozenset))
+      return Value::object("builtins.frozenset", Value::tuple({items_as(Value::Kind::list, object)}), {}, {});
+    if (!object.is(Kind::dict)) {
+      return items_as(object.is(Kind::tuple)  ? Value::Kind::tuple
+                      : object.is(Kind::list) ? Value::Kind::list
+                                              : Value::Kind::set,
+                      object);
+    }
+    Value dict = Value::dict();
+    dict.items.reserve(object.size());
+    for (std::size_t at = 0; at < object.size(); at += 2) add_entry(dict, object[at], object[at + 1]);
+    return dict;
+  }
+
+  /// Python 2 builds an OrderedDict from a list of pairs, and every Python a Counter from a dict.
+  template <class Visit>
+  void for_each_entry(Object mapping, const Visit& visit) {
+    const auto visit_dict = [&](Object dict) {
+      for (std::size_t at = 0; dict.is(Kind::dict) && at < dict.size(); at += 2) {
+        allowance_.spend_value();
+        visit(dict[at], dict[at + 1]);
+      }
+    };
+    if (!mapping.is(Kind::instance)) return visit_dict(mapping);
+    if (mapping.arguments().size() == 1) {
+      const Object given = mapping.arguments()[0];
+      visit_dict(given);
+      for (std::size_t at = 0; given.is_sequence() && at < given.size(); ++at) {
+        allowance_.spend_value();
+        visit(given[at][0], given[at][1]);
+      }
+    }
+    visit_dict(mapping.contents());
+  }
+
+  Value convert_instance(Object object) {
+    const std::string_view maker = object.maker();
+    const Object arguments = object.arguments();
+    if (auto scalar = find_scalar(object)) return *scalar;
+    if (maker == ordered_dict || maker == "collections.Counter") {
+      Value contents = Value::dict();
+      for_each_entry(object, [&](Object key, Object value) { add_entry(contents, key, value); });
+      Value made = Value::object(maker, Value::tuple(), convert(object.state()), std::move(contents));
+      if (maker == ordered_dict && holds_only_versions(made.state())) made.bits = FERRY_OBJECT_INCIDENTAL;
+      return made;
+    }
+    if (is_one_of(maker, "builtins.set builtins.tuple") && arguments.size() == 1 && arguments[0].is_sequence()) {
+      return items_as(maker == "builtins.set" ? Value::Kind::set : Value::Kind::tuple, arguments[0]);
+    }
+    if (maker.starts_with("torch.jit._pickle.") && arguments.size() > 0) return convert(arguments[0]);
+    if (Value state_dict = Value::dict(); add_module_state(object, "", state_dict)) {
+      catalog_.note("a whole module was saved; it gives its state_dict(), without its code and other attributes");
+      Value made = Value::object(ordered_dict, Value::tuple(), {}, std::move(state_dict));
+      made.bits = FERRY_OBJECT_INCIDENTAL;
+      return made;
+    }
+    if (maker.starts_with("torch._tensor._rebuild_from_type") && arguments[1].is(Kind::global)) {
+      catalog_.warn(concat("a ", quote(arguments[1].text()),
+                           " is no plain tensor; only the tensors inside it are given, as they are stored"));
+      return Value::object(arguments[1].text(), Value::tuple(), convert(arguments[3]), {});
+    }
+    if (maker.starts_with("torch._utils._rebuild_"))
+      catalog_.warn(concat(quote(maker), " is not rebuilt; its parts are given as they are stored"));
+
+    // The arguments of a call on the result of another call begin with that result.
+    Value given = items_as(Value::Kind::tuple, arguments);
+    if (maker.empty()) given.items.insert(given.items.begin(), convert(object.callable()));
+    allowance_.spend_text(maker.size());
+    Value state = convert(object.state());
+    Value made =
+        Value::object(maker.empty() ? "call" : maker, std::move(given), std::move(state), convert(object.contents()));
+    made.bits = object.is_new() ? FERRY_OBJECT_NEW : 0;
+    return made;
+  }
+
+  void add_state(const std::string& prefix, std::string_view name, Object value, Value& state_dict) {
+    if (value.is(Kind::none)) return;
+    allowance_.spend_text(prefix.size() + name.size());
+    Value converted = convert(value);
+    // A state_dict holds detached tensors.
+    if (converted.is(Value::Kind::tensor)) converted.bits = converted.bits >> index_shift << index_shift;
+    state_dict.append(concat(prefix, name), std::move(converted));
+  }
+
+  /// A submodule that is pickled in a way of its own may still hold weights, so it is kept as an object.
+  void add_submodule(const std::string& prefix, std::string_view name, Object child, Value& state_dict) {
+    bool is_done = true;
+    allowance_.spend_text(prefix.size() + name.size());
+    enter(child, [&] { is_done = add_module_state(child, concat(prefix, name, '.'), state_dict); });
+    if (!is_done) add_state(prefix, name, child, state_dict);
+  }
+
+  /// False if the object is no module.
+  bool add_module_state(Object module, const std::string& prefix, Value& state_dict) {
+    if (!module.is(Kind::instance)) return false;
+    std::map<std::string_view, Object> fields;
+    for_each_entry(module.state(), [&](Object key, Object value) {
+      if (key.is_text() && !key.is_in_source()) fields.insert_or_assign(key.text(), value);
+    });
+    if (script_state_ && module.maker().starts_with("__torch__."))
+      return add_script_state(module, fields, prefix, state_dict);
+    if (!fields.contains("_parameters") || !fields.contains("_buffers") || !fields.contains("_modules")) return false;
+
+    std::set<std::string> transient;
+    if (const auto names = fields.find("_non_persistent_buffers_set"); names != fields.end()) {
+      for (const Value& name : convert(names->second).items) transient.insert(name.text);
+    }
+    for_each_entry(fields.at("_parameters"),
+                   [&](Object name, Object value) { add_state(prefix, name.text(), value, state_dict); });
+    for_each_entry(fields.at("_buffers"), [&](Object name, Object value) {
+      if (!transient.contains(std::string{name.text()})) add_state(prefix, name.text(), value, state_dict);
+    });
+    for_each_entry(fields.at("_modules"),
+                   [&](Object name, Object child) { add_submodule(prefix, name.text(), child, state_dict); });
+    return true;
+  }
+
+  bool add_script_state(Object module, const std::map<std::string_view, Object>& fields, const std::string& prefix,
+                        Value& state_dict) {
+    const auto names = module.state().is(Kind::dict) ? script_state_(module.maker()) : std::nullopt;
+    if (!names) return false;
+    for (const std::string& name : *names) {
+      allowance_.spend_value();
+      const auto field = fields.find(name);
+      if (field == fields.end())
+        malformed("class ", quote(module.maker()), " declares ", quote(name), ", which its instance lacks");
+      add_state(prefix, name, field->second, state_dict);
+    }
+    for_each_entry(module.state(), [&](Object name, Object child) {
+      if (child.maker().starts_with("__torch__.")) add_submodule(prefix, name.text(), child, state_dict);
+    });
+    return true;
+  }
+
+  Rebuilder rebuilder_;
+  Catalog& catalog_;
+  ScriptState script_state_;
+  Allowance& allowance_;
+  std::vector<Object> path_;
+  std::uint64_t depth_ = 0;
+};
+
+/// `path` is empty at the root.
+void name_tensors(Value& node, const std::optional<std::string>& path, std::deque<StoredTensor>& tensors,
+                  Catalog& catalog, Allowance& allowance) {
+  if (node.is(Value::Kind::tensor)) {
+    node.text = path.value_or(std::string{bare_tensor_name});
+    const StoredTensor tensor = std::move(tensors[node.bits >> index_shift]);
+    tensor.add_to(catalog, node.text);
+    node.bits &= (1U << index_shift) - 1;
+  }
+  for_each_child(node, [&](const Value& key, Value& child) {
+    if (child.items.empty() && !child.is(Value::Kind::tensor)) return;
+    const std::string name = path ? concat(*path, '.', key_text(key)) : key_text(key);
+    allowance.spend_text(name.size());
+    name_tensors(child, name, tensors, catalog, allowance);
+  });
+}
+
+}  // namespace
+
+void describe(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, ScriptState script_state) {
+  Allowance allowance{pickle, catalog};
+  Value tree;
+  std::deque<StoredTensor> tensors;
+  {
+    const pickle::Pickle consumed = std::move(pickle);
+    TreeBuilder builder{std::move(resolve), catalog, std::move(script_state), allowance};
+    tree = builder.convert(consumed.root());
+    tensors = std::move(builder.tensors);
+  }
+  name_tensors(tree, std::nullopt, tensors, catalog, allowance);
+  tensors = {};
+  catalog.set_tree(tree);
+}
+
+}  // namespace ferry::torch

@@ -1,0 +1,36 @@
+// What each of torch's ways of pickling a tensor would have made.
+#pragma once
+
+#include <unordered_map>
+
+#include "torch/stored_tensor.hpp"
+
+namespace ferry::torch {
+
+class Rebuilder {
+ public:
+  Rebuilder(ResolveId resolve, Catalog& catalog) : resolve_(std::move(resolve)), catalog_(catalog) {}
+
+  /// Empty if the object is no tensor, storage or array.
+  std::optional<StoredTensor> find(pickle::Object object) { return find(object, 0); }
+
+ private:
+  using Object = pickle::Object;
+
+  std::optional<StoredTensor> find(Object object, int depth);
+  std::optional<StoredTensor> from_call(std::string_view function, Object arguments, int depth);
+  std::optional<StoredTensor> from_legacy_class(Object object, int depth);
+  StoredTensor require(Object object, int depth);
+  StoredTensor strided(Object arguments, const std::optional<Dtype>& type, int depth);
+  StoredTensor quantised(Object arguments, int depth);
+  StoredTensor sparse(Object arguments, int depth);
+  StoredTensor numbers(Object values, const Dtype& type, int depth);
+  Shape axes(Object numbers) const;
+
+  ResolveId resolve_;
+  Catalog& catalog_;
+  /// Those that get a new source when found, so that one met twice is tied to itself.
+  std::unordered_map<pickle::Id, StoredTensor> made_;
+};
+
+}  // namespace ferry::torch

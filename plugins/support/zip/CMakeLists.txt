@@ -1,0 +1,2 @@
+find_package(ZLIB REQUIRED)
+ferry_support_library(ZLIB::ZLIB)

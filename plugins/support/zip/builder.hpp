@@ -1,0 +1,39 @@
+// Writing a zip archive of stored, aligned records.
+#pragma once
+
+#include "ferry/layout.hpp"
+
+namespace ferry::zip {
+
+class Builder {
+ public:
+  /// Each record's bytes start on a multiple of `alignment`. Without `with_crc`, every CRC is 0.
+  Builder(Output file, std::uint64_t alignment, bool with_crc)
+      : file_(file), alignment_(alignment), with_crc_(with_crc) {}
+
+  // In lay_out.
+  void add_bytes(std::string name, std::string_view bytes);
+  /// The record holds `prefix` and then the tensor.
+  void add_tensor(std::string name, std::size_t tensor, std::uint64_t byte_size, std::string_view prefix = {});
+
+  /// In finish: fills in the CRCs, and appends the central directory.
+  void finish();
+
+ private:
+  struct Record {
+    std::string name;
+    std::uint64_t size;
+    std::uint32_t crc;  ///< Until finish, without the tensor.
+    std::uint64_t header_offset = 0;
+    std::optional<std::size_t> extent = {};
+  };
+
+  Record& start_record(std::string name, std::uint64_t size, std::string_view first_bytes);
+
+  Output file_;
+  std::uint64_t alignment_;
+  bool with_crc_;
+  std::vector<Record> records_;
+};
+
+}  // namespace ferry::zip
