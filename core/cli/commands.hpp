@@ -39,8 +39,22 @@ struct DestinationArguments {
   bool sync = false;
 };
 
+struct VerifyArguments {
+  bool finite = false;
+  std::string trust_file;
+};
+
+struct SignArguments {
+  std::string key_file;
+  std::string certificate_file;
+  std::string chain_file;
+  std::vector<std::string> settings;
+};
+
 int convert(const CommonArguments& common, const SourceArguments& source, const DestinationArguments& destination);
 int inspect(const CommonArguments& common, const SourceArguments& source);
+int verify(const CommonArguments& common, const SourceArguments& source, const VerifyArguments& checks);
+int sign(const CommonArguments& common, const SourceArguments& source, const SignArguments& signer);
 int scan(const CommonArguments& common, const SourceArguments& source);
 int list_plugins(const CommonArguments& common);
 

@@ -27,6 +27,17 @@ constexpr const char* inspect_footer = R"(Examples:
   ferry inspect last.ckpt --root state_dict
   ferry inspect my-model/ --json)";
 
+constexpr const char* verify_footer = R"(Examples:
+  ferry verify model.pt
+  ferry verify my-model/ --finite
+  ferry verify model.mega --trust roots.pem
+
+Exit status: 0 nothing is wrong, 1 a finding, 2 it could not be examined.)";
+
+constexpr const char* sign_footer = R"(Examples:
+  ferry sign model.mega --key key.pem --cert cert.pem
+  ferry sign my-model/ --key key.pem --cert cert.pem --chain intermediates.pem)";
+
 constexpr const char* scan_footer = R"(Examples:
   ferry scan model.pt
   ferry scan downloads/ --strict --allow argparse.Namespace
@@ -57,6 +68,8 @@ class Grammar {
     add_source(inspecting);
     add_selection(inspecting);
 
+    add_verify();
+    add_sign();
     add_source(add_verb("scan", "List the globals of every pickle in a file or folder, with their verdicts",
                         scan_footer, [this] { return scan(common_, source_); }));
     add_verb("plugins", "List the plugins and their options, in priority order", plugins_footer,
@@ -143,10 +156,33 @@ class Grammar {
     verb.add_flag("--sync", destination_.sync, "Return only once the output would survive a power loss");
   }
 
+  void add_verify() {
+    CLI::App& verb = add_verb("verify", "Read all of a checkpoint, and check its structure, checksums and signatures",
+                              verify_footer, [this] { return verify(common_, source_, checks_); });
+    add_source(verb);
+    verb.add_flag("--finite", checks_.finite, "Also look for NaN and infinity");
+    verb.add_option("--trust", checks_.trust_file, "Require a signature under one of these root certificates")
+        ->type_name("ROOTS.pem");
+  }
+
+  void add_sign() {
+    CLI::App& verb = add_verb("sign", "Append a signature to each file of a checkpoint", sign_footer,
+                              [this] { return sign(common_, source_, signer_); });
+    add_source(verb);
+    verb.add_option("--key", signer_.key_file, "The private key")->type_name("KEY.pem")->required();
+    verb.add_option("--cert", signer_.certificate_file, "Its certificate, which intermediates may follow")
+        ->type_name("CERT.pem")
+        ->required();
+    verb.add_option("--chain", signer_.chain_file, "Intermediate certificates")->type_name("CHAIN.pem");
+    add_list(verb, "-o", signer_.settings, "KEY=VALUE", "A signing option; 'ferry plugins' lists them");
+  }
+
   CLI::App app_{"Converts model checkpoints, without running any code in them.", "ferry"};
   CommonArguments common_;
   SourceArguments source_;
   DestinationArguments destination_;
+  VerifyArguments checks_;
+  SignArguments signer_;
   std::function<int()> chosen_;
 };
 

@@ -6,7 +6,8 @@
 namespace ferry::core {
 namespace {
 
-constexpr std::array kind_names{"core", "format", "planner", "policy", "location", "transform", "codec", "digest"};
+constexpr std::array kind_names{"core",      "format", "planner", "policy", "location",
+                                "transform", "codec",  "digest",  "signer"};
 constexpr std::uint32_t known_revision = 1;
 constexpr std::uint32_t longest_digest = 256;
 
@@ -31,6 +32,10 @@ bool has_required_functions(const Extension& extension) {
     case ExtensionKind::digest: {
       const auto digest = extension.bind<ferry_digest>();
       return digest.compute != nullptr && digest.digest_size > 0 && digest.digest_size <= longest_digest;
+    }
+    case ExtensionKind::signer: {
+      const auto signer = extension.bind<ferry_signer>();
+      return signer.sign != nullptr && signer.check != nullptr;
     }
     case ExtensionKind::core: break;
   }

@@ -9,7 +9,7 @@
 
 namespace ferry::core {
 
-enum class ExtensionKind { core, format, planner, policy, location, transform, codec, digest };
+enum class ExtensionKind { core, format, planner, policy, location, transform, codec, digest, signer };
 
 const char* name_of(ExtensionKind kind);
 /// Of those that a plugin may provide.

@@ -91,10 +91,15 @@ std::vector<const Extension*> Registry::of_kind(ExtensionKind kind) const {
   return found;
 }
 
-const Extension& Registry::require(ExtensionKind kind, std::string_view name) const {
+const Extension* Registry::find(ExtensionKind kind, std::string_view name) const {
   for (const Extension* extension : in_order_) {
-    if (extension->kind == kind && extension->name == name) return *extension;
+    if (extension->kind == kind && extension->name == name) return extension;
   }
+  return nullptr;
+}
+
+const Extension& Registry::require(ExtensionKind kind, std::string_view name) const {
+  if (const Extension* found = find(kind, name)) return *found;
   throw Error(Errc::unsupported,
               concat("this needs the ", name_of(kind), " plugin ", quote(name), ", which is not installed"),
               "'ferry plugins' lists what is");

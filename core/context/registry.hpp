@@ -25,6 +25,7 @@ class Registry {
   const std::vector<const Extension*>& all() const { return in_order_; }
   std::vector<const Extension*> of_kind(ExtensionKind kind) const;
   /// The first with that name.
+  const Extension* find(ExtensionKind kind, std::string_view name) const;
   const Extension& require(ExtensionKind kind, std::string_view name) const;
 
  private:

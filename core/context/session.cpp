@@ -65,6 +65,8 @@ std::optional<std::string_view> Session::option(std::string_view name) const {
 }
 
 void Session::notice(std::uint32_t level, std::string_view text) {
+  if (level == FERRY_NOTICE_FLAW && on_flaw) return on_flaw(text);
+  level = std::min<std::uint32_t>(level, FERRY_NOTICE_WARNING);
   if (mode_ != Mode::normal || said_.size() > most_notices || !said_.emplace(text).second) return;
   context_.notice(level, said_.size() > most_notices ? "further notices are not shown" : text);
 }

@@ -37,6 +37,9 @@ class Session : public ferry_session {
   void note(std::string_view text) { notice(FERRY_NOTICE_NOTE, text); }
   void warn(std::string_view text) { notice(FERRY_NOTICE_WARNING, text); }
 
+  /// If set, it gets the flaws that plugins report, which are otherwise warnings.
+  std::function<void(std::string_view)> on_flaw;
+
   std::uint32_t admit_global(std::string_view module, std::string_view name);
   /// With their verdicts, in the order met.
   const std::vector<std::pair<std::string, std::uint32_t>>& globals() const { return globals_; }

@@ -12,6 +12,15 @@ Arena::~Arena() {
 
 const Source& Arena::open_file(const os::Path& path) { return make_input<FileSource>(files_.open(path)); }
 
+std::vector<const Window*> Arena::checksummed_windows() {
+  const std::lock_guard lock{mutex_};
+  std::vector<const Window*> windows;
+  for (const auto& source : sources_) {
+    if (const Window* window = source->as_window(); window != nullptr && window->checksum()) windows.push_back(window);
+  }
+  return windows;
+}
+
 std::string_view Arena::intern(std::string_view text) {
   if (text.empty()) return {};
   const std::lock_guard lock{mutex_};

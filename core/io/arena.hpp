@@ -48,6 +48,14 @@ class Arena {
   std::uint64_t input_bytes() const { return input_bytes_; }
 
   const Source& open_file(const os::Path& path);
+  /// A file that a format loaded by itself, as a checkpoint or a shard.
+  struct Part {
+    const Source* source;
+    std::string format;
+  };
+  std::vector<Part> parts;  ///< Added to while opening, on one thread.
+
+  std::vector<const Window*> checksummed_windows();
   std::string_view intern(std::string_view text);
 
   struct SpoolRange {

@@ -44,6 +44,7 @@ void Catalog::load(const Input& input, std::string_view format_name) {
     if (depth_ > 0 && session_.is_scanning() && format.scan != nullptr) check(format.scan(format.self, &call));
     check(format.load(format.self, &call));
     conclude();
+    if (!format.has(FERRY_IS_CONTAINER)) checkpoint_.arena().parts.push_back({input.source(), format.name()});
   } catch (Error& error) {
     if (const auto cause = diagnose(input); cause && !format_name.empty() && input.probe(session_).empty())
       throw Error{*cause};

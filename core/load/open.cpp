@@ -25,6 +25,7 @@ void report(const TreeChanges& changes, Session& session) {
 
 std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request) {
   Session session{*context, FERRY_OPTION_READ, request.settings};
+  session.on_flaw = request.on_flaw;
   const auto arena = std::make_shared<Arena>(context);
   arena->verifies = request.verifies;
   if (session.option("mmap") == "private") arena->mapping = Mapping::copy_on_write;

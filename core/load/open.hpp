@@ -12,6 +12,7 @@ struct OpenRequest {
   std::string root = {};
   bool verifies = true;
   Settings settings = {};
+  std::function<void(std::string_view)> on_flaw = {};
 };
 
 std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request);

@@ -154,6 +154,10 @@ void File::allocate(std::uint64_t size) const {
   }
 }
 
+void File::truncate(std::uint64_t size) const {
+  if (retrying([&] { return ::ftruncate(descriptor_, off_t(size)); }) != 0) fail_to("truncate");
+}
+
 void File::sync() const {
   // Some file systems cannot sync a folder, and say so with EINVAL.
   if (retrying([&] { return ::fsync(descriptor_); }) != 0 && errno != EINVAL) fail_to("sync");

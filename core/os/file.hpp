@@ -66,6 +66,7 @@ class File {
 
   /// Grows the file with zeros, and claims the disk space where the file system can.
   void allocate(std::uint64_t size) const;
+  void truncate(std::uint64_t size) const;
   void sync() const;
   /// Reports the write errors that network file systems keep until now.
   void close();

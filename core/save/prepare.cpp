@@ -54,6 +54,17 @@ void restore_ties(Checkpoint& checkpoint, Session& session, Workers& workers) {
   checkpoint.find_ties();
 }
 
+void require_sane_size(const Checkpoint& checkpoint) {
+  std::uint64_t total = 0;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    require_data(tensor);
+    total = checked_add(total, tensor.byte_size());
+  }
+  checkpoint.context().limits.check_expansion(total, checkpoint.arena().input_bytes());
+}
+
+}  // namespace
+
 void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view dtype, Session& session) {
   for (const Extension* extension : session.context().registry.of_kind(ExtensionKind::transform)) {
     session.involve(*extension);
@@ -69,17 +80,6 @@ void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view 
     checkpoint = std::move(made);
   }
 }
-
-void require_sane_size(const Checkpoint& checkpoint) {
-  std::uint64_t total = 0;
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    require_data(tensor);
-    total = checked_add(total, tensor.byte_size());
-  }
-  checkpoint.context().limits.check_expansion(total, checkpoint.arena().input_bytes());
-}
-
-}  // namespace
 
 std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype, Session& session,
                                     Workers& workers) {

@@ -7,6 +7,9 @@
 
 namespace ferry::core {
 
+/// Runs the transform plugins by priority. `dtype` is what floats will be cast to afterwards, or empty.
+void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view dtype, Session& session);
+
 /// A copy with former ties restored, the transform plugins applied, and floats cast to `dtype` if there is one.
 std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype, Session& session,
                                     Workers& workers);

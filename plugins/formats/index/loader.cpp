@@ -55,7 +55,7 @@ void warn_of_unlisted(const Shard& shard, const Session& session) {
     if (!shard.is_listed[index]) names.push_back(shard.checkpoint.tensor(index).name);
   }
   if (names.empty()) return;
-  session.warn(concat("shard ", quote(shard.name), " holds ", count_of(names.size(), "tensor"),
+  session.flaw(concat("shard ", quote(shard.name), " holds ", count_of(names.size(), "tensor"),
                       " that the index does not list there, left out: ", quote_some(names)));
 }
 

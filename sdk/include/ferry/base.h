@@ -147,7 +147,11 @@ typedef struct ferry_buffer {
   void (*release)(void* owner);
 } ferry_buffer;
 
-enum { FERRY_NOTICE_NOTE = 0, FERRY_NOTICE_WARNING = 1 };
+enum {
+  FERRY_NOTICE_NOTE = 0,
+  FERRY_NOTICE_WARNING = 1,
+  FERRY_NOTICE_FLAW = 2 /* From a plugin: a warning when converting, and a finding when verifying. */
+};
 
 /* What may be done with a pickle global. No verdict lets it run. */
 enum {

@@ -54,6 +54,18 @@ struct ScannedFile {
   std::optional<Error> error;  ///< Set if it could not be read to its end.
 };
 
+struct VerifyOptions {
+  bool finite = false;     ///< A NaN or an infinity is a finding too.
+  std::string trust = {};  ///< PEM text of root certificates. If given, each file must be signed under one of them.
+};
+
+struct Verification {
+  std::vector<Error> findings;
+  std::vector<std::pair<std::string, SignatureCheck>> signatures;  ///< By file name.
+  std::size_t tensor_count = 0;
+  std::size_t checksummed_tensor_count = 0;
+};
+
 /// Owns a tensor's memory, or a file saved to memory.
 class Buffer {
  public:
@@ -177,6 +189,17 @@ class Checkpoint : public CheckpointView {
     return Buffer{buffer};
   }
 
+  /// Appends a signature to each of its files, and returns their number. The signer's own certificate comes first.
+  std::size_t sign(std::string_view private_key_pem, std::string_view certificates_pem,
+                   const Settings& settings = {}) const {
+    const std::vector<ferry_setting> described = detail::settings_to_c(settings);
+    const ferry_sign_options options{sizeof options, to_c(private_key_pem), to_c(certificates_pem), described.data(),
+                                     described.size()};
+    std::size_t file_count = 0;
+    check(ferry_sign(handle(), &options, &file_count));
+    return file_count;
+  }
+
  private:
   ferry_save_result save(ferry_save_options& described, const SaveOptions& options) const {
     const std::vector<ferry_setting> settings = detail::settings_to_c(options.settings);
@@ -290,6 +313,28 @@ class Context {
     ferry_checkpoint* made = nullptr;
     check(ferry_checkpoint_create(handle(), &made));
     return Checkpoint{made};
+  }
+
+  /// Reads all of a checkpoint. Throws only if it cannot be examined.
+  Verification verify(const std::string& path, const VerifyOptions& options = {},
+                      const OpenOptions& opening = {}) const {
+    Verification found;
+    const auto on_finding = [](void* user, const ferry_error* finding) {
+      detail::as<Verification>(user).findings.emplace_back(Errc{finding->code}, finding->message, finding->hint);
+    };
+    const auto on_signature = [](void* user, ferry_str file, std::uint32_t status, ferry_str account) {
+      detail::as<Verification>(user).signatures.emplace_back(
+          view(file), SignatureCheck{Signature{status}, std::string{view(account)}});
+    };
+    const ferry_verify_options described{
+        sizeof described, options.finite ? 1U : 0U, to_c(options.trust), &found, on_finding, on_signature};
+    Request request{opening};
+    request.described.path = path.c_str();
+    auto result = sized<ferry_verify_result>();
+    check(ferry_verify(handle(), &request.described, &described, &result));
+    found.tensor_count = result.tensor_count;
+    found.checksummed_tensor_count = result.checksummed_tensor_count;
+    return found;
   }
 
   /// The globals of every pickle in a file, or in each file under a folder.

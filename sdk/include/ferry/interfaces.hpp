@@ -116,6 +116,29 @@ class Digest {
   virtual void compute(const Source& input, std::span<std::byte> digest) const = 0;
 };
 
+enum class Signature : std::uint32_t {
+  absent = FERRY_SIGNATURE_ABSENT,
+  trusted = FERRY_SIGNATURE_TRUSTED,
+  unanchored = FERRY_SIGNATURE_UNANCHORED,  ///< It fits the file, but no roots were given to judge the signer by.
+  rejected = FERRY_SIGNATURE_REJECTED,
+};
+
+struct SignatureCheck {
+  Signature status = Signature::absent;
+  std::string account = {};  ///< One line: who signed what, or why the signature is rejected.
+};
+
+/// It has the name of the format whose files it signs. Keys and certificates are PEM text.
+class Signer {
+ public:
+  virtual ~Signer() = default;
+  /// The bytes that sign the file when they are appended to it. The signer's own certificate comes first.
+  virtual std::string sign(const Source& file, std::string_view private_key, std::string_view certificates,
+                           const Session& session) const = 0;
+  /// `roots` may be empty.
+  virtual SignatureCheck check(const Source& file, std::string_view roots, const Session& session) const = 0;
+};
+
 class Transform {
  public:
   virtual ~Transform() = default;

@@ -163,6 +163,33 @@ typedef struct ferry_transform {
   ferry_error* (*apply)(void* self, const ferry_transform_call* call, int* applied);
 } ferry_transform;
 
+/* ---- Kind "signer", revision 1. It has the name of the format whose files it signs. ---- */
+
+typedef struct ferry_signer_call {
+  uint32_t struct_size;
+  const ferry_host* host;
+  ferry_session* session;
+  const ferry_source* file; /* One whole file of the checkpoint. */
+  /* PEM text. For sign: the signer's certificate, then any intermediates. For check: the trusted roots, or none. */
+  ferry_str certificates;
+  ferry_str private_key; /* PEM text, for sign. */
+} ferry_signer_call;
+
+enum {
+  FERRY_SIGNATURE_ABSENT = 0,
+  FERRY_SIGNATURE_TRUSTED = 1,
+  FERRY_SIGNATURE_UNANCHORED = 2, /* It fits the file, but no roots were given to judge the signer by. */
+  FERRY_SIGNATURE_REJECTED = 3
+};
+
+typedef struct ferry_signer {
+  uint32_t struct_size;
+  /* Gives the bytes that sign the file when they are appended to it. */
+  ferry_error* (*sign)(void* self, const ferry_signer_call* call, ferry_buffer* trailer);
+  /* `account` is one line of text: who signed what, or why the signature is rejected. */
+  ferry_error* (*check)(void* self, const ferry_signer_call* call, uint32_t* status, ferry_buffer* account);
+} ferry_signer;
+
 /* ---- The plugin ---- */
 
 enum { FERRY_OPTION_READ = 1, FERRY_OPTION_WRITE = 2 };

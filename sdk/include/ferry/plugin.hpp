@@ -61,6 +61,9 @@ class Plugin {
     const ferry_digest table = detail::digest_table(digest->size());
     add("digest", std::move(about), table, std::move(digest));
   }
+  void add_signer(About about, std::shared_ptr<Signer> signer) {
+    add("signer", std::move(about), detail::signer_table(), std::move(signer));
+  }
   void add_transform(About about, std::shared_ptr<Transform> transform) {
     add("transform", std::move(about), detail::transform_table(), std::move(transform));
   }

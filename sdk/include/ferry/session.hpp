@@ -61,6 +61,9 @@ class Session {
   /// Tells the user of something that may be wrong or lost.
   void warn(std::string_view text) const { host_->notice(session_, FERRY_NOTICE_WARNING, to_c(text)); }
 
+  /// As `warn`, for a defect of the input that `ferry verify` should fail on.
+  void flaw(std::string_view text) const { host_->notice(session_, FERRY_NOTICE_FLAW, to_c(text)); }
+
   /// Throws if the file must be refused.
   Verdict admit_global(std::string_view module, std::string_view name) const {
     std::uint32_t verdict = 0;

@@ -114,6 +114,34 @@ inline ferry_digest digest_table(std::uint32_t size) {
           }};
 }
 
+inline void give(std::string text, ferry_buffer& buffer) {
+  auto* owner = new std::string{std::move(text)};
+  buffer.data = owner->data();
+  buffer.size = owner->size();
+  buffer.owner = owner;
+  buffer.release = [](void* self) { delete static_cast<std::string*>(self); };
+}
+
+inline ferry_signer signer_table() {
+  auto table = sized<ferry_signer>();
+  table.sign = [](void* self, const ferry_signer_call* call, ferry_buffer* trailer) {
+    return guard([&] {
+      give(as<Signer>(self).sign({call->host, call->file}, view(call->private_key), view(call->certificates),
+                                 {call->host, call->session}),
+           *trailer);
+    });
+  };
+  table.check = [](void* self, const ferry_signer_call* call, std::uint32_t* status, ferry_buffer* account) {
+    return guard([&] {
+      SignatureCheck result =
+          as<Signer>(self).check({call->host, call->file}, view(call->certificates), {call->host, call->session});
+      *status = std::uint32_t(result.status);
+      give(std::move(result.account), *account);
+    });
+  };
+  return table;
+}
+
 inline ferry_transform transform_table() {
   return {sizeof(ferry_transform), [](void* self, const ferry_transform_call* call, int* applied) {
             return guard([&] {

@@ -1,0 +1,78 @@
+// The verbs verify and sign.
+#include <fstream>
+#include <sstream>
+
+#include "progress.hpp"
+#include "terminal.hpp"
+#include "workspace.hpp"
+
+namespace ferry::cli {
+namespace {
+
+std::string read_pem(const std::string& path) {
+  if (path.empty()) return {};
+  std::ostringstream text;
+  if (!(text << std::ifstream{path}.rdbuf()))
+    throw Error(Errc::not_found, concat("cannot read ", quote(path), ", or it is empty"), "check the path");
+  return text.str() + '\n';
+}
+
+const char* name_of(Signature status) {
+  return status == Signature::trusted ? "trusted" : status == Signature::unanchored ? "unanchored" : "rejected";
+}
+
+std::string signature_json(const std::pair<std::string, SignatureCheck>& signature) {
+  return concat(R"({"file":)", json_string(signature.first), R"(,"status":")", name_of(signature.second.status),
+                R"(","account":)", json_string(signature.second.account), '}');
+}
+
+void print_text(const Verification& result, bool finite) {
+  for (const auto& [file, signature] : result.signatures) {
+    if (signature.status == Signature::rejected) continue;
+    print(concat(
+        "signature: ", printable(file), ": ",
+        signature.status == Signature::trusted ? "trusted" : "intact, but its signer is unchecked without --trust",
+        ": ", printable(signature.account), '\n'));
+  }
+  for (const Error& finding : result.findings) print(concat("finding: ", printable(finding.message()), '\n'));
+  if (!result.findings.empty()) return print(concat("failed: ", count_of(result.findings.size(), "finding"), '\n'));
+  print(concat("ok: ", count_of(result.tensor_count, "tensor"), " read", finite ? ", all finite" : "", "; ",
+               result.checksummed_tensor_count == 0
+                   ? "it records no checksums, so damaged values would not show"
+                   : concat("checksums hold for ", result.checksummed_tensor_count, " of them"),
+               '\n'));
+}
+
+}  // namespace
+
+int verify(const CommonArguments& common, const SourceArguments& source, const VerifyArguments& checks) {
+  const Workspace workspace{common};
+  const Verification result =
+      workspace.context().verify(source.path, {checks.finite, read_pem(checks.trust_file)}, open_options(source));
+  if (common.json) {
+    print(concat(R"({"ok":)", result.findings.empty() ? "true" : "false", R"(,"tensor_count":)", result.tensor_count,
+                 R"(,"checksummed_tensor_count":)", result.checksummed_tensor_count, R"(,"findings":)",
+                 json_array(result.findings, error_json), R"(,"signatures":)",
+                 json_array(result.signatures, signature_json), ',', workspace.notices_json(), "}\n"));
+  } else {
+    print_text(result, checks.finite);
+  }
+  return result.findings.empty() ? 0 : exit_finding;
+}
+
+int sign(const CommonArguments& common, const SourceArguments& source, const SignArguments& signer) {
+  const std::string key = read_pem(signer.key_file);
+  const std::string certificates = read_pem(signer.certificate_file) + read_pem(signer.chain_file);
+  Workspace workspace{common};
+  const Checkpoint checkpoint = workspace.open(source);
+  const DeferredSignals signals;
+  const std::size_t count = checkpoint.sign(key, certificates, parse_settings(signer.settings, "-o"));
+  if (common.json) {
+    print(concat(R"({"file_count":)", count, ',', workspace.notices_json(), "}\n"));
+  } else if (!common.quiet) {
+    print(concat("signed ", count_of(count, "file"), '\n'));
+  }
+  return 0;
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,19 @@
+// Reading all of a checkpoint to find everything that is wrong with it.
+#pragma once
+
+#include "ferry/ferry.h"
+#include "load/open.hpp"
+#include "verify/signatures.hpp"
+
+namespace ferry::core {
+
+struct VerifyRequest {
+  bool finite;
+  std::string_view trust;
+  std::function<void(const Error&)> on_finding;
+  std::function<void(const FileSignature&)> on_signature;
+};
+
+ferry_verify_result verify(const std::shared_ptr<Context>& context, OpenRequest opening, const VerifyRequest& request);
+
+}  // namespace ferry::core
