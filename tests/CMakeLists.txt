@@ -1,0 +1,30 @@
+find_package(doctest REQUIRED)
+include(${doctest_DIR}/doctest.cmake)
+
+add_subdirectory(plugins)
+
+add_executable(bare_loop EXCLUDE_FROM_ALL bench/bare_loop.cpp)
+target_compile_options(bare_loop PRIVATE -O3 -march=native -pthread)
+target_link_options(bare_loop PRIVATE -pthread)
+
+# The tests' own code gains nothing from optimisation, and compiles in half the time without it.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC TensorFerry::ferry doctest::doctest)
+target_compile_definitions(
+  test_support
+  PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+  PRIVATE FIXTURE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/fixtures" BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+
+foreach(suite unit cli)
+  file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp ${suite}/*.c)
+  add_executable(${suite}_tests ${sources})
+  target_link_libraries(${suite}_tests PRIVATE test_support)
+  set_target_properties(${suite}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(${suite}_tests product test_plugins)
+  doctest_discover_tests(${suite}_tests TEST_PREFIX "${suite}: " PROPERTIES TIMEOUT 300)
+endforeach()
+target_link_libraries(unit_tests PRIVATE ferry_vector_kernels)

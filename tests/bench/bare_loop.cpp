@@ -1,0 +1,61 @@
+// The floor under every conversion: threads that move a file in cache-sized blocks and parse nothing.
+// usage: bare_loop copy|cast THREADS SRC DST
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+namespace {
+
+constexpr off_t block_bytes = 256 << 10;
+
+void require(bool holds) {
+  if (holds) return;
+  std::perror("bare_loop");
+  std::_Exit(2);
+}
+
+/// F32 to BF16, to nearest even, with no care for NaN or overflow.
+void halve(const std::vector<std::uint32_t>& in, std::vector<std::uint16_t>& out) {
+  for (std::size_t at = 0; at < in.size(); ++at) {
+    const std::uint32_t is_odd = in[at] >> 16U & 1U;
+    out[at] = std::uint16_t((in[at] + is_odd + 0x7FFFU) >> 16U);
+  }
+}
+
+void move_blocks(int source, int destination, bool casts, std::atomic<off_t>& cursor) {
+  std::vector<std::uint32_t> floats(block_bytes / sizeof(float));
+  std::vector<std::uint16_t> halves(floats.size());
+  for (;;) {
+    const off_t offset = cursor.fetch_add(block_bytes);
+    const ssize_t count = ::pread(source, floats.data(), block_bytes, offset);
+    require(count >= 0);
+    if (count == 0) return;
+    if (casts) halve(floats, halves);
+    require(casts ? ::pwrite(destination, halves.data(), std::size_t(count / 2), offset / 2) == count / 2
+                  : ::pwrite(destination, floats.data(), std::size_t(count), offset) == count);
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  require(argc == 5);
+  const bool casts = std::string_view{argv[1]} == "cast";
+  const int source = ::open(argv[3], O_RDONLY);
+  const int destination = ::open(argv[4], O_WRONLY | O_CREAT | O_EXCL, 0666);
+  require(source >= 0 && destination >= 0);
+  require(::posix_fallocate(destination, 0, ::lseek(source, 0, SEEK_END) / (casts ? 2 : 1)) == 0);
+
+  std::atomic<off_t> cursor = 0;
+  std::vector<std::jthread> helpers;
+  for (long left = std::atol(argv[2]); left > 1; --left)
+    helpers.emplace_back([&] { move_blocks(source, destination, casts, cursor); });
+  move_blocks(source, destination, casts, cursor);
+}
