@@ -127,6 +127,14 @@ constexpr void add_checkpoint_functions(ferry_host& host) {
                   "chunk");
     });
   };
+  host.open_companion = [](const ferry_checkpoint* checkpoint, ferry_str name, const ferry_source** source) {
+    return guard([&] {
+      Arena& arena = behind<const Checkpoint>(checkpoint).arena();
+      const bool exists =
+          arena.model_folder && stays_inside(view(name)) && os::status(*arena.model_folder / view(name));
+      required(source, "source") = exists ? &arena.open_file(*arena.model_folder / view(name)) : nullptr;
+    });
+  };
   host.get_tensor_source = [](const ferry_checkpoint* handle, std::size_t index, const ferry_source** source) {
     return guard([&] {
       const auto& checkpoint = behind<const Checkpoint>(handle);

@@ -65,6 +65,7 @@ class Arena {
   /// Room in a temporary file that lasts as long as the arena.
   SpoolRange reserve_spool(std::uint64_t size);
 
+  std::optional<os::Path> model_folder;  ///< Set if a container was opened.
   bool verifies = true;
   Mapping mapping = Mapping::off;
 

@@ -70,8 +70,9 @@ class Window final : public Source {
   std::vector<const Source*> inputs() const override { return {&parent_}; }
   const Window* as_window() const override { return this; }
 
-  /// Set once its checksum has held, so that many views of one storage pay for one pass.
-  mutable std::atomic<bool> verified = false;
+  /// Remembered, so that many views of one storage pay for one pass.
+  enum class Outcome { unknown, held, failed };
+  mutable std::atomic<Outcome> outcome = Outcome::unknown;
 
  private:
   void read_within_bounds(std::uint64_t offset, Bytes buffer) const override { parent_.read(offset_ + offset, buffer); }

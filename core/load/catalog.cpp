@@ -39,6 +39,8 @@ void Catalog::load(const Input& input, std::string_view format_name) {
     malformed("it is itself a set of files, where one file was expected");
   session_.involve(*format.extension);
   checkpoint_.format = format.name();
+  if (format.has(FERRY_IS_CONTAINER) && folder_)
+    checkpoint_.arena().model_folder = std::filesystem::absolute(*folder_ / ".");
   const ferry_load_call call = input.call(session_, this);
   try {
     if (depth_ > 0 && session_.is_scanning() && format.scan != nullptr) check(format.scan(format.self, &call));

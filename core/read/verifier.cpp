@@ -15,7 +15,8 @@ void Verifier::touch(const Tensor& tensor) {
 
 void Verifier::touch(const Source& source, const Tensor* tensor) {
   if (!source.arena().verifies || !touched_.insert(&source).second) return;
-  if (const Window* window = source.as_window(); window != nullptr && window->checksum() && !window->verified) {
+  if (const Window* window = source.as_window();
+      window != nullptr && window->checksum() && window->outcome != Window::Outcome::held) {
     require_digest(source.arena(), window->checksum()->algorithm);
     Check& check = checks_.emplace_back();
     check.window = window;
@@ -89,10 +90,8 @@ void Verifier::conclude(Workers& workers) {
 
 void Verifier::Check::require(const std::string& actual) const {
   const Checksum& checksum = *window->checksum();
-  if (actual == checksum.expected) {
-    window->verified = true;
-    return;
-  }
+  window->outcome = actual == checksum.expected ? Window::Outcome::held : Window::Outcome::failed;
+  if (actual == checksum.expected) return;
   const auto shown = [this](const std::string& digest) {
     return hex(is_crc32() ? std::string{digest.rbegin(), digest.rend()} : digest);
   };

@@ -14,9 +14,10 @@ void reduce_to(std::uint32_t traits, Value packed, Checkpoint& checkpoint) {
   }
 }
 
-Layout::Layout(Job& job, const Format& format, std::unique_ptr<Checkpoint> checkpoint, std::string name)
+Layout::Layout(Job& job, const Format& format, std::unique_ptr<Checkpoint> checkpoint, std::string name,
+               std::size_t part_count, std::size_t part_index)
     : job_(job), format_(format), checkpoint_(std::move(checkpoint)), name_(std::move(name)) {
-  lay_out();
+  lay_out(part_count, part_index);
 }
 
 Layout::Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> checkpoint, std::string name, Plan plan,
@@ -27,13 +28,13 @@ Layout::Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> ch
       name_(std::move(name)),
       plan_(std::move(plan)),
       part_format_(std::move(part_format)) {
-  lay_out();
+  lay_out(plan_->parts().size(), 0);
   if (!written_parts_.empty() && written_parts_.size() < plan_->parts().size()) {
     throw Error(Errc::plugin, concat("format ", quote(format_.name()), " left out a part of the plan"));
   }
 }
 
-void Layout::lay_out() {
+void Layout::lay_out(std::size_t part_count, std::size_t part_index) {
   job_.session.involve(*format_.extension);
   call_ = {sizeof(ferry_save_call),
            job_.session.context().host(),
@@ -41,8 +42,9 @@ void Layout::lay_out() {
            this,
            checkpoint_.get(),
            to_c(name_),
+           part_count,
+           part_index,
            part_format_.empty() ? nullptr : part_format_.c_str(),
-           plan_ ? plan_->parts().size() : 0,
            plan_ ? plan_->part_of().data() : nullptr};
   const std::size_t files_before = job_.outputs.size();
   void* writer = nullptr;
@@ -103,7 +105,7 @@ void Layout::write_part(std::size_t part, std::string_view format_name, std::str
   for (const std::size_t index : plan_->parts()[part]) piece->add(checkpoint_->tensor(index));
   if (plan_->parts().size() == 1) piece->set_tree(checkpoint_->tree());
   reduce_to(format.traits, std::move(metadata), *piece);
-  parts_.emplace_back(job_, format, std::move(piece), std::string{name});
+  parts_.emplace_back(job_, format, std::move(piece), std::string{name}, plan_->parts().size(), part);
 }
 
 void Layout::finish() {

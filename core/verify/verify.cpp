@@ -78,6 +78,7 @@ class Examination {
       if (tensor.tied_to == FERRY_NO_TENSOR) attempt([&] { read(tensor, context); });
     }
     for (const Window* window : checkpoint.arena().checksummed_windows()) {
+      if (window->outcome != Window::Outcome::unknown) continue;
       attempt([&] {
         Verifier verifier;
         verifier.touch(*window);

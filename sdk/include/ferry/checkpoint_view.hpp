@@ -87,6 +87,13 @@ class CheckpointView {
     return {host_, source};
   }
 
+  /// A file such as "config.json" in the model folder that it was read from.
+  std::optional<Source> companion(std::string_view name) const {
+    const ferry_source* source = nullptr;
+    check(host_->open_companion(handle_, to_c(name), &source));
+    return source == nullptr ? std::nullopt : std::optional{Source{host_, source}};
+  }
+
   /// A copy, as a dict with string keys.
   Value metadata() const { return copy_of(host_->get_metadata); }
   /// A copy; null if the checkpoint is only its named tensors.

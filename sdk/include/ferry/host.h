@@ -118,6 +118,8 @@ typedef struct ferry_host {
   ferry_error* (*get_chunk)(const ferry_checkpoint* checkpoint, size_t tensor, size_t index, ferry_chunk* chunk);
   /* A tensor's values as dense, row-major, little-endian bytes. */
   ferry_error* (*get_tensor_source)(const ferry_checkpoint* checkpoint, size_t index, const ferry_source** source);
+  /* A file such as "config.json" in the model folder that it was read from. Gives NULL if there is none. */
+  ferry_error* (*open_companion)(const ferry_checkpoint* checkpoint, ferry_str name, const ferry_source** source);
   /* A dict with string keys. */
   ferry_error* (*get_metadata)(const ferry_checkpoint* checkpoint, const ferry_value** metadata);
   /* A null value if the checkpoint is only its named tensors. */

@@ -77,6 +77,11 @@ class Layout : public Session {
   /// Of the file asked for; empty when a folder was.
   std::string_view name() const { return view(call_.name); }
 
+  /// Of the plan; 0 for a file that no container asked for.
+  std::size_t part_count() const { return call_.part_count; }
+  /// Which of them this file is.
+  std::size_t part_index() const { return call_.part_index; }
+
   /// The file asked for.
   Output create_file() { return create_file(name()); }
   /// Files become visible in the order of their creation.
@@ -90,7 +95,6 @@ class Layout : public Session {
 
   /// The format that the user chose for the parts, or empty.
   std::string_view part_format() const { return view(call_.part_format); }
-  std::size_t part_count() const { return call_.part_count; }
   std::size_t part_of(std::size_t tensor) const { return call_.part_of[tensor]; }
 
   void write_part(std::size_t part, const char* format, std::string_view file_name,

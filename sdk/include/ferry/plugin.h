@@ -43,10 +43,11 @@ typedef struct ferry_save_call {
   ferry_layout* layout;
   const ferry_checkpoint* checkpoint; /* Already reduced to what the format's traits say it holds. */
   ferry_str name;                     /* Of the file asked for; empty when a folder was. */
+  size_t part_count;                  /* Of the plan; 0 for a file that no container asked for. */
+  size_t part_index;                  /* Which of them this file is. */
   /* For a container only: */
   const char* part_format; /* The format that the user chose for the parts, or NULL. */
-  size_t part_count;
-  const size_t* part_of; /* [tensor count] */
+  const size_t* part_of;   /* [tensor count] */
 } ferry_save_call;
 
 /* What a format can store. The core carries the rest in the metadata key "ferry.tree", or reports it. */
