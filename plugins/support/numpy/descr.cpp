@@ -31,6 +31,13 @@ std::optional<ElementType> parse_descr(std::string_view descr) {
   return std::nullopt;
 }
 
+std::optional<std::string> descr_of(const Dtype& type) {
+  for (const auto& [code, known] : codes) {
+    if (known == type) return concat(type.block_bytes == 1 ? '|' : '<', code);
+  }
+  return std::nullopt;
+}
+
 Shape fortran_strides(ShapeView shape) {
   Shape strides = dense_strides(Shape{shape.rbegin(), shape.rend()});
   std::reverse(strides.begin(), strides.end());

@@ -13,6 +13,9 @@ struct ElementType {
 /// From "<f4", or "f4". Empty for what is no number: objects, text, dates and records.
 std::optional<ElementType> parse_descr(std::string_view descr);
 
+/// "<f4", as NumPy spells it on a little-endian machine. Empty for a type that NumPy lacks.
+std::optional<std::string> descr_of(const Dtype& type);
+
 /// Column-major strides, in elements.
 Shape fortran_strides(ShapeView shape);
 

@@ -1,0 +1,13 @@
+// Finding the pickles in .npy data. NumPy stores an array that holds Python objects as one.
+#pragma once
+
+#include "ferry/session.hpp"
+#include "ferry/source.hpp"
+
+namespace ferry::numpy {
+
+/// Passes the globals of every array in the source to the session, and fails unless it accounts for every byte.
+/// Returns false if the source does not start with an array.
+bool scan_arrays(const Source& source, const Session& session);
+
+}  // namespace ferry::numpy
