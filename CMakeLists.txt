@@ -20,6 +20,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+include(GNUInstallDirs)
+# Dependencies outside the system's folders stay findable once installed.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 find_package(nlohmann_json 3.9 REQUIRED)
 
 # The library, the command and the plugins, without the tests.
@@ -28,6 +32,8 @@ add_custom_target(product)
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(plugins)
+include(sdk/cmake/Package.cmake)
+
 if(FERRY_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -26,5 +26,6 @@ set_source_files_properties(
 set_source_files_properties(api/context_api.cpp PROPERTIES COMPILE_DEFINITIONS "FERRY_VERSION=\"${PROJECT_VERSION}\"")
 target_link_options(ferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+install(TARGETS ferry EXPORT TensorFerry)
 
 add_subdirectory(cli)

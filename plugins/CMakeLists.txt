@@ -3,7 +3,7 @@ function(ferry_builtin_plugin)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   ferry_add_plugin(plugin_${name} NAME ${name} FOLDER ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${FERRY_PLUGIN_FOLDER}
-                   SOURCES ${sources} ${ARGN})
+                   DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER} SOURCES ${sources} ${ARGN})
   add_dependencies(product plugin_${name})
 endfunction()
 
