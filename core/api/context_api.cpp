@@ -61,12 +61,14 @@ ferry_error* ferry_get_extension(const ferry_context* context, size_t index, fer
                                    extension.options.size(),
                                    "",
                                    0,
+                                   0,
                                    0};
     if (extension.kind == ExtensionKind::format) {
       const Format format{extension};
       if (format.suffixes != nullptr) described.suffixes = format.suffixes;
       described.reads = format.can(Access::read) ? 1 : 0;
       described.writes = format.can(Access::write) ? 1 : 0;
+      described.traits = format.traits;
     }
     write_sized(info, described, "info");
   });

@@ -51,11 +51,20 @@ struct SignArguments {
   std::vector<std::string> settings;
 };
 
+struct CheckArguments {
+  std::string plugin;
+  std::vector<std::string> samples;
+  std::vector<std::string> read_settings;
+  std::vector<std::string> write_settings;
+  unsigned timeout_seconds = 30;
+};
+
 int convert(const CommonArguments& common, const SourceArguments& source, const DestinationArguments& destination);
 int inspect(const CommonArguments& common, const SourceArguments& source);
 int verify(const CommonArguments& common, const SourceArguments& source, const VerifyArguments& checks);
 int sign(const CommonArguments& common, const SourceArguments& source, const SignArguments& signer);
 int scan(const CommonArguments& common, const SourceArguments& source);
 int list_plugins(const CommonArguments& common);
+int check_plugin(const CommonArguments& common, const CheckArguments& arguments);
 
 }  // namespace ferry::cli

@@ -46,7 +46,15 @@ Exit status: 0 clean, 1 a global is denied (or inert, with --strict), 2 a file c
 
 constexpr const char* plugins_footer = R"(Examples:
   ferry plugins
-  ferry plugins --plugin ./my_format.so --json)";
+  ferry plugins --plugin ./my_format.so --json
+  ferry plugins check ./my_format.so)";
+
+constexpr const char* check_footer = R"(Examples:
+  ferry plugins check ./my_format.so
+  ferry plugins check ./my_reader.so small.my other.my
+  ferry plugins check torch-zip -o protocol=4 --json
+
+Exit status: 0 it conforms, 1 a check failed, 2 it could not be checked.)";
 
 class Grammar {
  public:
@@ -72,8 +80,7 @@ class Grammar {
     add_sign();
     add_source(add_verb("scan", "List the globals of every pickle in a file or folder, with their verdicts",
                         scan_footer, [this] { return scan(common_, source_); }));
-    add_verb("plugins", "List the plugins and their options, in priority order", plugins_footer,
-             [this] { return list_plugins(common_); });
+    add_plugins();
   }
 
   int run(int argc, char** argv) {
@@ -82,9 +89,10 @@ class Grammar {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
-      const auto verbs = app_.get_subcommands();
-      throw Error(Errc::invalid_argument, error.what(),
-                  concat("see 'ferry ", verbs.empty() ? "" : verbs.front()->get_name() + ' ', "--help'"));
+      std::string command = "ferry";
+      for (auto verbs = app_.get_subcommands(); !verbs.empty(); verbs = verbs.front()->get_subcommands())
+        command += ' ' + verbs.front()->get_name();
+      throw Error(Errc::invalid_argument, error.what(), concat("see '", command, " --help'"));
     }
     if (chosen_) return chosen_();
     print_to_error_stream(app_.help());
@@ -177,12 +185,32 @@ class Grammar {
     add_list(verb, "-o", signer_.settings, "KEY=VALUE", "A signing option; 'ferry plugins' lists them");
   }
 
+  void add_plugins() {
+    CLI::App& listing = add_verb("plugins", "List the plugins and their options, or check one", plugins_footer, [this] {
+      const bool is_check = app_.get_subcommand("plugins")->got_subcommand("check");
+      return is_check ? check_plugin(common_, conformance_) : list_plugins(common_);
+    });
+    CLI::App& verb = *listing.add_subcommand("check", "Run the conformance suite on a plugin");
+    verb.footer(check_footer);
+    add_common(verb);
+    verb.add_option("PLUGIN", conformance_.plugin, "A shared object's path, or an installed plugin's name")
+        ->required()
+        ->type_name("");
+    verb.add_option("SAMPLE", conformance_.samples, "Small, sound files or folders in its format")->type_name("");
+    add_list(verb, "-i", conformance_.read_settings, "KEY=VALUE", "A reading option to check it with");
+    add_list(verb, "-o", conformance_.write_settings, "KEY=VALUE", "A writing option to check it with");
+    verb.add_option("--timeout", conformance_.timeout_seconds, "When one step counts as hung (30 by default)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(1, 86400).description(""));
+  }
+
   CLI::App app_{"Converts model checkpoints, without running any code in them.", "ferry"};
   CommonArguments common_;
   SourceArguments source_;
   DestinationArguments destination_;
   VerifyArguments checks_;
   SignArguments signer_;
+  CheckArguments conformance_;
   std::function<int()> chosen_;
 };
 

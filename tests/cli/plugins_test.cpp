@@ -3,7 +3,7 @@
 namespace ferry::test {
 namespace {
 
-const std::string vec_plugin = built("test-plugins/vec/vec.so");
+const std::string vec_plugin = built("samples/vec/vec.so");
 
 RunOptions with_search_path(const std::string& path, const std::string& folder = {}) {
   return {.folder = folder, .before_exec = [path] { ::setenv("FERRY_PLUGIN_PATH", path.c_str(), 1); }};
@@ -33,7 +33,7 @@ TEST_CASE("the core checks the bounds that a plugin does not") {
 }
 
 TEST_CASE("plugins come from the search path but never from the working folder") {
-  const std::string folder = built("test-plugins/vec");
+  const std::string folder = built("samples/vec");
   CHECK_CONTAINS(ferry_ok({"plugins"}, with_search_path(folder)).out, " vec ");
   for (const char* path : {"", ".", ":", "../vec"}) {
     CHECK(ferry_ok({"plugins"}, with_search_path(path, folder)).out.find(" vec ") == std::string::npos);

@@ -53,9 +53,10 @@ typedef struct ferry_extension_info {
   const char* origin; /* The shared object; empty if the program added it. */
   const ferry_option* options;
   size_t option_count;
-  const char* suffixes; /* This and the next two describe a format. */
+  const char* suffixes; /* This and the next three describe a format. */
   uint32_t reads;
   uint32_t writes;
+  uint32_t traits; /* FERRY_HOLDS_* flags, and FERRY_IS_CONTAINER. */
 } ferry_extension_info;
 
 /* By kind, then priority. */
