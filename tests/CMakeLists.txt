@@ -2,6 +2,7 @@ find_package(doctest REQUIRED)
 include(${doctest_DIR}/doctest.cmake)
 
 add_subdirectory(plugins)
+add_subdirectory(install)
 
 add_executable(bare_loop EXCLUDE_FROM_ALL bench/bare_loop.cpp)
 target_compile_options(bare_loop PRIVATE -O3 -march=native -pthread)

@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# usage: run.sh SOURCE_FOLDER BUILD_FOLDER LIBDIR
+# Installs the project, moves the tree, and uses it as a stranger would, from copies outside the source tree.
+set -euo pipefail
+source_folder=$1 build_folder=$2 libdir=$3
+fixtures=$source_folder/tests/fixtures
+
+work=$(realpath "$(mktemp -d)")
+trap 'wait; rm -rf "$work"' EXIT
+trap 'echo "failed at line $LINENO: $BASH_COMMAND" >&2' ERR
+cd "$work"
+unset FERRY_PLUGIN_PATH LD_LIBRARY_PATH CMAKE_PREFIX_PATH DESTDIR
+
+# says STATUS TEXT COMMAND...: the command ends with that status, and prints that text.
+says() {
+  local status=0 output
+  output=$("${@:3}" 2>&1) || status=$?
+  [[ $status == "$1" && $output == *"$2"* ]] && return
+  printf 'wanted status %s and "%s" from: %s\ngot status %s and: %s\n' "$1" "$2" "${*:3}" "$status" "$output" >&2
+  return 1
+}
+
+# tutorial LANGUAGE: the first block of code in that language.
+tutorial() { awk -v start='```'"$1" 'on && /^```/ {exit} on; $0 == start {on = 1}' "$source_folder/docs/plugins.md"; }
+
+cmake --install "$build_folder" --prefix "$work/first" >/dev/null
+mv first moved
+prefix=$work/moved
+plugins=$prefix/$libdir/ferry/plugins
+export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/$libdir/pkgconfig
+
+echo "== The moved tree has every plugin and manifest, and refers to no other tree"
+says 0 "$plugins/safetensors.so" ferry plugins --json
+says 0 "" diff <(ls "$build_folder/lib/ferry/plugins") <(ls "$plugins")
+says 1 "" grep -rIlF -e "$source_folder/" -e "$build_folder/" -e "$work/first" "$prefix"
+
+echo "== Building the samples"
+cp -r "$source_folder/samples" .
+cmake -S samples -B built >/dev/null
+says 0 "=$prefix/" grep ^TensorFerry_DIR built/CMakeCache.txt
+cmake --build built --parallel 2 --target slab per_layer house_rules shm share
+
+echo "== A format in C++ keeps a training checkpoint whole"
+ferry convert -q "$fixtures/checkpoint.pt" direct.safetensors
+ferry convert -q "$fixtures/checkpoint.pt" all.slab --plugin built/slab -o slab-alignment=4096
+ferry convert -q all.slab through_slab.safetensors --plugin built/slab
+cmp direct.safetensors through_slab.safetensors
+
+echo "== A format in C, from a project without C++ and through pkg-config"
+CXX=false cmake -S samples/vec -B built-c >/dev/null
+cmake --build built-c
+# shellcheck disable=SC2046
+"${CC:-cc}" -std=c99 -shared samples/vec/vec.c -o vec.so $(pkg-config --cflags --libs tensorferry-plugin)
+printf 'VEC1\1\0\0\0\0\0\0\0\0\0\300\77' >in.vec
+ferry convert -q in.vec half.pt --dtype f16 --plugin built-c/vec.so
+ferry convert -q half.pt out.vec --dtype f32 --plugin ./vec.so
+cmp in.vec out.vec
+
+echo "== A program in C, through pkg-config"
+printf '#include <stdio.h>\n#include "ferry/ferry.h"\nint main(void) { puts(ferry_version()); }\n' >version.c
+# shellcheck disable=SC2046,SC2086
+"${CC:-cc}" version.c -o version $(pkg-config --cflags --libs tensorferry) -Wl,-rpath,"$prefix/$libdir" ${LDFLAGS:-}
+says 0 "$(pkg-config --modversion tensorferry)" ./version
+
+echo "== A planner overrides the built-in one, which gets what it leaves"
+ferry convert -q "$fixtures/checkpoint.pt" by-size/
+ferry convert -q "$fixtures/checkpoint.pt" by-layer/ --plugin built/per_layer
+ferry convert -q "$fixtures/checkpoint.pt" left/ --plugin built/per_layer --max-shard-size 1GB
+[[ $(ls by-size) == model.safetensors && $(ls left) == model.safetensors ]]
+says 0 '"optimizer.state.0.exp_avg": "model-00002-of-00002' cat by-layer/model.safetensors.index.json
+
+echo "== A policy allows and denies, from its manifest"
+says 2 "'argparse.Namespace'" ferry inspect "$fixtures/namespace.pt" --strict
+says 0 "args.mask" ferry inspect "$fixtures/namespace.pt" --strict --plugin built/house_rules
+says 0 "embed.weight" ferry inspect "$fixtures/module.pt"
+says 2 "refused" ferry inspect "$fixtures/module.pt" --plugin built/house_rules
+
+echo "== A location puts tensors where another process reads them"
+name=ferry-install-test-$$
+{
+  # The program keeps the memory until this side of the pipe ends.
+  until grep -qs -e '^press Enter' -e '^ended' shared.txt; do sleep 0.05; done
+  cp "/dev/shm/$name-$(sed -n "s|^shm:/$name-\([0-9]*\) b I64\[3\]$|\1|p" shared.txt)" b.bin
+} | { built/shared_memory/share built/shared_memory/shm.so "$fixtures/small.safetensors" "$name" || echo ended; } >shared.txt
+cmp b.bin <(printf '\0\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0')
+[[ ! -e /dev/shm/$name-0 ]]
+
+echo "== The tutorial, as printed"
+mkdir idx
+cd idx
+tutorial cmake >CMakeLists.txt
+tutorial cpp >idx.cpp
+says 0 "I16" bash -ec "$(tutorial bash)"
+cmp <(tail -c 4 two.safetensors) <(printf '\1\0\2\0')
+[[ -f $plugins/idx.so ]]
+
+echo "== A manifest is installed with its plugin"
+cat >CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.22)
+project(idx LANGUAGES C)
+find_package(TensorFerry REQUIRED)
+ferry_add_plugin(vec SOURCES ../samples/vec/vec.c MANIFEST manifest.json DESTINATION ${TensorFerry_PLUGIN_DIR})
+enable_testing()
+add_test(NAME conformance COMMAND TensorFerry::cli plugins check $<TARGET_FILE:vec>)
+END
+echo '{"extensions": [{"kind": "format", "name": "vec", "priority": 10, "summary": "From the manifest"}]}' >manifest.json
+cmake -S . -B build-c >/dev/null
+cmake --build build-c --target install
+ctest --test-dir build-c --no-tests=error --output-on-failure
+says 0 "From the manifest" ferry plugins
