@@ -49,8 +49,10 @@ void report_dropped(const Checkpoint& checkpoint, const Value& annex, Session& s
   std::vector<std::string_view> keys;
   for (std::size_t at = 0; at < checkpoint.metadata().entry_count(); ++at)
     keys.push_back(checkpoint.metadata().key_at(at).text);
+  // That key only says which framework saved it.
+  std::erase(keys, "format");
   if (!keys.empty()) session.note("this format stores no metadata; dropped " + quote_some(keys));
-  if (annex.find("tree") != nullptr)
+  if (annex.find("tree") != nullptr && !checkpoint.tree().is(Kind::tensor))
     session.warn("this format stores only named tensors; dropped the nesting and the other values");
   if (annex.find("ties") != nullptr) session.note("this format stores no ties; tied tensors became separate copies");
 }

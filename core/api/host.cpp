@@ -135,6 +135,10 @@ constexpr void add_checkpoint_functions(ferry_host& host) {
       required(source, "source") = exists ? &arena.open_file(*arena.model_folder / view(name)) : nullptr;
     });
   };
+  host.folder_name = [](const ferry_checkpoint* checkpoint) {
+    const auto& folder = static_cast<const Checkpoint*>(checkpoint)->arena().model_folder;
+    return to_c(folder ? std::string_view{folder->native()}.substr(folder->native().rfind('/') + 1) : "");
+  };
   host.get_tensor_source = [](const ferry_checkpoint* handle, std::size_t index, const ferry_source** source) {
     return guard([&] {
       const auto& checkpoint = behind<const Checkpoint>(handle);
@@ -158,6 +162,9 @@ constexpr void add_loading_functions(ferry_host& host) {
   host.set_metadata = [](ferry_catalog* catalog, ferry_str key, const ferry_value* value) {
     return guard(
         [&] { behind<Catalog>(catalog).checkpoint().set_metadata(view(key), from_c(required(value, "value"))); });
+  };
+  host.remove_metadata = [](ferry_catalog* catalog, ferry_str key) {
+    return guard([&] { behind<Catalog>(catalog).checkpoint().remove_metadata(view(key)); });
   };
   host.set_tree = [](ferry_catalog* catalog, const ferry_value* tree) {
     return guard([&] { behind<Catalog>(catalog).checkpoint().set_tree(from_c(required(tree, "tree"))); });

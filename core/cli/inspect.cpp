@@ -95,8 +95,13 @@ void print_text(const Checkpoint& checkpoint) {
   print("\n");
   print_table({"NAME", "DTYPE", "SHAPE", "SIZE", ""}, "lllrl", checkpoint.size(), [&](std::size_t index) {
     const TensorInfo tensor = checkpoint.tensor(index);
-    return Row{printable(tensor.name), printable(tensor.dtype.name), shape_text(tensor.shape),
-               size_text(double(tensor.byte_size)), remarks_on(tensor, checkpoint)};
+    Row row(5);
+    row[0] = printable(tensor.name);
+    row[1] = printable(tensor.dtype.name);
+    row[2] = shape_text(tensor.shape);
+    row[3] = size_text(double(tensor.byte_size));
+    row[4] = remarks_on(tensor, checkpoint);
+    return row;
   });
 
   const Totals totals = totals_of(checkpoint);

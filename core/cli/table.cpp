@@ -7,6 +7,7 @@ namespace {
 
 // One very long cell should not push all the others apart.
 constexpr std::size_t widest_column = 90;
+constexpr std::size_t gap = 2;
 
 std::size_t width_of(std::string_view text) {
   return std::size_t(
@@ -17,27 +18,38 @@ std::size_t width_of(std::string_view text) {
 
 void print_table(const Row& heading, std::string_view alignments, std::size_t row_count,
                  const std::function<Row(std::size_t)>& row_at) {
+  struct Cell {
+    std::uint32_t size;
+    std::uint32_t width;
+  };
+  // There may be millions of rows, so their text is kept in one piece.
+  std::string text;
+  std::vector<Cell> cells;
+  cells.reserve((row_count + 1) * heading.size());
   std::vector<std::size_t> widths(heading.size());
-  const auto measure = [&](const Row& row) {
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      widths[column] = std::max(widths[column], std::min(width_of(row[column]), widest_column));
+  for (std::size_t index = 0; index <= row_count; ++index) {
+    const Row row = index == 0 ? heading : row_at(index - 1);
+    for (std::size_t column = 0; column < widths.size(); ++column) {
+      text += row.at(column);
+      cells.push_back({std::uint32_t(row[column].size()), std::uint32_t(width_of(row[column]))});
+      widths[column] = std::max(widths[column], std::min<std::size_t>(cells.back().width, widest_column));
     }
-  };
+  }
+
   std::string line;
-  const auto show = [&](const Row& row) {
+  std::size_t position = 0;
+  for (auto cell = cells.begin(); cell != cells.end();) {
     line.clear();
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      const std::size_t padding = widths[column] - std::min(widths[column], width_of(row[column]));
+    std::size_t spaces = 0;
+    for (std::size_t column = 0; column < widths.size(); ++column, position += cell++->size) {
+      const std::size_t padding = widths[column] - std::min<std::size_t>(widths[column], cell->width);
       const bool is_right = alignments[column] == 'r';
-      line.append(is_right ? padding : 0, ' ').append(row[column]).append((is_right ? 0 : padding) + 2, ' ');
+      spaces += is_right ? padding : 0;
+      if (cell->size > 0) line.append(std::exchange(spaces, 0), ' ').append(text, position, cell->size);
+      spaces += (is_right ? 0 : padding) + gap;
     }
-    line.erase(line.find_last_not_of(' ') + 1);
     print(line += '\n');
-  };
-  measure(heading);
-  for (std::size_t index = 0; index < row_count; ++index) measure(row_at(index));
-  show(heading);
-  for (std::size_t index = 0; index < row_count; ++index) show(row_at(index));
+  }
 }
 
 }  // namespace ferry::cli

@@ -40,7 +40,7 @@ void Catalog::load(const Input& input, std::string_view format_name) {
   session_.involve(*format.extension);
   checkpoint_.format = format.name();
   if (format.has(FERRY_IS_CONTAINER) && folder_)
-    checkpoint_.arena().model_folder = std::filesystem::absolute(*folder_ / ".");
+    checkpoint_.arena().model_folder = std::filesystem::canonical(*folder_ / ".");
   const ferry_load_call call = input.call(session_, this);
   try {
     if (depth_ > 0 && session_.is_scanning() && format.scan != nullptr) check(format.scan(format.self, &call));
@@ -103,7 +103,7 @@ std::unique_ptr<Checkpoint> Catalog::open_child(const Source& source, std::strin
   auto child = std::make_unique<Checkpoint>(checkpoint_.shared_arena());
   within([&] { return "in " + quote(name); },
          [&] {
-           const Input input{source, os::Path{name}.filename(), folder_};
+           const Input input{source, os::Path{name}.filename(), folder_, true};
            Catalog{session_, *child, folder_, depth_ + 1}.load(input, format_name);
          });
   return child;

@@ -49,20 +49,20 @@ const Source& open_stream(Arena& arena, os::File opened) {
 
 }  // namespace
 
-Input::Input(const Source& source, std::string name, std::optional<os::Path> folder)
+Input::Input(const Source& source, std::string name, std::optional<os::Path> folder, bool is_nested)
     : source_(&source),
       name_(std::move(name)),
       folder_(std::move(folder)),
       head_(std::min(source.size(), head_bytes), '\0') {
   source.read(0, std::as_writable_bytes(std::span{head_}));
-  described_ = {sizeof(ferry_input), to_c(name_), source_, to_c(head_), nullptr, 0};
+  described_ = {sizeof(ferry_input), to_c(name_), source_, to_c(head_), nullptr, 0, is_nested ? 1U : 0U};
 }
 
 Input::Input(const os::Path& folder) : name_(folder.filename()), folder_(folder) {
   list_files(folder, "", entries_);
   std::sort(entries_.begin(), entries_.end());
   for (const std::string& entry : entries_) c_entries_.push_back(to_c(entry));
-  described_ = {sizeof(ferry_input), to_c(name_), nullptr, {}, c_entries_.data(), c_entries_.size()};
+  described_ = {sizeof(ferry_input), to_c(name_), nullptr, {}, c_entries_.data(), c_entries_.size(), 0};
 }
 
 ferry_load_call Input::call(Session& session, ferry_catalog* catalog) const {

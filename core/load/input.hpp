@@ -10,7 +10,7 @@ namespace ferry::core {
 class Input {
  public:
   /// `folder` is where its siblings are, if it has any.
-  Input(const Source& source, std::string name, std::optional<os::Path> folder);
+  Input(const Source& source, std::string name, std::optional<os::Path> folder, bool is_nested = false);
   explicit Input(const os::Path& folder);
   Input(const Input&) = delete;
   Input& operator=(const Input&) = delete;

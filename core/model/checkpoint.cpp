@@ -54,15 +54,12 @@ const Tensor& Checkpoint::tensor(std::size_t index) const {
   throw Error(Errc::invalid_argument, concat("there is no tensor ", index, " among ", tensors_.size()));
 }
 
-std::size_t Checkpoint::find(std::string_view tensor_name) const {
-  const auto found = tensor_index_.find(tensor_name);
-  return found == tensor_index_.end() ? FERRY_NO_TENSOR : found->second;
-}
+std::size_t Checkpoint::find(std::string_view tensor_name) const { return tensor_index_.find(tensors_, tensor_name); }
 
 Tensor& Checkpoint::add(Tensor tensor) {
   context().limits.check(FERRY_LIMIT_TENSORS, tensors_.size() + 1, "the number of tensors");
   Tensor& added = tensors_.emplace_back(std::move(tensor));
-  if (!tensor_index_.emplace(added.name, tensors_.size() - 1).second) {
+  if (!tensor_index_.add_last(tensors_)) {
     const std::string clash = quote(added.name);
     tensors_.pop_back();
     malformed("names clash: two tensors are called ", clash);
@@ -147,7 +144,7 @@ void Checkpoint::find_ties() {
     const Address start = first_address(tensors_[index]);
     starts.emplace_back(reinterpret_cast<std::uintptr_t>(start.source), start.offset, index);
   }
-  std::sort(starts.begin(), starts.end());
+  if (!std::is_sorted(starts.begin(), starts.end())) std::sort(starts.begin(), starts.end());
   const auto same_start = [&starts](std::size_t one, std::size_t other) {
     return other < starts.size() && std::get<0>(starts[one]) == std::get<0>(starts[other]) &&
            std::get<1>(starts[one]) == std::get<1>(starts[other]);

@@ -6,7 +6,7 @@
 
 #include "ferry/value.hpp"
 #include "io/arena.hpp"
-#include "model/tensor.hpp"
+#include "model/name_index.hpp"
 
 struct ferry_checkpoint {};
 
@@ -64,7 +64,7 @@ class Checkpoint : public ferry_checkpoint {
 
   std::shared_ptr<Arena> arena_;
   std::deque<Tensor> tensors_;
-  std::unordered_map<std::string_view, std::size_t> tensor_index_;
+  NameIndex tensor_index_;
   Value metadata_ = Value::dict();
   std::unordered_map<std::string, std::size_t> metadata_index_;
   Value tree_;

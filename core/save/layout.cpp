@@ -5,6 +5,7 @@
 namespace ferry::core {
 
 void reduce_to(std::uint32_t traits, Value packed, Checkpoint& checkpoint) {
+  if ((traits & FERRY_MIRRORS_TREE) != 0) traits |= FERRY_HOLDS_TREE | FERRY_HOLDS_TIES;
   checkpoint.replace_metadata(std::move(packed));
   if ((traits & FERRY_HOLDS_TREE) == 0) checkpoint.set_tree({});
   checkpoint.find_ties();
@@ -15,9 +16,9 @@ void reduce_to(std::uint32_t traits, Value packed, Checkpoint& checkpoint) {
 }
 
 Layout::Layout(Job& job, const Format& format, std::unique_ptr<Checkpoint> checkpoint, std::string name,
-               std::size_t part_count, std::size_t part_index)
+               const Layout* container, std::size_t part_index)
     : job_(job), format_(format), checkpoint_(std::move(checkpoint)), name_(std::move(name)) {
-  lay_out(part_count, part_index);
+  lay_out(container != nullptr ? *container : *this, part_index);
 }
 
 Layout::Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> checkpoint, std::string name, Plan plan,
@@ -28,13 +29,13 @@ Layout::Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> ch
       name_(std::move(name)),
       plan_(std::move(plan)),
       part_format_(std::move(part_format)) {
-  lay_out(plan_->parts().size(), 0);
+  lay_out(*this, 0);
   if (!written_parts_.empty() && written_parts_.size() < plan_->parts().size()) {
     throw Error(Errc::plugin, concat("format ", quote(format_.name()), " left out a part of the plan"));
   }
 }
 
-void Layout::lay_out(std::size_t part_count, std::size_t part_index) {
+void Layout::lay_out(const Layout& outermost, std::size_t part_index) {
   job_.session.involve(*format_.extension);
   call_ = {sizeof(ferry_save_call),
            job_.session.context().host(),
@@ -42,8 +43,9 @@ void Layout::lay_out(std::size_t part_count, std::size_t part_index) {
            this,
            checkpoint_.get(),
            to_c(name_),
-           part_count,
+           outermost.plan_ ? outermost.plan_->parts().size() : 0,
            part_index,
+           outermost.checkpoint_.get(),
            part_format_.empty() ? nullptr : part_format_.c_str(),
            plan_ ? plan_->part_of().data() : nullptr};
   const std::size_t files_before = job_.outputs.size();
@@ -105,7 +107,7 @@ void Layout::write_part(std::size_t part, std::string_view format_name, std::str
   for (const std::size_t index : plan_->parts()[part]) piece->add(checkpoint_->tensor(index));
   if (plan_->parts().size() == 1) piece->set_tree(checkpoint_->tree());
   reduce_to(format.traits, std::move(metadata), *piece);
-  parts_.emplace_back(job_, format, std::move(piece), std::string{name}, plan_->parts().size(), part);
+  parts_.emplace_back(job_, format, std::move(piece), std::string{name}, this, part);
 }
 
 void Layout::finish() {

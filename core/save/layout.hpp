@@ -24,7 +24,7 @@ class Layout : public ferry_layout {
  public:
   /// Has a format that is no container describe its file.
   Layout(Job& job, const Format& format, std::unique_ptr<Checkpoint> checkpoint, std::string name,
-         std::size_t part_count = 0, std::size_t part_index = 0);
+         const Layout* container = nullptr, std::size_t part_index = 0);
   /// Has a container describe its files.
   Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> checkpoint, std::string name, Plan plan,
          std::string part_format);
@@ -43,7 +43,7 @@ class Layout : public ferry_layout {
   const Format& data_format() const { return parts_.empty() ? format_ : parts_.front().format_; }
 
  private:
-  void lay_out(std::size_t part_count, std::size_t part_index);
+  void lay_out(const Layout& outermost, std::size_t part_index);
   void require_laying_out() const;
   const Value& metadata_for_parts(const Format& format);
 

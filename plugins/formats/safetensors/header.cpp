@@ -5,6 +5,8 @@
 namespace ferry::safetensors {
 namespace {
 
+using namespace std::string_view_literals;
+
 /// Builds no document, so a header of a million tensors takes only the memory of its entries.
 class HeaderParser final : public JsonHandler {
  public:
@@ -18,6 +20,10 @@ class HeaderParser final : public JsonHandler {
       name_ = text;
     } else {
       field_ = text;
+      known_field_ = text == "dtype"sv          ? dtype_field
+                     : text == "shape"sv        ? shape_field
+                     : text == "data_offsets"sv ? offsets_field
+                                                : 0;
     }
     return true;
   }
@@ -46,7 +52,7 @@ class HeaderParser final : public JsonHandler {
 
   bool start_array(std::size_t /*size*/) override {
     if (skips()) return enter_skipped();
-    if (place_ != Place::entry || field_ == "dtype") unexpected();
+    if (place_ != Place::entry || known_field_ == dtype_field) unexpected();
     numbers_.clear();
     return move_to(Place::numbers);
   }
@@ -54,7 +60,7 @@ class HeaderParser final : public JsonHandler {
   bool end_array() override {
     if (skipped_depth_ > 0) return leave_skipped();
     Entry& entry = header_.entries.back();
-    if (field_ == "shape") {
+    if (known_field_ == shape_field) {
       mark(shape_field);
       entry.shape = numbers_;
     } else {
@@ -79,7 +85,7 @@ class HeaderParser final : public JsonHandler {
       header_.metadata.emplace_back(field_, text);
       return true;
     }
-    if (skips() || place_ != Place::entry || field_ != "dtype") return other_scalar();
+    if (skips() || place_ != Place::entry || known_field_ != dtype_field) return other_scalar();
     mark(dtype_field);
     const auto type = standard_dtype(text);
     if (!type || !is_supported(*type)) {
@@ -102,10 +108,7 @@ class HeaderParser final : public JsonHandler {
   static constexpr unsigned offsets_field = 4;
 
   /// An entry may have fields that mean nothing here.
-  bool skips() const {
-    return skipped_depth_ > 0 ||
-           (place_ == Place::entry && field_ != "dtype" && field_ != "shape" && field_ != "data_offsets");
-  }
+  bool skips() const { return skipped_depth_ > 0 || (place_ == Place::entry && known_field_ == 0); }
   bool enter_skipped() {
     session_.check_limit(Limit::depth, ++skipped_depth_, "the header's nesting");
     return true;
@@ -141,6 +144,7 @@ class HeaderParser final : public JsonHandler {
   std::string name_;
   std::string field_;
   Shape numbers_;
+  unsigned known_field_ = 0;
   unsigned seen_ = 0;
   std::uint64_t skipped_depth_ = 0;
   bool has_metadata_ = false;

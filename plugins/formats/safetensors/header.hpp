@@ -1,6 +1,8 @@
 // A safetensors file is a little-endian u64 N, N bytes of JSON, and the data.
 #pragma once
 
+#include <deque>
+
 #include "ferry/dtype.hpp"
 #include "ferry/session.hpp"
 
@@ -25,7 +27,7 @@ struct Entry {
 };
 
 struct Header {
-  std::vector<Entry> entries;
+  std::deque<Entry> entries;
   std::vector<std::pair<std::string, std::string>> metadata;
 };
 

@@ -6,13 +6,15 @@ namespace ferry::safetensors {
 namespace {
 
 /// Checks that the ranges leave no holes and share no bytes, and returns where they end.
-std::uint64_t require_tiling(const std::vector<Entry>& entries) {
+std::uint64_t require_tiling(const std::deque<Entry>& entries) {
   std::vector<const Entry*> in_order;
   in_order.reserve(entries.size());
   for (const Entry& entry : entries) in_order.push_back(&entry);
-  std::sort(in_order.begin(), in_order.end(), [](const Entry* one, const Entry* other) {
+  const auto lies_before = [](const Entry* one, const Entry* other) {
     return std::pair{one->begin, one->end} < std::pair{other->begin, other->end};
-  });
+  };
+  if (!std::is_sorted(in_order.begin(), in_order.end(), lies_before))
+    std::sort(in_order.begin(), in_order.end(), lies_before);
   std::uint64_t position = 0;
   for (const Entry* entry : in_order) {
     within_tensor(entry->name, [&] {

@@ -42,7 +42,12 @@ pickle::Pickle read_pickle(const Source& record, const Session& session) {
 Match Loader::probe(const Input& input) const {
   const auto first = zip::first_name(input.head);
   if (!first) return Match::no;
-  return first->ends_with("/data.pkl") || first->ends_with("/data/0") ? Match::certain : Match::likely;
+  const auto is_main = [](std::string_view name) { return lower_case(name).ends_with(concat('/', main_record)); };
+  if (is_main(*first)) return Match::certain;
+  const std::vector<zip::Entry> entries = zip::Archive::peek(input.source);
+  return std::any_of(entries.begin(), entries.end(), [&](const zip::Entry& entry) { return is_main(entry.name); })
+             ? Match::certain
+             : Match::likely;
 }
 
 void Loader::load(const Input& input, Catalog& catalog) const {

@@ -9,6 +9,7 @@ namespace {
 // The longest comment, and room for bytes that were appended after it.
 constexpr std::uint64_t tail_bytes = 128 << 10;
 constexpr std::uint64_t likely_tail_bytes = 128;
+constexpr std::uint64_t most_peeked_bytes = 256 << 20;
 constexpr std::uint64_t deflate_best_ratio = 1032;
 constexpr std::uint16_t encrypted_flag = 1;
 
@@ -86,6 +87,16 @@ Entry read_entry(Cursor& cursor) {
   return entry;
 }
 
+std::vector<Entry> read_entries(const Source& file, const Directory& directory) {
+  Cursor cursor{file.window(directory.offset, directory.size)};
+  std::vector<Entry> entries;
+  entries.reserve(std::min(directory.count, directory.size / central_header_bytes));
+  while (cursor.remaining() > 0) entries.push_back(read_entry(cursor));
+  if (entries.size() != directory.count)
+    malformed("the zip's central directory has ", entries.size(), " records, not ", directory.count);
+  return entries;
+}
+
 }  // namespace
 
 std::optional<std::string_view> first_name(std::string_view head) {
@@ -96,11 +107,14 @@ std::optional<std::string_view> first_name(std::string_view head) {
 Archive::Archive(Source file, const Session& session) : file_(file) {
   const Directory directory = find_directory(file);
   session.check_limit(Limit::header_bytes, directory.size, "the size of the zip's central directory");
-  Cursor cursor{file.window(directory.offset, directory.size)};
-  entries_.reserve(std::min(directory.count, directory.size / central_header_bytes));
-  while (cursor.remaining() > 0) entries_.push_back(read_entry(cursor));
-  if (entries_.size() != directory.count)
-    malformed("the zip's central directory has ", entries_.size(), " records, not ", directory.count);
+  entries_ = read_entries(file, directory);
+}
+
+std::vector<Entry> Archive::peek(const Source& file) try {
+  const Directory directory = find_directory(file);
+  return directory.size > most_peeked_bytes ? std::vector<Entry>{} : read_entries(file, directory);
+} catch (const Error&) {
+  return {};
 }
 
 Source Archive::open(const Entry& entry) const {

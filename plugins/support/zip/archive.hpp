@@ -22,6 +22,8 @@ std::optional<std::string_view> first_name(std::string_view head);
 class Archive {
  public:
   Archive(Source file, const Session& session);
+  /// For a probe, which has no session. Empty if the archive is damaged.
+  static std::vector<Entry> peek(const Source& file);
 
   const std::vector<Entry>& entries() const { return entries_; }
 

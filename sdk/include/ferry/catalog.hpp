@@ -61,6 +61,7 @@ class Catalog : public Session {
   void set_metadata(std::string_view key, const Value& value) {
     check(host()->set_metadata(handle_, to_c(key), CValue{value}.get()));
   }
+  void remove_metadata(std::string_view key) { check(host()->remove_metadata(handle_, to_c(key))); }
   void set_tree(const Value& tree) { check(host()->set_tree(handle_, CValue{tree}.get())); }
 
   /// A file in the input folder, or beside the input file. The name cannot leave that folder.

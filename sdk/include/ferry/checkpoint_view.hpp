@@ -94,6 +94,9 @@ class CheckpointView {
     return source == nullptr ? std::nullopt : std::optional{Source{host_, source}};
   }
 
+  /// That folder's own name; empty if there is none.
+  std::string_view folder_name() const { return view(host_->folder_name(handle_)); }
+
   /// A copy, as a dict with string keys.
   Value metadata() const { return copy_of(host_->get_metadata); }
   /// A copy; null if the checkpoint is only its named tensors.

@@ -66,8 +66,9 @@ using ShapeView = std::span<const std::uint64_t>;
 /// "[2, 3]"
 inline std::string shape_text(ShapeView shape) {
   std::string text = "[";
-  for (const std::uint64_t extent : shape) text += concat(text.size() == 1 ? "" : ", ", extent);
-  return text + "]";
+  for (const std::uint64_t extent : shape) text.append(text.size() == 1 ? "" : ", ").append(std::to_string(extent));
+  text += ']';
+  return text;
 }
 
 inline std::uint64_t element_count(ShapeView shape) {
@@ -79,6 +80,7 @@ inline std::uint64_t element_count(ShapeView shape) {
 
 inline std::uint64_t byte_size(const Dtype& type, ShapeView shape) {
   const std::uint64_t count = element_count(shape);
+  if (type.block_elements == 1) return checked_mul(count, type.block_bytes);
   if (count % type.block_elements != 0) {
     malformed("shape ", shape_text(shape), " does not fill whole ", type.name, " blocks of ", type.block_elements);
   }

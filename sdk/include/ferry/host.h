@@ -120,6 +120,8 @@ typedef struct ferry_host {
   ferry_error* (*get_tensor_source)(const ferry_checkpoint* checkpoint, size_t index, const ferry_source** source);
   /* A file such as "config.json" in the model folder that it was read from. Gives NULL if there is none. */
   ferry_error* (*open_companion)(const ferry_checkpoint* checkpoint, ferry_str name, const ferry_source** source);
+  /* That folder's own name; empty if there is none. */
+  ferry_str (*folder_name)(const ferry_checkpoint* checkpoint);
   /* A dict with string keys. */
   ferry_error* (*get_metadata)(const ferry_checkpoint* checkpoint, const ferry_value** metadata);
   /* A null value if the checkpoint is only its named tensors. */
@@ -131,6 +133,7 @@ typedef struct ferry_host {
   /* The core checks bounds now, and that the chunks cover each tensor exactly when the loader returns. */
   ferry_error* (*add_chunk)(ferry_catalog* catalog, size_t tensor, const ferry_chunk* chunk);
   ferry_error* (*set_metadata)(ferry_catalog* catalog, ferry_str key, const ferry_value* value);
+  ferry_error* (*remove_metadata)(ferry_catalog* catalog, ferry_str key);
   ferry_error* (*set_tree)(ferry_catalog* catalog, const ferry_value* tree);
   /* Opens a file in the input folder, or beside the input file. The name cannot leave that folder. */
   ferry_error* (*open_file)(ferry_catalog* catalog, ferry_str name, const ferry_source** source);

@@ -15,6 +15,7 @@ struct Input {
   Source source;                          ///< False for a folder.
   std::string_view head;                  ///< The file's first bytes, up to 4096.
   std::vector<std::string_view> entries;  ///< A folder's files, sorted, with those one level down as "sub/name".
+  bool is_nested = false;                 ///< Another format opened it, as one of its parts.
 
   bool is_folder() const { return !source; }
   bool has_entry(std::string_view entry) const { return std::binary_search(entries.begin(), entries.end(), entry); }

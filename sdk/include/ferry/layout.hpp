@@ -81,6 +81,8 @@ class Layout : public Session {
   std::size_t part_count() const { return call_.part_count; }
   /// Which of them this file is.
   std::size_t part_index() const { return call_.part_index; }
+  /// What all of them hold together; else the same as `checkpoint`.
+  CheckpointView whole() const { return {host(), call_.whole}; }
 
   /// The file asked for.
   Output create_file() { return create_file(name()); }

@@ -23,6 +23,7 @@ typedef struct ferry_input {
   ferry_str head;             /* The file's first bytes, up to 4096. */
   const ferry_str* entries;   /* A folder's files, sorted, with those one level down as "sub/name". */
   size_t entry_count;
+  uint32_t is_nested; /* Another format opened it, as one of its parts. */
 } ferry_input;
 
 /* The surest probe wins, then the lowest priority number. The core tries suffixes when all say no. */
@@ -45,6 +46,7 @@ typedef struct ferry_save_call {
   ferry_str name;                     /* Of the file asked for; empty when a folder was. */
   size_t part_count;                  /* Of the plan; 0 for a file that no container asked for. */
   size_t part_index;                  /* Which of them this file is. */
+  const ferry_checkpoint* whole;      /* What all of them hold together; else the same as `checkpoint`. */
   /* For a container only: */
   const char* part_format; /* The format that the user chose for the parts, or NULL. */
   const size_t* part_of;   /* [tensor count] */
@@ -57,7 +59,9 @@ enum {
   FERRY_HOLDS_TREE = 4,
   FERRY_HOLDS_TIES = 8,
   FERRY_HOLDS_LOCATIONS = 16,
-  FERRY_IS_CONTAINER = 32 /* Writes a folder, or parts in another format. */
+  FERRY_IS_CONTAINER = 32, /* Writes a folder, or parts in another format. */
+  /* The writer is shown the tree and ties although "ferry.tree" carries them, to approximate them for other readers. */
+  FERRY_MIRRORS_TREE = 64
 };
 
 typedef struct ferry_format {

@@ -12,7 +12,7 @@ Class& as(void* self) {
 
 inline Input input_of(const ferry_load_call& call) {
   const ferry_input& input = *call.input;
-  Input made{view(input.name), {call.host, input.source}, view(input.head), {}};
+  Input made{view(input.name), {call.host, input.source}, view(input.head), {}, input.is_nested != 0};
   for (const ferry_str entry : std::span{input.entries, input.entry_count}) made.entries.push_back(view(entry));
   return made;
 }

@@ -73,11 +73,10 @@ inline std::string printable(std::string_view text) {
   std::string safe;
   safe.reserve(text.size());
   while (!text.empty()) {
-    if (text.front() >= ' ' && text.front() <= '~') {
-      safe += text.front();
-      text.remove_prefix(1);
-      continue;
-    }
+    const auto* odd = std::find_if(text.begin(), text.end(), [](char byte) { return byte < ' ' || byte > '~'; });
+    safe.append(text.begin(), odd);
+    text = {odd, text.end()};
+    if (text.empty()) break;
     const std::size_t length = utf8_length(text);
     const std::string_view letter = text.substr(0, std::max<std::size_t>(length, 1));
     std::uint32_t packed = 0;
@@ -147,8 +146,13 @@ inline bool is_one_of(std::string_view word, std::string_view words) {
 inline void append_json_string(std::string& json, std::string_view text) {
   json += '"';
   while (!text.empty()) {
+    const auto* odd = std::find_if(text.begin(), text.end(),
+                                   [](char byte) { return byte < ' ' || byte > '~' || byte == '"' || byte == '\\'; });
+    json.append(text.begin(), odd);
+    text = {odd, text.end()};
+    if (text.empty()) break;
     const char first = text.front();
-    const std::size_t length = std::uint8_t(first) < 0x80 ? 1 : utf8_length(text);
+    const std::size_t length = utf8_length(text);
     if (length == 0) {
       json += "\\ufffd";
     } else if (length > 1) {
@@ -156,7 +160,7 @@ inline void append_json_string(std::string& json, std::string_view text) {
     } else if (first < ' ' || first == '\x7f') {
       json += "\\u00" + hex({&first, 1});
     } else {
-      if (first == '"' || first == '\\') json += '\\';
+      json += '\\';
       json += first;
     }
     text.remove_prefix(std::max<std::size_t>(length, 1));
