@@ -114,6 +114,23 @@ def test_other_records_are_reported():
     assert [tensor["name"] for tensor in inspect("out.npz")["tensors"]] == ["a", "unsuffixed"]
 
 
+def test_an_object_array_in_a_torch_file_is_scanned():
+    torch.save({"w": torch.ones(1)}, "in.pt")
+    with zipfile.ZipFile("in.pt", "a") as archive:
+        archive.writestr("in/extra", npy_bytes(np.array([print], object)))
+    assert np.load("in.pt", allow_pickle=True)["in/extra"][0] is print
+    assert "builtins.print" in ferry("scan", "--strict", "in.pt", status=1).stdout
+
+
+def test_a_torch_file_that_starts_with_an_array_is_torch():
+    torch.save({"w": torch.ones(1)}, "in.pt")
+    with zipfile.ZipFile("in.pt") as original, zipfile.ZipFile("other.npz", "w") as archive:
+        archive.writestr("in/extra.npy", npy_bytes(np.zeros(1)))
+        for name in original.namelist():
+            archive.writestr(name, original.read(name))
+    assert inspect("other.npz")["format"] == "torch-zip"
+
+
 def test_bfloat16_needs_a_cast():
     weight = torch.randn(4, 5).bfloat16()
     torch.save(weight, "in.pt")

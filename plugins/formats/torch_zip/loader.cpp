@@ -1,6 +1,7 @@
 #include "loader.hpp"
 
 #include "ferry/json.hpp"
+#include "numpy/scan.hpp"
 #include "script.hpp"
 
 namespace ferry::torch_zip {
@@ -84,7 +85,12 @@ void Loader::scan(const Input& input, const Session& session) const {
   for (const zip::Entry& entry : archive.entries()) {
     const std::string name = lower_case(entry.name);
     try {
-      if (name.ends_with("pkl") || name.ends_with(".pickle")) read_pickle(archive.open(entry), session);
+      if (name.ends_with("pkl") || name.ends_with(".pickle")) {
+        read_pickle(archive.open(entry), session);
+      } else {
+        // numpy.load opens any zip, and goes by each record's content.
+        numpy::scan_arrays(archive.open(entry), session);
+      }
     } catch (Error& error) {
       error.add_place("record " + quote(entry.name));
       if (!first_failure) first_failure = error;
