@@ -1,0 +1,64 @@
+#include "tensor_types.hpp"
+
+namespace ferry::gguf {
+namespace {
+
+// The numbers left out are of types that ggml has withdrawn.
+constexpr std::array<std::pair<std::uint32_t, Dtype>, 34> tensor_types{{
+    {0, dtype::f32},
+    {1, dtype::f16},
+    {2, {"Q4_0", 32, 18}},
+    {3, {"Q4_1", 32, 20}},
+    {6, {"Q5_0", 32, 22}},
+    {7, {"Q5_1", 32, 24}},
+    {8, {"Q8_0", 32, 34}},
+    {9, {"Q8_1", 32, 36}},  // As in ggml. The Python package still has the older 40 bytes.
+    {10, {"Q2_K", 256, 84}},
+    {11, {"Q3_K", 256, 110}},
+    {12, {"Q4_K", 256, 144}},
+    {13, {"Q5_K", 256, 176}},
+    {14, {"Q6_K", 256, 210}},
+    {15, {"Q8_K", 256, 292}},
+    {16, {"IQ2_XXS", 256, 66}},
+    {17, {"IQ2_XS", 256, 74}},
+    {18, {"IQ3_XXS", 256, 98}},
+    {19, {"IQ1_S", 256, 50}},
+    {20, {"IQ4_NL", 32, 18}},
+    {21, {"IQ3_S", 256, 110}},
+    {22, {"IQ2_S", 256, 82}},
+    {23, {"IQ4_XS", 256, 136}},
+    {24, dtype::i8},
+    {25, dtype::i16},
+    {26, dtype::i32},
+    {27, dtype::i64},
+    {28, dtype::f64},
+    {29, {"IQ1_M", 256, 56}},
+    {30, dtype::bf16},
+    {34, {"TQ1_0", 256, 54}},
+    {35, {"TQ2_0", 256, 66}},
+    {39, {"MXFP4", 32, 17}},
+    {40, {"NVFP4", 64, 36}},
+    {41, {"Q1_0", 128, 18}},
+}};
+
+}  // namespace
+
+std::optional<Dtype> dtype_of(std::uint32_t type_number) {
+  for (const auto& [number, type] : tensor_types) {
+    if (number == type_number) return type;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::uint32_t> type_number_of(const Dtype& type) {
+  for (const auto& [number, known] : tensor_types) {
+    if (known == type) return number;
+  }
+  return std::nullopt;
+}
+
+bool has_whole_rows(const Dtype& type, ShapeView shape) {
+  return (shape.empty() ? 1 : shape.back()) % type.block_elements == 0;
+}
+
+}  // namespace ferry::gguf

@@ -1,0 +1,16 @@
+// Turning ggml's quantised blocks into F32.
+#pragma once
+
+#include "ferry/dtype.hpp"
+
+namespace ferry::dequantise {
+
+struct BlockType {
+  Dtype dtype;
+  /// Neither side needs any alignment.
+  void (*expand)(const std::uint8_t* blocks, std::size_t count, std::byte* floats);
+};
+
+std::span<const BlockType> block_types();
+
+}  // namespace ferry::dequantise
