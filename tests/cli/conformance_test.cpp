@@ -1,5 +1,6 @@
 #include <csignal>
 #include <map>
+#include <set>
 #include <thread>
 
 #include "support/command.hpp"
@@ -7,6 +8,12 @@
 
 namespace ferry::test {
 namespace {
+
+// What NumPy 2 pickles {"w": np.array([65, 66, 67], "u1")} to, at protocol 0.
+constexpr std::string_view bare_pickle =
+    "(dp0\nVw\np1\ncnumpy._core.multiarray\n_reconstruct\np2\n(cnumpy\nndarray\np3\n(I0\ntp4\nc_codecs\nencode\np5\n("
+    "Vb\np6\nVlatin1\np7\ntp8\nRp9\ntp10\nRp11\n(I1\n(I3\ntp12\ncnumpy\ndtype\np13\n(Vu1\np14\nI00\nI01\ntp15\nRp16\n("
+    "I3\nV|\np17\nNNNI-1\nI-1\nI0\ntp18\nbI00\ng5\n(VABC\np19\ng7\ntp20\nRp21\ntp22\nbs.";
 
 const std::string faulty = built("test-plugins/faulty/faulty.so");
 
@@ -33,6 +40,31 @@ void check_conforms(const std::string& plugin, const Names& more = {}) {
   arguments.insert(arguments.end(), more.begin(), more.end());
   const Outcome outcome = run_ferry(arguments);
   CHECK_MESSAGE(outcome.status == 0, outcome.out, outcome.err);
+}
+
+/// The fixtures that are sound, by format.
+std::map<std::string, Names> sound_fixtures(const Context& context) {
+  std::map<std::string, Names> by_format;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator{fixture("")}) {
+    ferry_error_release(guard([&] {
+      if (context.verify(entry.path()).findings.empty())
+        by_format[std::string{context.open(entry.path()).format()}].push_back(entry.path());
+    }));
+  }
+  return by_format;
+}
+
+TEST_CASE("every built-in plugin passes the conformance suite") {
+  const Ferry context;
+  const TempDir dir;
+  std::map<std::string, Names> samples = sound_fixtures(context);
+  REQUIRE(samples["torch-zip"].size() > 1);
+  samples["pickle"].push_back(dir.write("bare.pkl", bare_pickle));
+  std::set<std::string> names;
+  for (const ferry_extension_info& extension : context.extensions()) {
+    if (view(extension.kind) != "core") names.insert(extension.name);
+  }
+  for (const std::string& name : names) check_conforms(name, samples[name]);
 }
 
 TEST_CASE("every sample plugin passes the conformance suite") {
