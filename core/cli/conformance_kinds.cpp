@@ -130,6 +130,8 @@ Conclusion check_manifest(const std::string& origin) {
   for (const std::string& fact : facts_of(provided)) {
     if (unmet.erase(fact) == 0) fail("the plugin has ", fact, ", but its manifest does not");
   }
+  // The core takes options from the manifest, so the plugin need not repeat them.
+  std::erase_if(unmet, [](const std::string& fact) { return fact.starts_with('-'); });
   if (!unmet.empty()) fail("the manifest has ", *unmet.begin(), ", but the plugin does not");
   return {"it agrees with the plugin"};
 }
