@@ -8,6 +8,7 @@ namespace {
 // A header is read once for its checksum and once to parse it; more passes than that are worth a spool.
 constexpr int most_passes = 3;
 constexpr std::uint64_t skip_block_bytes = 128 << 10;
+constexpr std::uint64_t peek_bytes = 4 << 10;
 
 }  // namespace
 
@@ -44,9 +45,17 @@ void DecodedSource::read_within_bounds(std::uint64_t offset, Bytes buffer) const
         decode_up_to(size(), &spool);
         spool_ = spool;
       } else {
+        const int starts_before = starts_;
         if (behind || !stream_) restart();
         decode_up_to(offset, nullptr);
-        return decode_next(buffer);
+        decode_next(buffer);
+        // After a look at a header, starting again is cheap, and a decoder kept for each of many records is not.
+        if (position_ <= peek_bytes && position_ < size()) {
+          stream_.reset();
+          position_ = 0;
+          starts_ = starts_before;
+        }
+        return;
       }
     } catch (...) {
       stream_.reset();
