@@ -3,8 +3,9 @@
 #include <map>
 #include <unordered_map>
 
-#include "ferry/json.hpp"
 #include "folder.hpp"
+#include "mega/python_json.hpp"
+#include "mega_index.hpp"
 
 namespace ferry::index {
 namespace {
@@ -19,7 +20,7 @@ Value read_index(const Source& source, const Session& session) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw Error(Errc::unsupported, "the index is UTF-16 text", "save it as UTF-8");
   }
-  return parse_json(text, session.limit(Limit::objects));
+  return mega::parse_python_json(text, session);
 }
 
 /// Merges metadata from several files, of which the first has the say.
@@ -33,7 +34,9 @@ class MergedMetadata {
       if (is_one_of(key, left_out)) continue;
       const auto [first, is_new] = values_.try_emplace(key, dict.value_at(at));
       if (is_new) catalog_.set_metadata(key, first->second);
-      if (first->second != dict.value_at(at))
+      // An index repeats the typed values of its shards as JSON, which has no widths.
+      if (first->second != dict.value_at(at) &&
+          mega::python_json(first->second) != mega::python_json(dict.value_at(at)))
         catalog_.warn(concat("the files disagree on metadata ", quote(key), "; kept the first"));
     }
   }
@@ -90,7 +93,15 @@ void load_shards(const Source& source, std::string_view folder, Catalog& catalog
     shard.is_listed[*found] = true;
     catalog.copy_tensor(shard.checkpoint, *found);
   }
-  if (const Value* own = index.find("metadata")) metadata.add(*own, structural_keys);
+  if (is_mega_index(index)) {
+    metadata.add(carried_mega_metadata(index));
+    for (const std::string_view name : listed_mega_shards(index)) {
+      if (!shard_named.contains(name) && !shards.empty())
+        catalog.flaw(concat("the index lists shard ", quote(name), " but puts no tensor there, so it was not read"));
+    }
+  } else if (const Value* own = index.find("metadata")) {
+    metadata.add(*own, structural_keys);
+  }
   for (const Shard& shard : shards) warn_of_unlisted(shard, catalog);
 }
 

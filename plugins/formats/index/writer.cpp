@@ -3,6 +3,7 @@
 #include <set>
 
 #include "folder.hpp"
+#include "mega_index.hpp"
 
 namespace ferry::index {
 namespace {
@@ -70,9 +71,13 @@ void Writer::lay_out(Layout& layout) {
   // A loader would take either of these for the checkpoint, so an old one of each must go.
   layout.supersede(single_name);
   layout.supersede(index_name);
-  if (layout.part_count() == 1 && !wants_index) return layout.write_part(0, format.name, single_name);
+  // megatensors opens a model folder by its index, even for one shard.
+  const bool is_mega = view(format.name) == mega_format;
+  const bool needs_index = wants_index || (is_mega && layout.name().empty());
+  if (layout.part_count() == 1 && !needs_index) return layout.write_part(0, format.name, single_name);
 
   const std::vector<std::string> shards = shard_names(single_name, format, layout);
+  if (is_mega) return write_mega_shards(layout, index_name, shards);
   for (std::size_t part = 0; part < shards.size(); ++part) layout.write_part(part, format.name, shards[part]);
   layout.create_file(index_name).append(index_text(layout, shards, (format.traits & FERRY_HOLDS_TIES) != 0));
 }
