@@ -36,11 +36,11 @@ void print_text(const Verification& result, bool finite) {
   }
   for (const Error& finding : result.findings) print(concat("finding: ", printable(finding.message()), '\n'));
   if (!result.findings.empty()) return print(concat("failed: ", count_of(result.findings.size(), "finding"), '\n'));
-  print(concat("ok: ", count_of(result.tensor_count, "tensor"), " read", finite ? ", all finite" : "", "; ",
-               result.checksummed_tensor_count == 0
-                   ? "it records no checksums, so damaged values would not show"
-                   : concat("checksums hold for ", result.checksummed_tensor_count, " of them"),
-               '\n'));
+  print(concat(
+      "ok: ", count_of(result.tensor_count, "tensor"), " read", finite ? ", no NaN or infinity found" : "", "; ",
+      result.checksummed_tensor_count == 0 ? "it records no checksums, so damaged values would not show"
+                                           : concat("checksums hold for ", result.checksummed_tensor_count, " of them"),
+      '\n'));
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ inline std::size_t edit_distance(std::string_view one, std::string_view other) {
 /// The candidate that `typed` is most likely a slip for, or empty.
 inline std::string nearest(std::string_view typed, const std::vector<std::string>& candidates) {
   constexpr std::size_t longest = 200;
-  std::size_t best = typed.size() < 7 ? 2 : 3;
+  std::size_t best = typed.size() < 2 ? 0 : typed.size() < 7 ? 2 : 3;
   std::string found;
   for (const std::string& candidate : candidates) {
     if (candidate.size() > longest || typed.size() > longest) continue;

@@ -17,9 +17,8 @@ Format choose_format(const Input& input, std::string_view format_name, Session& 
   const std::vector<Format> matching = input.probe(session);
   if (!matching.empty()) return matching.front();
   // The format that the suffix promises can usually say what is wrong with the file.
-  const auto promised = input.source() == nullptr || diagnose(input)
-                            ? std::nullopt
-                            : format_for_file(registry, Access::read, input.name());
+  const auto promised =
+      input.source() == nullptr ? std::nullopt : format_for_file(registry, Access::read, input.name());
   if (!promised) throw unrecognised(input);
   return *promised;
 }
@@ -48,8 +47,12 @@ void Catalog::load(const Input& input, std::string_view format_name) {
     conclude();
     if (!format.has(FERRY_IS_CONTAINER)) checkpoint_.arena().parts.push_back({input.source(), format.name()});
   } catch (Error& error) {
-    if (const auto cause = diagnose(input); cause && !format_name.empty() && input.probe(session_).empty())
-      throw Error{*cause};
+    const bool is_unparsed =
+        error.code() == Errc::unknown_format || error.code() == Errc::truncated || error.code() == Errc::malformed;
+    if (is_unparsed && input.source() != nullptr && input.probe(session_).empty()) {
+      // A format that the user named may well be text.
+      if (const auto cause = diagnose(input, format_name.empty())) throw Error{*cause};
+    }
     if (error.code() == Errc::truncated)
       error.suggest("the file is incomplete; compare its size with the original, and fetch it again");
     if (error.code() == Errc::malformed)

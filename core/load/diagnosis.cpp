@@ -24,12 +24,11 @@ bool is_text(std::string_view head) {
 
 }  // namespace
 
-std::optional<Error> diagnose(const Input& input) {
-  if (input.source() == nullptr) return std::nullopt;
+std::optional<Error> diagnose(const Input& file, bool any_text_is_wrong) {
   const auto found = [](const std::string& what, const char* remedy) {
     return Error(Errc::unknown_format, what, remedy);
   };
-  const std::string_view head = input.head();
+  const std::string_view head = file.head();
   if (head.empty()) return found("it is empty (0 bytes)", "the download or save did not finish; fetch the file again");
   if (head.starts_with("version https://git-lfs")) {
     return found("it is a Git LFS pointer, not the file that it stands for",
@@ -49,6 +48,7 @@ std::optional<Error> diagnose(const Input& input) {
     return found(concat("it is a web page (", tag == "<?xml" ? "XML" : "HTML", "), not a checkpoint"),
                  "the server sent an error or login page; check the address and your access, and download it again");
   }
+  if (!any_text_is_wrong) return std::nullopt;
   return found(concat("it is text, not a checkpoint; it starts ",
                       quote(head.substr(0, std::min<std::size_t>(head.find('\n'), 80)))),
                "if it was downloaded, this may be the server's answer; check the address and your access");
@@ -56,9 +56,10 @@ std::optional<Error> diagnose(const Input& input) {
 
 Error unrecognised(const Input& input) {
   if (input.source() != nullptr) {
-    return diagnose(input).value_or(
-        Error(Errc::unknown_format, "it is in no known format; its first bytes are " + hex(input.head().substr(0, 8)),
-              "'ferry plugins' lists the formats, and --plugin adds one"));
+    return diagnose(input, true)
+        .value_or(Error(Errc::unknown_format,
+                        "it is in no known format; its first bytes are " + hex(input.head().substr(0, 8)),
+                        "'ferry plugins' lists the formats, and --plugin adds one"));
   }
   if (input.entries().empty()) return {Errc::unknown_format, "the folder is empty", "check the path"};
   return {Errc::unknown_format, "no checkpoint was found in the folder, which holds " + quote_some(input.entries(), 6),

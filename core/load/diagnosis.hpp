@@ -6,7 +6,7 @@
 namespace ferry::core {
 
 /// The error for a download that went wrong in a well-known way, if this is one.
-std::optional<Error> diagnose(const Input& input);
+std::optional<Error> diagnose(const Input& file, bool any_text_is_wrong);
 
 /// The error for anything that no format recognises.
 Error unrecognised(const Input& input);

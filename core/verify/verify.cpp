@@ -73,7 +73,12 @@ class Examination {
     // Quantised blocks show their NaNs only once they are numbers.
     Session session{checkpoint.context(), FERRY_OPTION_READ, {}, Session::Mode::quiet};
     auto numbers = checkpoint.copy();
-    if (request_.finite) apply_transforms(numbers, dtype::f32.name, session);
+    try {
+      if (request_.finite) apply_transforms(numbers, dtype::f32.name, session);
+    } catch (const Error& error) {
+      // The blocks then stay as they are, and reading them warns that they were not examined.
+      if (error.code() != Errc::unsupported) throw;
+    }
     for (const Tensor& tensor : numbers->tensors()) {
       if (tensor.tied_to == FERRY_NO_TENSOR) attempt([&] { read(tensor, context); });
     }

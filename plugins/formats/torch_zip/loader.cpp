@@ -32,12 +32,6 @@ void load_metadata(const Records& records, Catalog& catalog) {
     catalog.set_metadata(metadata.key_at(at).text, metadata.value_at(at));
 }
 
-pickle::Pickle read_pickle(const Source& record, const Session& session) {
-  record.verify();
-  Cursor cursor{record};
-  return {cursor, session};
-}
-
 }  // namespace
 
 Match Loader::probe(const Input& input) const {

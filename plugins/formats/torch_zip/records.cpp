@@ -28,4 +28,10 @@ std::string Records::read(std::string_view name) const {
   return record.read_all();
 }
 
+pickle::Pickle read_pickle(const Source& record, const Session& session) {
+  record.verify();
+  Cursor cursor{record};
+  return {cursor, session};
+}
+
 }  // namespace ferry::torch_zip

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "pickle/pickle.hpp"
 #include "zip/archive.hpp"
 
 namespace ferry::torch_zip {
@@ -27,5 +28,8 @@ class Records {
   zip::Archive archive_;
   std::unordered_map<std::string, const zip::Entry*> by_name_;
 };
+
+/// Verifies the record first.
+pickle::Pickle read_pickle(const Source& record, const Session& session);
 
 }  // namespace ferry::torch_zip

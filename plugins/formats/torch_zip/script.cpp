@@ -105,11 +105,24 @@ class JsonScript {
         return tensor_at(number_from(text_in(parameter, "tensorId")));
       }).add_to(catalog_, name);
     }
+    for (const Value& attribute : list_in(module, "attributes")) {
+      if (text_in(attribute, "type") != "Tensor") continue;
+      const std::string name = prefix + text_in(attribute, "name");
+      within_tensor(name, [&] {
+        return tensor_at(tensor_of_attribute(number_from(text_in(attribute, "id"))));
+      }).add_to(catalog_, name);
+    }
     for (const Value& child : list_in(module, "submodules"))
       add_module(child, concat(prefix, text_in(child, "name"), '.'));
   }
 
  private:
+  /// A buffer is an attribute, whose value in "attributes.pkl" is a call on the tensor's index.
+  std::uint64_t tensor_of_attribute(std::uint64_t id) {
+    if (!attributes_) attributes_.emplace(read_pickle(records_.open("attributes.pkl"), catalog_));
+    return attributes_->root()[id].arguments()[0].natural();
+  }
+
   torch::StoredTensor tensor_at(std::uint64_t id) {
     const Value* data = id < tensors_.size() ? tensors_[id].find("data") : nullptr;
     if (data == nullptr) malformed("model.json has no data for it");
@@ -128,6 +141,7 @@ class JsonScript {
   std::span<const Value> tensors_;
   Catalog& catalog_;
   std::map<std::string, Source> storages_;
+  std::optional<pickle::Pickle> attributes_;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace ferry::torch_zip {
 /// The pickle does not say which tensors are state, so this reads two declarations from the classes' source text.
 torch::ScriptState script_state(const Records& records);
 
-/// Up to torch 1.2, "model.json" describes the modules and tensors, and no pickle does.
+/// Up to torch 1.2, "model.json" describes the modules and tensors.
 void load_json_script(const Records& records, Catalog& catalog);
 
 }  // namespace ferry::torch_zip

@@ -29,7 +29,8 @@ constexpr std::array<Names, 15> data_types{{
      "_rebuild_qtensor _rebuild_sparse_tensor _rebuild_sparse_csr_tensor _rebuild_meta_tensor_no_storage "
      "_rebuild_nested_tensor _rebuild_wrapper_subclass _rebuild_device_tensor_from_numpy "
      "_rebuild_device_tensor_from_cpu_tensor _rebuild_xla_tensor"},
-    {"torch.jit._pickle", "build_intlist build_doublelist build_boollist build_tensorlist restore_type_tag"},
+    {"torch.jit._pickle",
+     "build_intlist build_doublelist build_boollist build_tensorlist build_tensor_from_id restore_type_tag"},
     {"numpy", "ndarray dtype"},
     {"numpy.core.multiarray numpy._core.multiarray", "_reconstruct scalar"},
     {"numpy.core.numeric numpy._core.numeric", "_frombuffer"},
