@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -21,8 +23,15 @@ void require(bool holds) {
   std::_Exit(2);
 }
 
+/// The kernel copies to and from aligned memory faster.
+struct alignas(4096) Buffers {
+  std::array<std::uint32_t, block_bytes / sizeof(float)> floats;
+  std::array<std::uint16_t, block_bytes / sizeof(float)> halves;
+};
+
 /// F32 to BF16, to nearest even, with no care for NaN or overflow.
-void halve(const std::vector<std::uint32_t>& in, std::vector<std::uint16_t>& out) {
+void halve(Buffers& buffers) {
+  auto& [in, out] = buffers;
   for (std::size_t at = 0; at < in.size(); ++at) {
     const std::uint32_t is_odd = in[at] >> 16U & 1U;
     out[at] = std::uint16_t((in[at] + is_odd + 0x7FFFU) >> 16U);
@@ -30,14 +39,14 @@ void halve(const std::vector<std::uint32_t>& in, std::vector<std::uint16_t>& out
 }
 
 void move_blocks(int source, int destination, bool casts, std::atomic<off_t>& cursor) {
-  std::vector<std::uint32_t> floats(block_bytes / sizeof(float));
-  std::vector<std::uint16_t> halves(floats.size());
+  const auto buffers = std::make_unique<Buffers>();
+  auto& [floats, halves] = *buffers;
   for (;;) {
     const off_t offset = cursor.fetch_add(block_bytes);
     const ssize_t count = ::pread(source, floats.data(), block_bytes, offset);
     require(count >= 0);
     if (count == 0) return;
-    if (casts) halve(floats, halves);
+    if (casts) halve(*buffers);
     require(casts ? ::pwrite(destination, halves.data(), std::size_t(count / 2), offset / 2) == count / 2
                   : ::pwrite(destination, floats.data(), std::size_t(count), offset) == count);
   }

@@ -59,6 +59,6 @@ std::string replaced(std::string text, std::string_view from, std::string_view t
 /// Shows the text when it lacks the part.
 #define CHECK_CONTAINS(text, part)                                     \
   do {                                                                 \
-    const std::string haystack{text};                                  \
+    const auto haystack = std::string{text};                           \
     CHECK_MESSAGE(haystack.find(part) != std::string::npos, haystack); \
   } while (false)

@@ -1,0 +1,142 @@
+// The destination is the old checkpoint or the whole new one, and nothing else is touched.
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "support/command.hpp"
+
+namespace ferry::test {
+namespace {
+
+using namespace std::string_literals;
+
+const std::string small = fixture("small.safetensors");
+
+TEST_CASE("replacing needs --force and never hits the source") {
+  const TempDir dir;
+  const std::string source = dir.write("in.safetensors", read_file(small));
+  dir.write("out.pt", "old");
+  CHECK_CONTAINS(ferry_fails({"convert", source, dir / "out.pt"}), "pass --force");
+  CHECK(read_file(dir / "out.pt") == "old");
+  ferry_ok({"convert", source, dir / "out.pt", "--force"});
+  CHECK(read_file(dir / "out.pt").starts_with("PK"));
+
+  std::filesystem::create_symlink(source, dir / "link.safetensors");
+  REQUIRE(::mkfifo((dir / "pipe.pt").c_str(), 0600) == 0);
+  CHECK_CONTAINS(ferry_fails({"convert", source, source, "--force"}), "is the source");
+  CHECK_CONTAINS(ferry_fails({"convert", source, dir / "link.safetensors", "--force"}), "is the source");
+  CHECK_CONTAINS(ferry_fails({"convert", source, dir / "pipe.pt", "--force"}), "not a regular file");
+  CHECK(dir.names() == Names{"in.safetensors", "link.safetensors", "out.pt", "pipe.pt"});
+  CHECK((read_file(source) == read_file(small)));
+}
+
+TEST_CASE("replacing a folder's checkpoint removes its old files and no others") {
+  const TempDir dir;
+  // With a subfolder the files move one by one; without one, the folders are exchanged.
+  Names others{"config.json", "other.safetensors"};
+  SUBCASE("by exchange") {}
+  SUBCASE("by journal") {
+    dir.write("m/z/kept", "kept");
+    others.emplace_back("z");
+  }
+  dir.write("m/config.json", "{}");
+  dir.write("m/other.safetensors", "other");
+  const auto holds = [&](Names names) {
+    names.insert(names.end(), others.begin(), others.end());
+    std::sort(names.begin(), names.end());
+    return dir.names("m") == names && dir.names() == Names{"m"} && read_file(dir / "m/other.safetensors") == "other";
+  };
+  ferry_ok({"convert", small, dir / "m", "--max-shard-size", "1"});
+  CHECK_CONTAINS(ferry_fails({"convert", small, dir / "m"}), "model.safetensors.index.json' already exists");
+  ferry_ok({"convert", small, dir / "m", "--max-shard-size", "32", "--force"});
+  CHECK(
+      holds({"model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors", "model.safetensors.index.json"}));
+  CHECK_CONTAINS(ferry_fails({"convert", dir / "m", dir / "m", "--force"}), "is the source");
+  ferry_ok({"convert", small, dir / "m", "--force"});
+  CHECK(holds({"model.safetensors"}));
+  CHECK_CONTAINS(ferry_ok({"convert", small, dir / "m", "--to", "pt"}).err,
+                 "also holds 'model.safetensors', which loaders will pick");
+}
+
+TEST_CASE("permissions follow the umask") {
+  const TempDir dir;
+  ferry_ok({"convert", small, dir / "m"}, {.before_exec = [] { ::umask(027); }});
+  CHECK(std::filesystem::status(dir / "m").permissions() == std::filesystem::perms{0750});
+  CHECK(std::filesystem::status(dir / "m/model.safetensors").permissions() == std::filesystem::perms{0640});
+}
+
+TEST_CASE("a disk that takes no more leaves the old file and nothing else") {
+  const TempDir dir;
+  dir.write("out.pt", "old");
+  // The first limit stops the space from being reserved, and the second the zip's directory from being appended.
+  const auto full_size = rlim_t(ferry_ok({"convert", fixture("checkpoint.pt"), "-", "--to", "pt"}).out.size());
+  for (const rlim_t most : {rlim_t{1000}, full_size - 1}) {
+    const auto limit_size = [most] {
+      const rlimit limit{most, most};
+      ::setrlimit(RLIMIT_FSIZE, &limit);
+    };
+    const Outcome outcome =
+        run_ferry({"convert", fixture("checkpoint.pt"), dir / "out.pt", "--force", "-q"}, {.before_exec = limit_size});
+    CHECK(outcome.status == 2);
+    CHECK_CONTAINS(outcome.err, "File too large\nhint: ");
+    CHECK(dir.names() == Names{"out.pt"});
+    CHECK(read_file(dir / "out.pt") == "old");
+  }
+  const auto to_full_device = [] { ::dup2(::open("/dev/full", O_WRONLY), STDOUT_FILENO); };
+  CHECK_CONTAINS(ferry_fails({"convert", small, "-", "--to", "pt"}, {.before_exec = to_full_device}),
+                 "the disk is full");
+}
+
+TEST_CASE("a second conversion to one destination is refused") {
+  const TempDir dir;
+  dir.write(".out.pt.ferry-staging/files/out.pt", "half");
+  const int lock = ::open((dir / ".out.pt.ferry-staging").c_str(), O_RDONLY | O_CLOEXEC);
+  REQUIRE(::flock(lock, LOCK_EX) == 0);
+  CHECK_CONTAINS(ferry_fails({"convert", small, dir / "out.pt"}), "another conversion is writing to it");
+  CHECK(read_file(dir / ".out.pt.ferry-staging/files/out.pt") == "half");
+  ::close(lock);
+}
+
+TEST_CASE("a signal leaves no destination and a killed run's leftovers go with the next") {
+  const TempDir dir;
+  const std::string header = R"({"w":{"dtype":"U8","shape":[2000000000],"data_offsets":[0,2000000000]}})";
+  const std::string source = dir.write("in.safetensors", safetensors_bytes(header));
+  std::filesystem::resize_file(source, 8 + header.size() + 2'000'000'000);
+  for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
+    const auto interrupt = [&](int pid) {
+      siginfo_t ended{};
+      while (ended.si_pid == 0 && !std::filesystem::exists(dir / ".out.pt.ferry-staging/files/out.pt")) {
+        ::waitid(P_PID, id_t(pid), &ended, WEXITED | WNOHANG | WNOWAIT);
+      }
+      ::kill(pid, signal);
+    };
+    // The smallest budget makes the copy slow enough to be caught.
+    CHECK(run_ferry({"convert", source, dir / "out.pt", "--memory", "16KiB"}, {.meanwhile = interrupt}).status ==
+          128 + signal);
+    CHECK(dir.names() ==
+          (signal == SIGKILL ? Names{".out.pt.ferry-staging", "in.safetensors"} : Names{"in.safetensors"}));
+  }
+  ferry_ok({"convert", small, dir / "out.pt"});
+  CHECK(dir.names() == Names{"in.safetensors", "out.pt"});
+}
+
+TEST_CASE("a move that was cut short is completed by the next run") {
+  const TempDir dir;
+  dir.write("m/arrived", "new");
+  dir.write("m/old", "old");
+  dir.write("outside", "outside");
+  dir.write(".m.ferry-staging/files/waiting", "new");
+  dir.write(".m.ferry-staging/journal", "rarrived\0rold\0r../outside\0marrived\0mwaiting\0"s);
+  ferry_ok({"convert", small, dir / "m"});
+  CHECK(dir.names("m") == Names{"arrived", "model.safetensors", "waiting"});
+  CHECK(dir.names() == Names{"m", "outside"});
+}
+
+}  // namespace
+}  // namespace ferry::test
