@@ -72,8 +72,8 @@ TEST_CASE("mega: a compressed file of megatensors reads with its last overlay on
   const Checkpoint checkpoint = ferry.open(fixture("megatensors_zstd.mega"));
   CHECK(shape_of(checkpoint, "ramp") == Shape{64, 32});
   const auto ramp = read_as<std::int32_t>(checkpoint, "ramp");
-  std::vector<std::int32_t> expected;
-  for (std::int32_t at = 0; at < 2048; ++at) expected.push_back(at % 7);
+  std::vector<std::int32_t> expected(2048);
+  for (std::size_t at = 0; at < expected.size(); ++at) expected[at] = std::int32_t(at % 7);
   CHECK(ramp == expected);
   CHECK(read_as<float>(checkpoint, "tiny") == std::vector<float>{1.5F, -2});
 
