@@ -70,8 +70,7 @@ std::unique_ptr<Checkpoint> select_root(const Checkpoint& checkpoint, std::strin
   auto selected = checkpoint.without_tensors();
   selected->set_tree(std::move(tree));
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (subtree != nullptr ? !in_subtree.contains(tensor.name) : tensor.name != root && !is_under(tensor.name, root))
-      continue;
+    if (!in_subtree.contains(tensor.name) && tensor.name != root && !is_under(tensor.name, root)) continue;
     Tensor renamed = tensor;
     renamed.name = without_root(tensor.name, root);
     selected->add(std::move(renamed));

@@ -5,7 +5,7 @@
 
 namespace ferry::core {
 
-/// The subtree at a dotted path, or else the tensors whose names begin with it. The path leaves their names.
+/// The subtree at a dotted path, and the tensors whose names begin with it. The path leaves their names.
 std::unique_ptr<Checkpoint> select_root(const Checkpoint& checkpoint, std::string_view root);
 
 /// The subtrees whose keys say that they are a model's weights.

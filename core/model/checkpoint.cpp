@@ -62,7 +62,8 @@ Tensor& Checkpoint::add(Tensor tensor) {
   if (!tensor_index_.add_last(tensors_)) {
     const std::string clash = quote(added.name);
     tensors_.pop_back();
-    malformed("names clash: two tensors are called ", clash);
+    throw Error(Errc::malformed, "names clash: two tensors are called " + clash,
+                "rename one of them where the file is made");
   }
   return added;
 }

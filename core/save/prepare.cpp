@@ -54,6 +54,17 @@ void restore_ties(Checkpoint& checkpoint, Session& session, Workers& workers) {
   checkpoint.find_ties();
 }
 
+/// Rounding the scale of a tensor that is not cast with it would change all that tensor's values.
+bool is_scale(const Tensor& tensor, const Checkpoint& checkpoint) {
+  for (const std::string_view suffix : {"_scale", "_scale_inv"}) {
+    if (!tensor.name.ends_with(suffix)) continue;
+    const std::size_t scaled =
+        checkpoint.find(std::string_view{tensor.name}.substr(0, tensor.name.size() - suffix.size()));
+    return scaled != FERRY_NO_TENSOR && !is_castable(checkpoint.tensor(scaled).dtype);
+  }
+  return false;
+}
+
 void require_sane_size(const Checkpoint& checkpoint) {
   std::uint64_t total = 0;
   for (const Tensor& tensor : checkpoint.tensors()) {
@@ -90,8 +101,15 @@ std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optiona
   apply_transforms(checkpoint, dtype ? dtype->name : "", session);
   reconcile_tree(*checkpoint);
   for (std::size_t index = 0; dtype && index < checkpoint->tensors().size(); ++index) {
-    if (Tensor& tensor = checkpoint->tensor(index); is_castable(tensor.dtype)) tensor.dtype = *dtype;
+    Tensor& tensor = checkpoint->tensor(index);
+    if (!is_castable(tensor.dtype)) continue;
+    if (tensor.dtype != *dtype && is_scale(tensor, *checkpoint)) {
+      session.note("the scales of quantised tensors were not cast");
+    } else {
+      tensor.dtype = *dtype;
+    }
   }
+  if (dtype) checkpoint->find_ties();
   if (skips_data) {
     checkpoint->blank();
     session.warn("skip-data: the output is a skeleton, with zeros for every tensor");

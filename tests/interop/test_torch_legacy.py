@@ -191,3 +191,50 @@ def test_location_tags_are_what_torch_sees():
     for path in ("gpu.pt", "moved.pt"):
         torch.load(path, weights_only=True, map_location=lambda storage, tag: seen.append(tag) or storage)
     assert seen == ["cuda:1", "cuda:0"]
+
+
+def test_a_whole_quantised_module_loses_no_weights():
+    model = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(3, 2)))
+    torch.save(model, "in.pt")
+    assert "not as state_dict() would" in convert("in.pt", "out.safetensors")
+    found = list(load_file("out.safetensors").values())
+    for expected in (model[0].weight().int_repr(), model[0].bias()):
+        assert any(tensor.dtype == expected.dtype and torch.equal(tensor, expected) for tensor in found)
+
+
+def test_a_traced_graph_module_gives_its_state_dict():
+    model = torch.fx.symbolic_trace(torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.LayerNorm(2)))
+    torch.save(model, "in.pt")
+    check_state_dict("in.pt", model.state_dict())
+
+
+class Mirror(dict):
+    def __setitem__(self, key, value):
+        super().__setitem__(key, value)
+        setattr(self, key, value)
+
+
+def test_a_dict_that_mirrors_its_items_in_attributes_names_them_once():
+    mirror = Mirror()
+    mirror["w"] = torch.ones(2)
+    torch.save(mirror, "in.pt")
+    check_state_dict("in.pt", dict(mirror))
+
+
+def test_a_scale_stays_with_its_integers_and_is_not_cast():
+    torch.save({"list": [torch.quantize_per_tensor(torch.ones(2), 1e-9, 0, torch.qint8)]}, "in.pt")
+    convert("in.pt", "out.safetensors", "--root", "list", "--dtype", "f16")
+    assert load_file("out.safetensors")["0_scale"].item() == 1e-9
+
+
+def test_tensors_outside_the_state_dict_are_reported():
+    model = torch.nn.GRU(2, 2)
+    model.shadow = [torch.ones(2)]
+    model.bias_ih_l0.statistics = torch.ones(1)
+    torch.save(model, "in.pt")
+    said = convert("in.pt", "out.pt", "-q")
+    assert "attribute 'shadow' holds tensors" in said
+    assert "its attribute 'statistics'" in said
+    assert "_flat_weights" not in said
+    torch.jit.freeze(torch.jit.script(torch.nn.Linear(2, 2).eval())).save("frozen.pt")
+    assert "as a frozen one's weights are" in convert("frozen.pt", "frozen.safetensors", "-q")

@@ -242,3 +242,12 @@ def test_strict_refuses_what_weights_only_refuses():
 def test_clashing_names_are_refused():
     torch.save({"a.b": torch.zeros(1), "a": {"b": torch.ones(1)}}, "in.pt")
     assert "two tensors are called 'a.b'" in refusal("in.pt", "out.safetensors")
+
+
+def test_an_allowed_class_is_kept_only_with_the_classes_in_its_arguments():
+    original = collections.defaultdict(list, a=[1])
+    torch.save(original, "in.pt")
+    convert("in.pt", "plain.pt", "--allow", "collections.defaultdict")
+    assert_same_object(torch.load("plain.pt", weights_only=True), {"a": [1]})
+    convert("in.pt", "kept.pt", "--allow", "collections.defaultdict", "--allow", "builtins.list")
+    assert_same_object(torch.load("kept.pt", weights_only=False), original)

@@ -14,7 +14,7 @@ struct Names {
 
 constexpr std::array<Names, 15> data_types{{
     {"builtins",
-     "set frozenset bytes bytearray complex tuple list dict int long float bool str unicode object slice range xrange"},
+     "set frozenset bytes bytearray complex tuple list dict int long float bool str unicode object slice range"},
     {"collections", "OrderedDict Counter defaultdict deque"},
     {"_codecs", "encode"},
     {"copyreg", "_reconstructor __newobj__"},
@@ -39,12 +39,17 @@ constexpr std::array<Names, 15> data_types{{
 // Everything in these, and in their submodules, runs code or reaches processes, files or the network.
 constexpr std::string_view denied_packages =
     "os posix nt sys subprocess _posixsubprocess commands popen2 pty shutil socket _socket ssl ctypes _ctypes cffi "
-    "runpy importlib _frozen_importlib _frozen_importlib_external imp _imp zipimport pkgutil code codeop pdb bdb "
-    "timeit trace profile cProfile doctest pydoc pickle _pickle cPickle marshal shelve cloudpickle multiprocessing "
-    "concurrent asyncio threading _thread signal atexit webbrowser urllib urllib2 urllib3 http httplib requests "
+    "runpy importlib _frozen_importlib _frozen_importlib_external imp _imp zipimport pkgutil codeop pdb bdb "
+    "timeit cProfile doctest pydoc pickle _pickle cPickle marshal shelve cloudpickle multiprocessing "
+    "concurrent asyncio threading _thread atexit webbrowser urllib urllib2 urllib3 http httplib requests "
     "aiohttp httpx ftplib smtplib telnetlib tempfile pip venv ensurepip setuptools distutils idlelib lib2to3";
 
-constexpr std::array<Names, 17> denied_names{{
+constexpr std::array<Names, 21> denied_names{{
+    // Projects have packages with these four names, and checkpoints hold signal numbers.
+    {"code", "InteractiveInterpreter InteractiveConsole interact compile_command"},
+    {"profile", "run runctx Profile"},
+    {"trace", "Trace"},
+    {"signal _signal", "signal raise_signal alarm pthread_kill"},
     {"builtins",
      "eval exec execfile compile open file input raw_input apply breakpoint reload globals locals vars setattr "
      "delattr"},

@@ -23,7 +23,7 @@ class Allowance {
  public:
   Allowance(const pickle::Pickle& pickle, const Session& session) : session_(session) {
     const std::uint64_t expansion = std::min<std::uint64_t>(session.limit(Limit::expansion), 1 << 30);
-    values_left_ = std::min(4 * pickle.opcode_count() + 500 * expansion, session.limit(Limit::objects));
+    values_left_ = std::min(4 * pickle.opcode_count() + 1000 * expansion, session.limit(Limit::objects));
     text_left_ = 16 * pickle.byte_count() + 50'000 * expansion;
   }
 
@@ -223,11 +223,27 @@ class TreeBuilder {
     Value given = items_as(Value::Kind::tuple, arguments);
     if (maker.empty()) given.items.insert(given.items.begin(), convert(object.callable()));
     allowance_.spend_text(maker.size());
-    Value state = convert(object.state());
+    Value state = convert_state(object);
     Value made =
         Value::object(maker.empty() ? "call" : maker, std::move(given), std::move(state), convert(object.contents()));
     made.bits = object.is_new() ? FERRY_OBJECT_NEW : 0;
     return made;
+  }
+
+  /// EasyDict and its kin keep each item as an attribute too, which would give one tensor the same name twice.
+  Value convert_state(Object object) {
+    const Object state = object.state();
+    if (!state.is(Kind::dict) || !object.contents().is(Kind::dict)) return convert(state);
+    std::map<std::string_view, pickle::Id> items;
+    for_each_entry(object.contents(), [&](Object key, Object value) {
+      if (key.is_text() && !key.is_in_source()) items[key.text()] = value.id();
+    });
+    Value dict = Value::dict();
+    for_each_entry(state, [&](Object key, Object value) {
+      const auto item = key.is_text() && !key.is_in_source() ? items.find(key.text()) : items.end();
+      if (item == items.end() || item->second != value.id()) add_entry(dict, key, value);
+    });
+    return dict;
   }
 
   void add_state(const std::string& prefix, std::string_view name, Object value, Value& state_dict) {
@@ -244,14 +260,18 @@ class TreeBuilder {
     bool is_done = true;
     allowance_.spend_text(prefix.size() + name.size());
     enter(child, [&] { is_done = add_module_state(child, concat(prefix, name, '.'), state_dict); });
-    if (!is_done) add_state(prefix, name, child, state_dict);
+    if (is_done) return;
+    const std::size_t tensors_before = tensors.size();
+    add_state(prefix, name, child, state_dict);
+    if (tensors.size() > tensors_before) warn_of_own_state();
   }
 
   /// False if the object is no module.
   bool add_module_state(Object module, const std::string& prefix, Value& state_dict) {
     if (!module.is(Kind::instance)) return false;
     std::map<std::string_view, Object> fields;
-    for_each_entry(module.state(), [&](Object key, Object value) {
+    const bool is_traced_graph = module.maker().starts_with("torch.fx.graph_module.reduce_");
+    for_each_entry(is_traced_graph ? module.arguments()[0] : module.state(), [&](Object key, Object value) {
       if (key.is_text() && !key.is_in_source()) fields.insert_or_assign(key.text(), value);
     });
     if (script_state_ && module.maker().starts_with("__torch__."))
@@ -267,9 +287,49 @@ class TreeBuilder {
     for_each_entry(fields.at("_buffers"), [&](Object name, Object value) {
       if (!transient.contains(std::string{name.text()})) add_state(prefix, name.text(), value, state_dict);
     });
+    add_packed_weights(module, fields, prefix, state_dict);
+    warn_of_stray_tensors(fields, prefix);
     for_each_entry(fields.at("_modules"),
                    [&](Object name, Object child) { add_submodule(prefix, name.text(), child, state_dict); });
     return true;
+  }
+
+  /// A quantised module keeps its weights in attributes, which only its own code would put into a state_dict.
+  void add_packed_weights(Object module, const std::map<std::string_view, Object>& fields, const std::string& prefix,
+                          Value& state_dict) {
+    const bool is_quantised =
+        module.maker().starts_with("torch.") && module.maker().find(".quantized.") != std::string_view::npos;
+    for (const auto& [name, value] : fields) {
+      const bool is_packed = value.maker().starts_with("torch.") && value.maker().ends_with(".ScriptObject");
+      if (!is_packed && !(is_quantised && is_one_of(name, "scale zero_point"))) continue;
+      warn_of_own_state();
+      add_state(prefix, name, value, state_dict);
+    }
+  }
+
+  /// Looks one level down, for an attribute such as a list of averaged weights.
+  void warn_of_stray_tensors(const std::map<std::string_view, Object>& fields, const std::string& prefix) {
+    std::set<pickle::Id> state;
+    for (const char* kind : {"_parameters", "_buffers"})
+      for_each_entry(fields.at(kind), [&](Object /*name*/, Object value) { state.insert(value.id()); });
+    const auto is_stray = [&](Object value) { return is_tensor_call(value) && !state.contains(value.id()); };
+    for (const auto& [name, value] : fields) {
+      bool has_strays = is_stray(value);
+      const Object container = value.is(Kind::instance) ? value.contents() : value;
+      for (std::size_t at = 0; (container.is_sequence() || container.is(Kind::dict)) && at < container.size(); ++at) {
+        allowance_.spend_value();
+        has_strays = has_strays || is_stray(container[at]);
+      }
+      if (has_strays)
+        catalog_.warn(concat("attribute ", quote(concat(prefix, name)),
+                             " holds tensors that are no part of the state_dict(); left out"));
+    }
+  }
+
+  void warn_of_own_state() const {
+    catalog_.warn(
+        "some modules store their weights in a way of their own; those tensors are named by where they lie, not as "
+        "state_dict() would");
   }
 
   bool add_script_state(Object module, const std::map<std::string_view, Object>& fields, const std::string& prefix,

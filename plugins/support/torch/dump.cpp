@@ -122,12 +122,26 @@ class Dumper {
     for (const Value& item : container.items) emit(item);
   }
 
+  /// An allowed class must not be called with stand-ins for its arguments.
+  bool is_kept(const Value& value) const {
+    if (value.is(Kind::symbol)) return is_kept_symbol(value.text);
+    if (value.is(Kind::object) && !is_safe_constant(value) && !is_safe_mapping(value) &&
+        !session_.user_allows(value.text))
+      return false;
+    const std::vector<Value>& parts = value.is(Kind::object) ? value.arguments().items : value.items;
+    return std::all_of(parts.begin(), parts.end(), [this](const Value& part) { return is_kept(part); });
+  }
+
+  bool is_kept_symbol(const std::string& name) const {
+    return type_for_global(name) != nullptr || is_quantisation_scheme(name) || session_.user_allows(name);
+  }
+
   bool stays_hashable(const Value& value) const {
     if (value.is(Kind::tuple))
       return std::all_of(value.items.begin(), value.items.end(),
                          [this](const Value& item) { return stays_hashable(item); });
     if (value.is(Kind::object))
-      return value.text != "builtins.bytearray" && (is_safe_constant(value) || session_.user_allows(value.text));
+      return value.text != "builtins.bytearray" && (is_safe_constant(value) || is_kept(value));
     return !value.is(Kind::list) && !value.is(Kind::dict) && !value.is(Kind::set);
   }
 
@@ -161,15 +175,14 @@ class Dumper {
   }
 
   void emit_symbol(const std::string& name) {
-    if (type_for_global(name) != nullptr || is_quantisation_scheme(name) || session_.user_allows(name))
-      return out_.global(name);
+    if (is_kept_symbol(name)) return out_.global(name);
     replaced_.insert(name);
     out_.string(name);
   }
 
   void emit_object(const Value& object) {
     const bool is_safe = is_safe_constant(object) || is_safe_mapping(object);
-    if (!is_safe && !session_.user_allows(object.text)) {
+    if (!is_safe && !is_kept(object)) {
       replaced_.insert(object.text);
       return emit(plain_form(object));
     }

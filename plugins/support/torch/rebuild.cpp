@@ -46,9 +46,18 @@ std::string device_tag(Object device) {
   return concat(arguments[0].text(), arguments.size() > 1 ? concat(':', arguments[1].integer()) : "");
 }
 
-bool has_attributes(Object state) {
-  const auto is_filled = [](Object part) { return part.is(Kind::dict) && part.size() > 0; };
-  return state.is(Kind::tuple) && state.size() == 2 ? is_filled(state[0]) || is_filled(state[1]) : is_filled(state);
+/// The state is a dict, or a pair of them.
+void report_attributes(Object state, const Session& session, bool may_be_pair = true) {
+  if (may_be_pair && state.is(Kind::tuple) && state.size() == 2) {
+    for (const std::size_t part : {0, 1}) report_attributes(state[part], session, false);
+  }
+  if (!state.is(Kind::dict) || state.size() == 0) return;
+  session.note("attributes set on tensors are not kept");
+  constexpr std::size_t most_looked_at = 200;
+  for (std::size_t at = 0; at < std::min(state.size(), most_looked_at); at += 2) {
+    if (!is_tensor_call(state[at + 1])) continue;
+    session.warn(concat("a tensor has another as its attribute ", quote(state[at].text()), ", which was left out"));
+  }
 }
 
 }  // namespace
@@ -88,7 +97,10 @@ std::optional<StoredTensor> Rebuilder::from_call(std::string_view function, Obje
     if (depth > deepest_wrapping) malformed("the pickle wraps a tensor in itself, or too deeply");
     auto tensor =
         arguments[0].is(Kind::global) ? from_call(arguments[0].text(), arguments[2], depth + 1) : std::nullopt;
-    if (tensor) catalog_.note("tensor subclasses, and attributes set on tensors, are not kept; their values are");
+    if (!tensor) return tensor;
+    if (!arguments[1].is(Kind::global) || arguments[1].text() != "torch.Tensor")
+      catalog_.note("subclasses of Tensor became plain tensors");
+    report_attributes(arguments[3], catalog_);
     return tensor;
   }
   if (function == "torch.storage._load_from_bytes") {
@@ -109,8 +121,7 @@ std::optional<StoredTensor> Rebuilder::from_call(std::string_view function, Obje
   if (function == "_rebuild_parameter" || function == "_rebuild_parameter_with_state") {
     auto tensor = find(arguments[0], depth + 1);
     if (tensor) tensor->roles = FERRY_ROLE_PARAMETER | grad_role(arguments[1]);
-    if (arguments.size() > 3 && has_attributes(arguments[3]))
-      catalog_.note("attributes set on parameters are not kept");
+    if (arguments.size() > 3) report_attributes(arguments[3], catalog_);
     return tensor;
   }
   if (is_one_of(function,

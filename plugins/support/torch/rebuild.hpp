@@ -7,6 +7,11 @@
 
 namespace ferry::torch {
 
+/// Whether it looks like a tensor, without rebuilding it.
+inline bool is_tensor_call(pickle::Object object) {
+  return object.maker().starts_with("torch._utils._rebuild_") || object.maker().starts_with("torch._tensor._rebuild_");
+}
+
 class Rebuilder {
  public:
   Rebuilder(ResolveId resolve, Catalog& catalog) : resolve_(std::move(resolve)), catalog_(catalog) {}
