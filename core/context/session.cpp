@@ -71,10 +71,14 @@ void Session::notice(std::uint32_t level, std::string_view text) {
   context_.notice(level, said_.size() > most_notices ? "further notices are not shown" : text);
 }
 
+void Session::record_global(const std::string& dotted_name, std::uint32_t verdict) {
+  if (met_.insert(concat(verdict, dotted_name)).second) globals_.emplace_back(dotted_name, verdict);
+}
+
 std::uint32_t Session::admit_global(std::string_view module, std::string_view name) {
   const std::uint32_t verdict = context_.policy.judge(module, name);
   const std::string dotted = concat(module, '.', name);
-  if (met_.insert(concat(verdict, dotted)).second) globals_.emplace_back(dotted, verdict);
+  record_global(dotted, verdict);
   if (mode_ == Mode::scanning) return verdict;
   if (verdict == FERRY_VERDICT_DENY) {
     throw Error(Errc::denied, concat("refused: its pickle names ", quote(dotted), ", which can run code"),

@@ -41,6 +41,7 @@ class Session : public ferry_session {
   std::function<void(std::string_view)> on_flaw;
 
   std::uint32_t admit_global(std::string_view module, std::string_view name);
+  void record_global(const std::string& dotted_name, std::uint32_t verdict);
   /// With their verdicts, in the order met.
   const std::vector<std::pair<std::string, std::uint32_t>>& globals() const { return globals_; }
 

@@ -1,11 +1,22 @@
 #include "load/scan.hpp"
 
+#include <cctype>
+
 #include "load/catalog.hpp"
 #include "load/diagnosis.hpp"
 #include "os/system.hpp"
 
 namespace ferry::core {
 namespace {
+
+/// Two lines of a text file that starts with "c" are a global too, but none that Python would find.
+bool could_be_imported(std::string_view dotted_name) {
+  const auto is_name_letter = [](char letter) {
+    return std::isalnum(std::uint8_t(letter)) != 0 || letter == '_' || letter == '.';
+  };
+  return !dotted_name.starts_with('.') && !dotted_name.ends_with('.') &&
+         std::all_of(dotted_name.begin(), dotted_name.end(), is_name_letter);
+}
 
 class Scanner {
  public:
@@ -21,6 +32,7 @@ class Scanner {
       // A pickle with a wrong checksum still runs in Python, so it must still be listed.
       checkpoint.arena().verifies = false;
       const auto input = origin.open(checkpoint.arena());
+      scan_as_other_formats(*input, session, file);
       for (const Format& format : formats_of(*input, session, is_in_folder)) {
         if (file.format.empty()) file.format = format.name();
         session.involve(*format.extension);
@@ -55,6 +67,26 @@ class Scanner {
   }
 
  private:
+  /// Python reads a file as whatever its caller expects, so one that is sound in its own format may still run as
+  /// another. Failing as that other is no fault, but a global that it reaches on the way counts.
+  void scan_as_other_formats(const Input& input, Session& session, ScannedFile& file) const {
+    const std::vector<Format> matching = input.probe(session);
+    for (const Format& format : formats(context_->registry, Access::read)) {
+      const auto is_same = [&](const Format& other) { return other.extension == format.extension; };
+      if (format.scan == nullptr || format.has(FERRY_IS_CONTAINER) ||
+          std::any_of(matching.begin(), matching.end(), is_same))
+        continue;
+      Session trial{*context_, FERRY_OPTION_READ, {}, Session::Mode::scanning};
+      const ferry_load_call call = input.call(trial);
+      ferry_error_release(format.scan(format.self, &call));
+      for (const auto& global : trial.globals()) {
+        if (!could_be_imported(global.first)) continue;
+        session.record_global(global.first, global.second);
+        if (matching.empty()) file.format = format.name();
+      }
+    }
+  }
+
   /// All that match, since one file can be valid in two formats.
   std::vector<Format> formats_of(const Input& input, Session& session, bool is_in_folder) const {
     if (!request_.format.empty()) return {require_format(context_->registry, Access::read, request_.format)};

@@ -85,6 +85,23 @@ TEST_CASE("scan never calls clean what it could not read to the end") {
   CHECK_CONTAINS(early.out, "deny   os.system");
 }
 
+TEST_CASE("scan finds a pickle that passes for something else") {
+  const TempDir dir;
+  // The header's length is 0x56, which is the opcode for a line of text.
+  std::string header = R"({"w":{"dtype":"U8","shape":[17],"data_offsets":[0,17]}})";
+  header.resize(0x56, ' ');
+  const std::string both = dir.write("both/model.bin", safetensors_bytes(header, "\n0cos\ngetcwd\n(tR."));
+  ferry_ok({"inspect", both});
+  dir.write("old/c.sav", "(Vx\np0\ncposix\ngetcwd\np1\ntp2\n.");
+  for (const std::string& path : {both, dir / "old"}) {
+    const Outcome outcome = run_ferry({"scan", path});
+    CHECK(outcome.status == 1);
+    CHECK_CONTAINS(outcome.out, ".getcwd\n");
+  }
+  dir.write("text/model.py", "class Net:\n    pass\n");
+  ferry_ok({"scan", dir / "text", "--strict"});
+}
+
 TEST_CASE("scan covers a folder with its subfolders and an index with its shards") {
   const TempDir dir;
   dir.write("config.json", "{}");
@@ -117,6 +134,10 @@ TEST_CASE("verify says what checksums showed and reports each finding once") {
   CHECK_CONTAINS(outcome.out, "tensor 'model.embed.weight': record 'checkpoint/data/0' fails its CRC-32");
   CHECK_CONTAINS(outcome.out, "tensor 'optimizer.state.0.exp_avg'");
   CHECK_CONTAINS(outcome.out, "failed: 2 findings");
+
+  const std::string views =
+      replaced(read_file(fixture("views.pt")), bytes_of<float>({10, 11}), bytes_of<float>({10, 12}));
+  CHECK_CONTAINS(run_ferry({"verify", dir.write("in.pt", views)}).out, "failed: 1 finding\n");
 
   const Outcome cut = run_ferry({"verify", dir.write("in.pt", damaged.substr(0, 999)), "--json"});
   CHECK(cut.status == 1);

@@ -47,9 +47,7 @@ class Loader final : public TensorLoader {
     torch::describe(std::move(object), resolve, catalog);
   }
 
-  void scan(const Input& input, const Session& session) const override {
-    for (Cursor cursor{input.source}; cursor.remaining() > 0;) const Pickle read{cursor, session};
-  }
+  void scan(const Input& input, const Session& session) const override { scan_all(input.source, session); }
 };
 
 }  // namespace

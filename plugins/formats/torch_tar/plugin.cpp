@@ -120,9 +120,10 @@ class Loader final : public TensorLoader {
   }
 
   void scan(const Input& input, const Session& session) const override {
+    for (const auto& [name, member] : tar::read_members(input.source, session)) {
+      if (name != "storages" && name != "tensors") pickle::scan_all(member, session);
+    }
     const Tables tables{input.source, session};
-    tables.read_pickle("pickle");
-    tables.read_pickle("sys_info");
   }
 };
 

@@ -56,6 +56,11 @@ void Loader::load(const Input& input, Catalog& catalog) const {
   if (!records.has(main_record) && records.has("model.json")) return load_json_script(records, catalog);
   if (!records.has(main_record)) not_torch(records);
   load_metadata(records, catalog);
+  if (records.has("constants/0")) {
+    catalog.warn(
+        "the script has tensors as constants in its code, as a frozen one's weights are; they are no part of its "
+        "state_dict(), and were left out");
+  }
 
   const std::uint32_t flags = is_big_endian(records, catalog) ? FERRY_CHUNK_BIG_ENDIAN : 0;
   auto resolve = [&records, flags, opened = std::unordered_map<std::string, Source>{}](pickle::Object id) mutable {
@@ -80,7 +85,7 @@ void Loader::scan(const Input& input, const Session& session) const {
     const std::string name = lower_case(entry.name);
     try {
       if (name.ends_with("pkl") || name.ends_with(".pickle")) {
-        read_pickle(archive.open(entry), session);
+        pickle::scan_all(archive.open(entry), session);
       } else {
         // numpy.load opens any zip, and goes by each record's content.
         numpy::scan_arrays(archive.open(entry), session);

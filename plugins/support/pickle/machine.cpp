@@ -145,8 +145,8 @@ class Machine {
         return push(make_instance(parts[0], make_tuple(arguments), true));
       }
       case Op::inst: {
-        const Id type = global_from_lines();
-        return push(make_instance(type, make_tuple(pop_to_mark()), true));
+        const Id arguments = make_tuple(pop_to_mark());
+        return push(make_instance(global_from_lines(), arguments, true));
       }
       case Op::obj: {
         const Id all = make_tuple(pop_to_mark());
@@ -343,8 +343,10 @@ class Machine {
   Id make_global(const std::string& module, const std::string& name) {
     const auto [known, is_new] = globals_.try_emplace({module, name});
     if (is_new) {
-      session_.admit_global(modern_module(module), name);
-      known->second = make_text(Kind::global, concat(modern_module(module), '.', name));
+      const std::string_view modern_name =
+          module == "__builtin__" && name == "xrange" ? "range" : std::string_view{name};
+      session_.admit_global(modern_module(module), modern_name);
+      known->second = make_text(Kind::global, concat(modern_module(module), '.', modern_name));
     }
     return known->second;
   }

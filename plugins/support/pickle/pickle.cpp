@@ -102,4 +102,8 @@ std::vector<Object> Pickle::persistent_ids() const {
   return ids;
 }
 
+void scan_all(const Source& source, const Session& session) {
+  for (Cursor cursor{source}; cursor.remaining() > 0;) const Pickle read{cursor, session};
+}
+
 }  // namespace ferry::pickle

@@ -131,4 +131,7 @@ class Pickle {
   Id root_;
 };
 
+/// Reads pickles until the source ends, for their globals alone.
+void scan_all(const Source& source, const Session& session);
+
 }  // namespace ferry::pickle
