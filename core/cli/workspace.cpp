@@ -68,6 +68,17 @@ Checkpoint Workspace::open(const SourceArguments& source) {
     const std::string from = equals == std::string::npos ? "" : checked_device(rule.substr(0, equals));
     table[from] = checked_device(rule.substr(equals + 1));
   }
+  for (const auto& rule : table) {
+    const std::string device = rule.second.substr(0, rule.second.find(':'));
+    const auto all = context_.extensions();
+    const auto restores_it = [&](const ferry_extension_info& one) {
+      return view(one.kind) == "location" && one.name == device;
+    };
+    if (device == "meta") notice(true, "--map-location: torch loads a tensor tagged 'meta' without its values");
+    if (!is_one_of(device, "cuda mps xpu xla hpu npu") && std::none_of(all.begin(), all.end(), restores_it)) {
+      notice(true, concat("--map-location: ", quote(device), " is no known device, so loaders may refuse the output"));
+    }
+  }
   Checkpoint checkpoint = context_.open(source.path, open_options(source));
   if (table.empty()) return checkpoint;
 

@@ -33,11 +33,13 @@ class DiskDestination final : public Destination {
 
   void check() override {
     for (const std::string& name : superseded_) replace(name);
-    for (auto name = names_.rbegin(); name != names_.rend(); ++name) replace(*name);
+    std::for_each(names_.rbegin(), names_.rend(), [this](const std::string& name) { replace(name); });
     const os::Path folder = std::filesystem::absolute(path_of("x")).parent_path();
     for (const std::string& name : superseded_) {
       for (const os::Path& file : files_of_checkpoint(source_.arena().shared_context(), path_of(name))) {
-        if (file.parent_path() == folder) replace(file.filename());
+        // A copy of another checkpoint's index names that one's shards, which are not its to take along.
+        const bool is_its_own = file.filename().native().starts_with(name.substr(0, name.find('.')));
+        if (file.parent_path() == folder && is_its_own) replace(file.filename());
       }
     }
     if (!replaced_.empty() && !options_.force) {

@@ -34,6 +34,14 @@ bool is_checksummed(const Source& source) {
          std::all_of(inputs.begin(), inputs.end(), [](const Source* input) { return is_checksummed(*input); });
 }
 
+/// One finding is enough for a damaged range, and checking it again for each tensor in it would take quadratic time.
+bool is_known_damaged(const Source& source) {
+  if (const Window* window = source.as_window(); window != nullptr && window->outcome == Window::Outcome::failed)
+    return true;
+  const std::vector<const Source*> inputs = source.inputs();
+  return std::any_of(inputs.begin(), inputs.end(), [](const Source* input) { return is_known_damaged(*input); });
+}
+
 class Examination {
  public:
   explicit Examination(const VerifyRequest& request) : request_(request) {}
@@ -80,10 +88,12 @@ class Examination {
       if (error.code() != Errc::unsupported) throw;
     }
     for (const Tensor& tensor : numbers->tensors()) {
-      if (tensor.tied_to == FERRY_NO_TENSOR) attempt([&] { read(tensor, context); });
+      const auto damaged = [](const Chunk& chunk) { return is_known_damaged(*chunk.source); };
+      if (tensor.tied_to == FERRY_NO_TENSOR && std::none_of(tensor.chunks.begin(), tensor.chunks.end(), damaged))
+        attempt([&] { read(tensor, context); });
     }
     for (const Window* window : checkpoint.arena().checksummed_windows()) {
-      if (window->outcome != Window::Outcome::unknown) continue;
+      if (window->outcome == Window::Outcome::held || is_known_damaged(*window)) continue;
       attempt([&] {
         Verifier verifier;
         verifier.touch(*window);

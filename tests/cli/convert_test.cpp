@@ -136,6 +136,7 @@ TEST_CASE("--map-location retags all or some") {
   const auto listing = [&](const char* rule) { return ferry_ok({"inspect", dir / "gpu.pt", "--map-location", rule}); };
   CHECK_CONTAINS(listing("cuda:1=cuda:0").out, "cuda:0");
   CHECK(listing("cpu").out.find("cuda") == std::string::npos);
+  CHECK_CONTAINS(listing("cdua:0").err, "'cdua' is no known device");
   CHECK_CONTAINS(listing("cuda:2=cpu").out, "cuda:1");
   CHECK_CONTAINS(listing("cuda:2=cpu").err, "no tensor is on 'cuda:2'");
 }

@@ -64,6 +64,15 @@ TEST_CASE("replacing a folder's checkpoint removes its old files and no others")
                  "also holds 'model.safetensors', which loaders will pick");
 }
 
+TEST_CASE("replacing a copy of an index leaves the original's shards") {
+  const TempDir dir;
+  ferry_ok({"convert", small, dir / "m", "--max-shard-size", "32"});
+  const std::string copy =
+      dir.write("m/backup.safetensors.index.json", read_file(dir / "m/model.safetensors.index.json"));
+  ferry_ok({"convert", small, copy, "--force"});
+  ferry_ok({"verify", dir / "m/model.safetensors.index.json"});
+}
+
 TEST_CASE("permissions follow the umask") {
   const TempDir dir;
   ferry_ok({"convert", small, dir / "m"}, {.before_exec = [] { ::umask(027); }});

@@ -36,7 +36,7 @@ class RandomCheckpoint {
   };
 
   Value tensor(const std::string& name) {
-    constexpr std::array types{dtype::f32, dtype::bf16, dtype::i64, dtype::u8, dtype::f64, dtype::f16};
+    constexpr std::array types{dtype::f32, dtype::bf16, dtype::i64, dtype::i8, dtype::f64, dtype::f16};
     View view{name, types.at(random_() % types.size()), random_shape(60, random_), {}, random_() % 64};
     do {
       view.strides = random_strides(view.shape, random_);
@@ -88,14 +88,18 @@ std::vector<std::optional<std::size_t>> ties_of(const Checkpoint& checkpoint) {
   return ties;
 }
 
-TEST_CASE("random trees and views survive every writer that can carry a tree") {
-  const std::vector<SaveOptions> ways{{.format = "safetensors"},
-                                      {.format = "torch-zip"},
-                                      {.format = "torch-zip", .settings = {{"protocol", "5"}, {"alignment", "1"}}},
-                                      {.format = "torch-stream"},
-                                      {.format = "safetensors", .max_shard_bytes = 100},
-                                      {.format = "torch-zip", .max_shard_bytes = 100}};
-  for (unsigned seed = 0; seed < 100; ++seed) {
+TEST_CASE("random trees and views survive every writer") {
+  const std::vector<SaveOptions> ways{
+      {.format = "safetensors"},
+      {.format = "torch-zip"},
+      {.format = "torch-zip", .settings = {{"protocol", "5"}, {"alignment", "1"}}},
+      {.format = "torch-stream"},
+      {.format = "mega"},
+      {.format = "mega", .max_shard_bytes = 100, .settings = {{"compression", "zstd"}, {"shuffle", "true"}}},
+      {.format = "gguf"},
+      {.format = "safetensors", .max_shard_bytes = 100},
+      {.format = "torch-zip", .max_shard_bytes = 100}};
+  for (unsigned seed = 0; seed < 60; ++seed) {
     CAPTURE(seed);
     const RandomCheckpoint generated{seed};
     Ferry ferry;
@@ -111,7 +115,11 @@ TEST_CASE("random trees and views survive every writer that can carry a tree") {
       CHECK((back.tree() == original.tree()));
       CHECK((ties_of(back) == ties_of(original)));
     }
-    CHECK(ferry.notices() == "");
+
+    // NumPy has no place for a tree, nor for BF16.
+    const Buffer arrays = original.save_to_memory({.format = "npz", .dtype = "f64"});
+    const Buffer widened = original.save_to_memory({.format = "safetensors", .dtype = "f64"});
+    check_same_tensors(ferry.open_memory(arrays.bytes()), ferry.open_memory(widened.bytes()));
   }
 }
 

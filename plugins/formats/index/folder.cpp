@@ -79,7 +79,7 @@ std::string find_entry_point(const Input& folder, Catalog& catalog) {
   if (indexes.empty() && is_one_shard_of_many(found.front())) {
     throw Error(Errc::not_found,
                 concat("the folder holds shards such as ", quote(found.front()), ", but their index is missing"),
-                "fetch the *.index.json file into the same folder");
+                "fetch the *.index.json file into the same folder; for a split GGUF, name its first part");
   }
   if (found.size() > 1) {
     throw Error(Errc::invalid_argument, "the folder holds several checkpoints: " + quote_some(found, 6),

@@ -73,7 +73,10 @@ void Writer::lay_out(Layout& layout) {
   layout.supersede(index_name);
   // megatensors opens a model folder by its index, even for one shard.
   const bool is_mega = view(format.name) == mega_format;
-  const bool needs_index = wants_index || (is_mega && layout.name().empty());
+  // An index names only the shards that have tensors, so it would lose one with nothing but metadata and a tree.
+  const bool has_tensors = layout.checkpoint().size() > 0;
+  if (wants_index && !has_tensors) throw Error(Errc::unsupported, "it has no tensors to index", "write a single file");
+  const bool needs_index = wants_index || (is_mega && layout.name().empty() && has_tensors);
   if (layout.part_count() == 1 && !needs_index) return layout.write_part(0, format.name, single_name);
 
   const std::vector<std::string> shards = shard_names(single_name, format, layout);
