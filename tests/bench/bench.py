@@ -97,6 +97,15 @@ class Bench:
         contenders = [self.ferry("transposed.pt", "x.safetensors"), self.peer("to-safetensors", "transposed.pt")]
         return Job("transposed matrices to safetensors", contenders, 0.5, 128 * MIB)
 
+    def ahead_of_megatensors(self, compression: str) -> Job:
+        ours = self.ferry("sharded", "x/", "--to", "mega", "-o", f"compression={compression}")
+        contenders = [ours, self.peer(f"mega-{compression}", "sharded", "megatensors")]
+        return Job(f"a model folder to MEGA, compression {compression}", contenders, 1.0, 64 * MIB)
+
+    def mega(self) -> Job:
+        contenders = [self.ferry("model.safetensors", "x.mega"), self.bare("copy", "model.safetensors")]
+        return Job("safetensors to MEGA with CRC-32", contenders, 1.2, 64 * MIB)
+
     def listing(self, count: int) -> Job:
         source = f"many-{count}.safetensors"
         ours = Contender("ferry", [BUILD / "bin/ferry", "inspect", self.input(source)])
@@ -115,6 +124,9 @@ class Bench:
             "bf16": lambda: self.cast("bf16"),
             "f16": lambda: self.cast("f16"),
             "transposed": self.transposed,
+            "mega": self.mega,
+            "mega-folder": lambda: self.ahead_of_megatensors("none"),
+            "mega-zstd": lambda: self.ahead_of_megatensors("zstd"),
             "list-small": lambda: self.listing(50_000),
             "list": lambda: self.listing(200_000),
         }

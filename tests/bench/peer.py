@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import megatensors
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
@@ -54,6 +55,8 @@ JOBS = {
     "bf16": lambda source, destination: cast(source, destination, torch.bfloat16),
     "f16": lambda source, destination: cast(source, destination, torch.float16),
     "reshard": reshard,
+    "mega-none": lambda source, destination: megatensors.convert_model(source, destination),
+    "mega-zstd": lambda source, destination: megatensors.convert_model(source, destination, compression="zstd"),
     "list": list_names,
 }
 
