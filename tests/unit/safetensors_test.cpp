@@ -62,6 +62,32 @@ TEST_CASE("safetensors: a header that breaks the rules is refused with the cause
   CHECK_CONTAINS(ferry.refusal(safetensors_bytes(std::string{"{}\0x", 4})), "NUL");
 }
 
+TEST_CASE("safetensors: a compact header reads as the general parser reads it") {
+  const Ferry ferry;
+  const auto outcome = [&](const std::string& header) {
+    const std::string file = safetensors_bytes(header, "abc");
+    try {
+      const Buffer saved =
+          ferry.open_memory(as_span(file), {.format = "safetensors"}).save_to_memory({.format = "safetensors"});
+      return header_of(saved);
+    } catch (const Error& error) {
+      return concat("error ", int(error.code()));
+    }
+  };
+  const std::string header = R"({"__metadata__":{"k":"v"},"a":{"dtype":"U8","shape":[1,1],"data_offsets":[0,1]},)"
+                             R"("权":{"dtype":"I16","shape":[],"data_offsets":[1,3]}})";
+  CHECK(outcome(header).starts_with("{"));
+  // A tab at the end is valid JSON, and is enough to keep a header from the compact reader.
+  for (std::size_t at = 0; at < header.size(); ++at) {
+    for (const std::string_view change : {"", "0", ",", "\"", "\\", "{", "}", "\n", "\xff", "-", "00", ",,"}) {
+      const std::string changed = std::string{header}.replace(at, 1, change);
+      CAPTURE(changed);
+      CHECK(outcome(changed) == outcome(changed + '\t'));
+    }
+  }
+  CHECK(outcome(replaced(header, R"("__metadata__":{"k":"v"})", "")) == concat("error ", int(Errc::malformed)));
+}
+
 TEST_CASE("safetensors: trailing bytes are refused unless the user accepts them") {
   const Ferry ferry;
   const std::string file = one_tensor(R"("dtype":"U8","shape":[1],"data_offsets":[0,1])", 4);

@@ -1,5 +1,6 @@
 #include "header.hpp"
 
+#include "compact_header.hpp"
 #include "ferry/json.hpp"
 
 namespace ferry::safetensors {
@@ -37,7 +38,7 @@ class HeaderParser final : public JsonHandler {
       return move_to(Place::metadata);
     }
     session_.check_limit(Limit::tensors, header_.entries.size() + 1, "the number of tensors");
-    header_.entries.push_back({name_});
+    header_.entries.push_back({header_.decoded_names.emplace_back(name_)});
     seen_ = 0;
     return move_to(Place::entry);
   }
@@ -62,7 +63,9 @@ class HeaderParser final : public JsonHandler {
     Entry& entry = header_.entries.back();
     if (known_field_ == shape_field) {
       mark(shape_field);
-      entry.shape = numbers_;
+      entry.first_extent = header_.extents.size();
+      entry.rank = numbers_.size();
+      header_.extents.insert(header_.extents.end(), numbers_.begin(), numbers_.end());
     } else {
       mark(offsets_field);
       if (numbers_.size() != 2 || numbers_[0] > numbers_[1]) unexpected();
@@ -150,12 +153,29 @@ class HeaderParser final : public JsonHandler {
   bool has_metadata_ = false;
 };
 
-}  // namespace
-
-Header parse_header(std::string_view json, const Session& session) {
+Header parse_any_json(std::string_view json, const Session& session) {
   HeaderParser parser{session};
   parser.parse(json);
   return parser.take();
+}
+
+}  // namespace
+
+Header parse_header(std::string_view json, const Session& session) {
+  Header header;
+  const auto before_entries = take_compact_entries(json, header, session);
+  if (!before_entries) return parse_any_json(json, session);
+  try {
+    // That this is a whole object shows that the entries were members of the outermost one.
+    Header start = parse_any_json(concat(*before_entries, '}'), session);
+    if (start.entries.empty()) {
+      header.metadata = std::move(start.metadata);
+      return header;
+    }
+  } catch (const Error&) {
+    // The whole text gets the last word, and the right position for the error.
+  }
+  return parse_any_json(json, session);
 }
 
 }  // namespace ferry::safetensors

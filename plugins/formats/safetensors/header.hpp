@@ -18,9 +18,11 @@ inline bool is_supported(const Dtype& type) {
 }
 
 struct Entry {
-  std::string name;
+  std::string_view name;
   Dtype dtype = {};
-  Shape shape = {};
+  /// Within the header's `extents`.
+  std::size_t first_extent = 0;
+  std::size_t rank = 0;
   /// From the start of the data.
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
@@ -28,9 +30,14 @@ struct Entry {
 
 struct Header {
   std::deque<Entry> entries;
+  Shape extents;
+  std::deque<std::string> decoded_names;
   std::vector<std::pair<std::string, std::string>> metadata;
+
+  ShapeView shape_of(const Entry& entry) const { return ShapeView{extents}.subspan(entry.first_extent, entry.rank); }
 };
 
+/// The result refers to `json`.
 Header parse_header(std::string_view json, const Session& session);
 
 }  // namespace ferry::safetensors

@@ -6,10 +6,10 @@ namespace ferry::safetensors {
 namespace {
 
 /// Checks that the ranges leave no holes and share no bytes, and returns where they end.
-std::uint64_t require_tiling(const std::deque<Entry>& entries) {
+std::uint64_t require_tiling(const Header& header) {
   std::vector<const Entry*> in_order;
-  in_order.reserve(entries.size());
-  for (const Entry& entry : entries) in_order.push_back(&entry);
+  in_order.reserve(header.entries.size());
+  for (const Entry& entry : header.entries) in_order.push_back(&entry);
   const auto lies_before = [](const Entry* one, const Entry* other) {
     return std::pair{one->begin, one->end} < std::pair{other->begin, other->end};
   };
@@ -18,8 +18,9 @@ std::uint64_t require_tiling(const std::deque<Entry>& entries) {
   std::uint64_t position = 0;
   for (const Entry* entry : in_order) {
     within_tensor(entry->name, [&] {
-      if (const std::uint64_t size = byte_size(entry->dtype, entry->shape); size != entry->end - entry->begin) {
-        malformed(entry->dtype.name, shape_text(entry->shape), " takes ", size, " bytes, but its range has ",
+      if (const std::uint64_t size = byte_size(entry->dtype, header.shape_of(*entry));
+          size != entry->end - entry->begin) {
+        malformed(entry->dtype.name, shape_text(header.shape_of(*entry)), " takes ", size, " bytes, but its range has ",
                   entry->end - entry->begin);
       }
       if (entry->begin == position) return;
@@ -69,13 +70,16 @@ void Loader::load(const Input& input, Catalog& catalog) const {
   }
   file.require(length_bytes, length, "the header");
   catalog.check_limit(Limit::header_bytes, length, "the header's size");
-  const Header header = parse_header(file.read(length_bytes, length), catalog);
+  const std::string json = file.read(length_bytes, length);
+  const Header header = parse_header(json, catalog);
 
   const std::uint64_t data_start = length_bytes + length;
-  require_size(header, require_tiling(header.entries), file.size() - data_start, catalog);
+  require_size(header, require_tiling(header), file.size() - data_start, catalog);
   for (const auto& [key, value] : header.metadata) catalog.set_metadata(key, Value::string(value));
-  for (const Entry& entry : header.entries)
-    catalog.add_dense(entry.name, entry.dtype, entry.shape, file, data_start + entry.begin);
+  for (const Entry& entry : header.entries) {
+    catalog.add_chunk(catalog.add_tensor({entry.name, entry.dtype, header.shape_of(entry)}),
+                      {file, data_start + entry.begin});
+  }
 }
 
 }  // namespace ferry::safetensors

@@ -155,7 +155,7 @@ class DenseBytes final : public ComputedBytes {
   struct Run {
     std::uint64_t to;
     std::uint64_t from;
-    auto operator<=>(const Run&) const = default;
+    bool operator<(const Run& other) const { return std::pair{to, from} < std::pair{other.to, other.from}; }
   };
   struct Placed {
     std::string values;
