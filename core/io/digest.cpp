@@ -1,16 +1,16 @@
 #include "io/digest.hpp"
 
-#include <libdeflate.h>
 #include <zlib.h>
 
 #include "context/context.hpp"
 #include "io/arena.hpp"
+#include "kernels/crc32.hpp"
 
 namespace ferry::core {
 
 void Crc32Sum::add(ConstBytes piece, std::uint64_t bytes_after_it) {
   // A CRC is linear: that of the whole is the XOR of each piece's, shifted past the bytes that follow it.
-  const std::uint32_t crc = libdeflate_crc32(0, piece.data(), piece.size());
+  const std::uint32_t crc = crc32_of(piece);
   sum_ ^= std::uint32_t(crc32_combine64(crc, 0, z_off64_t(bytes_after_it)));
 }
 

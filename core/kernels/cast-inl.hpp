@@ -1,6 +1,6 @@
 // Casts among the four float types. Part of vector.cpp, once for each instruction set.
 //
-// Each goes through the bits of an F32. Highway's own demotions are not used: on some targets they truncate.
+// Each goes through the bits of an F32. Highway's own demotions truncate, except where the processor does them.
 #if defined(FERRY_CAST_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FERRY_CAST_INL
 #undef FERRY_CAST_INL
@@ -28,12 +28,6 @@ HWY_INLINE Bits load_halves(const std::byte* in) {
   return hn::PromoteTo(Words{}, hn::LoadU(Halves{}, reinterpret_cast<const std::uint16_t*>(in)));
 }
 
-/// Stores 15 bits of magnitude with the sign of the F32 that they came from.
-HWY_INLINE void store_halves(Bits magnitude, Bits from, std::byte* out) {
-  const Bits half = hn::Or(magnitude, hn::And(hn::ShiftRight<16>(from), splat(0x8000)));
-  hn::StoreU(hn::DemoteTo(Halves{}, half), Halves{}, reinterpret_cast<std::uint16_t*>(out));
-}
-
 struct F32 {
   static constexpr std::size_t size = 4;
   static constexpr std::int32_t first_overflow = f32_infinity;
@@ -53,11 +47,12 @@ struct BF16 {
   static HWY_INLINE Bits load(const std::byte* in) { return hn::ShiftLeft<16>(load_halves(in)); }
 
   static HWY_INLINE void store(Bits bits, std::byte* out) {
-    const Bits magnitude = hn::And(bits, splat(f32_magnitude));
-    const Bits number = hn::Min(magnitude, splat(f32_infinity));
+    const auto is_nan = hn::Gt(hn::And(bits, splat(f32_magnitude)), splat(f32_infinity));
+    const Bits number = hn::IfThenElse(is_nan, splat(0x7FC00000), bits);
     const Bits odd = hn::And(hn::ShiftRight<16>(number), splat(1));
+    const hn::Rebind<std::int16_t, Words> signed_halves;
     const Bits rounded = hn::ShiftRight<16>(hn::Add(number, hn::Add(odd, splat(0x7FFF))));
-    store_halves(hn::IfThenElse(hn::Gt(magnitude, number), splat(0x7FC0), rounded), bits, out);
+    hn::StoreU(hn::DemoteTo(signed_halves, rounded), signed_halves, reinterpret_cast<std::int16_t*>(out));
   }
 };
 
@@ -78,6 +73,11 @@ struct F16 {
   }
 
   static HWY_INLINE void store(Bits bits, std::byte* out) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    const hn::Rebind<hwy::float16_t, Words> in_hardware;
+    const auto demoted = hn::DemoteTo(in_hardware, hn::BitCast(Floats{}, bits));
+    hn::StoreU(hn::BitCast(Halves{}, demoted), Halves{}, reinterpret_cast<std::uint16_t*>(out));
+#else
     const Bits magnitude = hn::And(bits, splat(f32_magnitude));
     const Bits number = hn::Min(magnitude, splat(first_overflow));
     const Bits odd = hn::And(hn::ShiftRight<13>(number), splat(1));
@@ -87,7 +87,10 @@ struct F16 {
     const Bits subnormal =
         hn::Sub(hn::BitCast(Words{}, hn::Add(hn::BitCast(Floats{}, number), half)), hn::BitCast(Words{}, half));
     const Bits rounded = hn::IfThenElse(hn::Lt(number, splat(smallest_normal)), subnormal, normal);
-    store_halves(hn::IfThenElse(hn::Gt(magnitude, splat(f32_infinity)), splat(0x7E00), rounded), bits, out);
+    const Bits sign = hn::And(hn::ShiftRight<16>(bits), splat(0x8000));
+    const Bits size = hn::IfThenElse(hn::Gt(magnitude, splat(f32_infinity)), splat(0x7E00), rounded);
+    hn::StoreU(hn::DemoteTo(Halves{}, hn::Or(size, sign)), Halves{}, reinterpret_cast<std::uint16_t*>(out));
+#endif
   }
 };
 

@@ -145,6 +145,18 @@ std::uint32_t bitwise_crc32(std::string_view bytes) {
   return ~crc;
 }
 
+TEST_CASE("the CRC-32 of any length and alignment is the bitwise one") {
+  Ferry ferry;
+  const std::string stored = random_bytes(1500, 2);
+  CHECK_NOTHROW(open_described(ferry, stored, [&](const Source& source, Catalog& /*catalog*/) {
+    for (std::size_t size = 0; size < 1400; ++size) {
+      const std::size_t offset = size % 61;
+      source.window(offset, size, Checksum::crc32(bitwise_crc32(stored.substr(offset, size)), concat(size, " bytes")))
+          .verify();
+    }
+  }));
+}
+
 TEST_CASE("a flipped bit anywhere in a touched range fails however that range is read") {
   const std::string original = random_bytes(100'000, 1);
   const Checksum checksum = Checksum::crc32(bitwise_crc32(original), "the range");
