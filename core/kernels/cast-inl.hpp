@@ -88,8 +88,8 @@ struct F16 {
         hn::Sub(hn::BitCast(Words{}, hn::Add(hn::BitCast(Floats{}, number), half)), hn::BitCast(Words{}, half));
     const Bits rounded = hn::IfThenElse(hn::Lt(number, splat(smallest_normal)), subnormal, normal);
     const Bits sign = hn::And(hn::ShiftRight<16>(bits), splat(0x8000));
-    const Bits size = hn::IfThenElse(hn::Gt(magnitude, splat(f32_infinity)), splat(0x7E00), rounded);
-    hn::StoreU(hn::DemoteTo(Halves{}, hn::Or(size, sign)), Halves{}, reinterpret_cast<std::uint16_t*>(out));
+    const Bits result = hn::IfThenElse(hn::Gt(magnitude, splat(f32_infinity)), splat(0x7E00), rounded);
+    hn::StoreU(hn::DemoteTo(Halves{}, hn::Or(result, sign)), Halves{}, reinterpret_cast<std::uint16_t*>(out));
 #endif
   }
 };
