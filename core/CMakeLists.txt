@@ -10,9 +10,8 @@ target_include_directories(ferry_vector_kernels PUBLIC .)
 target_include_directories(ferry_vector_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_compile_options(ferry_vector_kernels PRIVATE -O3 -fno-trapping-math)
 
-file(GLOB sources CONFIGURE_DEPENDS annex/*.cpp api/*.cpp context/*.cpp io/*.cpp kernels/*.cpp load/*.cpp model/*.cpp
-     os/*.cpp read/*.cpp save/*.cpp verify/*.cpp)
-list(FILTER sources EXCLUDE REGEX "kernels/vector.cpp$")
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(cli/[^/]*|kernels/vector.cpp)$")
 
 add_library(ferry SHARED ${sources})
 add_library(TensorFerry::ferry ALIAS ferry)

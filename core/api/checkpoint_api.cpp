@@ -48,22 +48,6 @@ ferry_error* ferry_get_tree(const ferry_checkpoint* checkpoint, const ferry_valu
   return guard([&] { required(tree, "tree") = behind<const Checkpoint>(checkpoint).c_tree(); });
 }
 
-ferry_error* ferry_read_tensor(const ferry_checkpoint* handle, size_t index, void* buffer, uint64_t size) {
-  return guard([&] {
-    const auto& checkpoint = behind<const Checkpoint>(handle);
-    auto* bytes = static_cast<std::byte*>(buffer);
-    read_tensor(checkpoint, checkpoint.tensor(index), {size == 0 ? bytes : &required(bytes, "buffer"), size});
-  });
-}
-
-ferry_error* ferry_load_tensor(const ferry_checkpoint* handle, size_t index, ferry_buffer* buffer) {
-  return guard([&] {
-    const auto& checkpoint = behind<const Checkpoint>(handle);
-    shared_size(buffer, sizeof(ferry_buffer), "buffer");
-    write_sized(buffer, load_tensor(checkpoint, checkpoint.tensor(index)), "buffer");
-  });
-}
-
 ferry_error* ferry_add_tensor(ferry_checkpoint* checkpoint, const ferry_tensor* tensor, const void* data) {
   return guard([&] { add_memory_tensor(behind<Checkpoint>(checkpoint), read_sized(tensor, "tensor"), data); });
 }

@@ -65,16 +65,21 @@ constexpr void add_source_functions(ferry_host& host) {
   host.source_size = [](const ferry_source* source) {
     return source == nullptr ? 0 : static_cast<const Source*>(source)->size();
   };
+  host.source_name = [](const ferry_source* handle) {
+    ferry_str name{};
+    ferry_error_release(guard([&] {
+      const auto& source = behind<const Source>(handle);
+      name = to_c(source.arena().intern(source.file_name()));
+    }));
+    return name;
+  };
   host.source_read = [](const ferry_source* source, std::uint64_t offset, void* buffer, std::size_t size) {
     return guard([&] { behind<const Source>(source).read(offset, {static_cast<std::byte*>(buffer), size}); });
   };
   host.source_verify = [](const ferry_source* handle) {
     return guard([&] {
       const auto& source = behind<const Source>(handle);
-      Verifier verifier;
-      verifier.touch(source);
-      Workers workers{source.arena().context().budget};
-      verifier.conclude(workers);
+      verify_now(source, source.arena().context().budget);
     });
   };
   host.source_window = [](const ferry_source* handle, std::uint64_t offset, std::uint64_t size,
@@ -96,7 +101,7 @@ constexpr void add_source_functions(ferry_host& host) {
       const auto& source = behind<const Source>(handle);
       const Extension& codec =
           source.arena().context().registry.require(ExtensionKind::codec, view(required(step, "step").codec));
-      required(decoded, "decoded") = &source.arena().make<DecodedSource>(source, codec, step->parameter, size);
+      required(decoded, "decoded") = &decode(source, codec, step->parameter, size);
     });
   };
   host.source_compute = [](ferry_catalog* catalog, const ferry_computed* computed, const ferry_source** source) {
@@ -120,24 +125,24 @@ constexpr void add_checkpoint_functions(ferry_host& host) {
       if (index >= described(tensor).chunk_count)
         throw Error(Errc::invalid_argument, concat("there is no chunk ", index));
       const Chunk& chunk = tensor.chunks[index];
-      const auto axes = [](const Shape& values) { return values.empty() ? nullptr : values.data(); };
       write_sized(out,
-                  {0, chunk.flags, axes(chunk.box.origin), axes(chunk.box.extent), axes(chunk.strides), chunk.source,
-                   chunk.byte_offset},
+                  {0, chunk.flags, axes_or_null(chunk.box.origin), axes_or_null(chunk.box.extent),
+                   axes_or_null(chunk.strides), chunk.source, chunk.byte_offset},
                   "chunk");
     });
   };
   host.open_companion = [](const ferry_checkpoint* checkpoint, ferry_str name, const ferry_source** source) {
+    return guard([&] { required(source, "source") = behind<const Checkpoint>(checkpoint).companion(view(name)); });
+  };
+  host.list_companions = [](const ferry_checkpoint* checkpoint, void (*visit)(void*, ferry_str), void* user) {
     return guard([&] {
-      Arena& arena = behind<const Checkpoint>(checkpoint).arena();
-      const bool exists =
-          arena.model_folder && stays_inside(view(name)) && os::status(*arena.model_folder / view(name));
-      required(source, "source") = exists ? &arena.open_file(*arena.model_folder / view(name)) : nullptr;
+      for (const std::string& name : behind<const Checkpoint>(checkpoint).companions())
+        required(visit, "visit")(user, to_c(name));
     });
   };
   host.folder_name = [](const ferry_checkpoint* checkpoint) {
     const auto& folder = static_cast<const Checkpoint*>(checkpoint)->arena().model_folder;
-    return to_c(folder ? std::string_view{folder->native()}.substr(folder->native().rfind('/') + 1) : "");
+    return folder ? to_c(folder->name()) : ferry_str{};
   };
   host.get_tensor_source = [](const ferry_checkpoint* handle, std::size_t index, const ferry_source** source) {
     return guard([&] {
@@ -149,6 +154,19 @@ constexpr void add_checkpoint_functions(ferry_host& host) {
 }
 
 constexpr void add_loading_functions(ferry_host& host) {
+  host.wants_tensor = [](ferry_catalog* catalog, ferry_str name) {
+    return static_cast<Catalog*>(catalog)->wants(view(name)) ? 1 : 0;
+  };
+  host.copy_tensor = [](ferry_catalog* catalog, const ferry_checkpoint* from, std::size_t index, ferry_str name) {
+    return guard(
+        [&] { behind<Catalog>(catalog).copy_tensor(behind<const Checkpoint>(from).tensor(index), view(name)); });
+  };
+  host.set_companion = [](ferry_catalog* catalog, ferry_str name, const ferry_str* content) {
+    return guard([&] {
+      behind<Catalog>(catalog).checkpoint().set_companion(
+          view(name), content == nullptr ? std::nullopt : std::optional{view(*content)});
+    });
+  };
   host.add_tensor = [](ferry_catalog* catalog, const ferry_tensor* tensor, std::size_t* index) {
     return guard([&] {
       Checkpoint& checkpoint = behind<Catalog>(catalog).checkpoint();
@@ -183,8 +201,21 @@ constexpr void add_loading_functions(ferry_host& host) {
 }
 
 constexpr void add_layout_functions(ferry_host& host) {
-  host.assign = [](ferry_plan* plan, std::size_t tensor, std::size_t part) {
-    return guard([&] { behind<Plan>(plan).assign(tensor, part); });
+  host.assign = [](ferry_plan* handle, std::size_t part, std::size_t tensor, const std::uint64_t* origin,
+                   const std::uint64_t* extent) {
+    return guard([&] {
+      auto& plan = behind<Plan>(handle);
+      plan.assign(part, tensor, box_of(plan.checkpoint().tensor(tensor), origin, extent));
+    });
+  };
+  host.name_part = [](ferry_plan* plan, std::size_t part, ferry_str name) {
+    return guard([&] { behind<Plan>(plan).name_part(part, view(name)); });
+  };
+  host.get_part = [](const ferry_layout* layout, std::size_t index, ferry_part* part) {
+    return guard([&] { write_sized(part, behind<const Layout>(layout).part(index), "part"); });
+  };
+  host.get_piece = [](const ferry_layout* layout, std::size_t part, std::size_t index, ferry_piece* piece) {
+    return guard([&] { write_sized(piece, behind<const Layout>(layout).piece(part, index), "piece"); });
   };
   host.create_file = [](ferry_layout* layout, ferry_str name, ferry_output** output) {
     return guard([&] { required(output, "output") = &behind<Layout>(layout).create_file(view(name)); });
@@ -208,6 +239,9 @@ constexpr void add_output_functions(ferry_host& host) {
   };
   host.append_bytes = [](ferry_output* output, const void* data, std::uint64_t size) {
     return guard([&] { behind<Output>(output).append_bytes(data, size); });
+  };
+  host.append_source = [](ferry_output* output, const ferry_source* source) {
+    return guard([&] { behind<Output>(output).append_source(behind<const Source>(source)); });
   };
   host.append_tensor = [](ferry_output* output, std::size_t tensor, const ferry_storing* storing, std::size_t* extent) {
     return guard([&] {

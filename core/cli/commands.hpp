@@ -27,6 +27,22 @@ struct SourceArguments {
   std::vector<std::string> settings;
   std::vector<std::string> location_map;
   bool no_verify = false;
+  std::string companions;
+};
+
+struct EditArguments {
+  std::vector<std::string> includes;
+  std::vector<std::string> excludes;
+  std::vector<std::string> stripped_prefixes;
+  std::vector<std::string> renames;
+  std::string added_prefix;
+  std::vector<std::string> adapters;
+  bool skips_unmatched = false;
+  std::string tied;
+  std::vector<std::string> kept;
+  bool casts_all = false;
+  std::string on_overflow;
+  std::vector<std::string> metadata;
 };
 
 struct DestinationArguments {
@@ -37,6 +53,14 @@ struct DestinationArguments {
   std::vector<std::string> settings;
   bool force = false;
   bool sync = false;
+  bool resume = false;
+  std::string executor;
+  std::string ranks;
+  std::vector<std::string> splits;
+  std::string layout_like;
+  bool dry_run = false;
+  std::string report_file;
+  EditArguments edits;
 };
 
 struct VerifyArguments {

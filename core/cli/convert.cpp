@@ -20,6 +20,17 @@ ferry_save_result save(const Checkpoint& checkpoint, const std::string& path, Sa
   return checkpoint.save(path, options);
 }
 
+/// The planners' flags are short for their options.
+Settings writing_settings(const DestinationArguments& destination) {
+  Settings settings = parse_settings(destination.settings, "-o");
+  if (!destination.layout_like.empty()) settings.emplace_back("layout-like", destination.layout_like);
+  if (!destination.ranks.empty()) settings.emplace_back("ranks", destination.ranks);
+  std::string splits;
+  for (const std::string& rule : destination.splits) splits += concat(splits.empty() ? "" : ",", rule);
+  if (!splits.empty()) settings.emplace_back("split", splits);
+  return settings;
+}
+
 std::string summary(const ferry_save_result& result, const DestinationArguments& destination, double seconds) {
   return fmt::format(
       "wrote {}{} to {} ({}, {}{}) in {}, {}/s\n", count_of(result.tensor_count, "tensor"),
@@ -44,11 +55,14 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
                                                    : parse_size(destination.max_shard_size, "--max-shard-size"),
                             .force = destination.force,
                             .sync = destination.sync,
-                            .settings = parse_settings(destination.settings, "-o")};
+                            .settings = writing_settings(destination),
+                            .resume = destination.resume,
+                            .executor = destination.executor};
   Workspace workspace{common};
   const Checkpoint checkpoint = workspace.open(source);
   workspace.suggest_root(checkpoint, source);
   const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet);
+  if (result.rank != 0) return 0;
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
   // Where standard output holds the checkpoint, the result cannot go there.

@@ -70,6 +70,7 @@ class Grammar {
     add_source(converting);
     add_selection(converting);
     add_destination(converting);
+    add_edits(converting);
 
     CLI::App& inspecting = add_verb("inspect", "List a checkpoint's tensors, from its headers alone", inspect_footer,
                                     [this] { return inspect(common_, source_); });
@@ -162,6 +163,37 @@ class Grammar {
     verb.add_option("--memory", common_.memory, "Memory for data in flight (48MiB by default)")->type_name("SIZE");
     verb.add_flag("-f,--force", destination_.force, "Replace an existing checkpoint");
     verb.add_flag("--sync", destination_.sync, "Return only once the output would survive a power loss");
+    verb.add_flag("--dry-run", destination_.dry_run, "Print the files, sizes and names, and write nothing");
+    verb.add_option("--report", destination_.report_file, "Account in JSON for every input tensor")->type_name("FILE");
+    verb.add_flag("--resume", destination_.resume,
+                  "Continue an interrupted conversion, and keep this one's work if it is");
+    verb.add_option("--companions", source_.companions, "Take config and tokenizer files from this model")
+        ->type_name("DIR");
+    verb.add_option("--layout-like", destination_.layout_like, "Put each tensor in the shard that this index names")
+        ->type_name("INDEX");
+    verb.add_option("--ranks", destination_.ranks, "Cut the tensors among this many ranks")->type_name("N");
+    add_list(verb, "--split", destination_.splits, "GLOB=AXIS",
+             "With --ranks: cut these tensors along this axis, or 'none'");
+    verb.add_option("--executor", destination_.executor, "Share the work among processes, as under mpirun with 'mpi'")
+        ->type_name("NAME");
+  }
+
+  void add_edits(CLI::App& verb) {
+    EditArguments& edits = destination_.edits;
+    add_list(verb, "--include", edits.includes, "GLOB", "Take only the tensors that match");
+    add_list(verb, "--exclude", edits.excludes, "GLOB", "Leave out the tensors that match");
+    add_list(verb, "--strip-prefix", edits.stripped_prefixes, "PREFIX", "Take this off the front of names");
+    add_list(verb, "--rename", edits.renames, "REGEX=TEXT", "Replace matches in names");
+    verb.add_option("--add-prefix", edits.added_prefix, "Put this before every name")->type_name("PREFIX");
+    add_list(verb, "--lora", edits.adapters, "PATH[:STRENGTH]", "Fold in a LoRA adapter");
+    verb.add_flag("--skip-unmatched", edits.skips_unmatched, "Leave out adapter tensors that cannot be folded");
+    verb.add_option("--tied", edits.tied, "Keep every name of a tied tensor (the default), or one")
+        ->type_name("keep|drop");
+    add_list(verb, "--keep", edits.kept, "GLOB", "Do not cast the tensors that match");
+    verb.add_flag("--cast-all", edits.casts_all, "Also narrow scales, and F32 tensors among 16-bit ones");
+    verb.add_option("--on-overflow", edits.on_overflow, "For a value too large for the dtype (error by default)")
+        ->type_name("error|saturate|inf");
+    add_list(verb, "--metadata", edits.metadata, "KEY=VALUE", "Set a metadata key");
   }
 
   void add_verify() {

@@ -33,7 +33,7 @@ Settings parse_settings(const std::vector<std::string>& pairs, std::string_view 
 }
 
 OpenOptions open_options(const SourceArguments& source) {
-  return {source.format, source.root, !source.no_verify, parse_settings(source.settings, "-i")};
+  return {source.format, source.root, !source.no_verify, parse_settings(source.settings, "-i"), source.companions};
 }
 
 Workspace::Workspace(const CommonArguments& common)

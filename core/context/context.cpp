@@ -18,9 +18,9 @@ constexpr std::uint64_t blocks_per_thread = 4;
 
 }  // namespace
 
-Budget::Budget(unsigned wanted_threads, std::uint64_t memory_bytes) {
+Budget::Budget(unsigned wanted_threads, std::uint64_t wanted_bytes)
+    : memory_bytes(wanted_bytes == 0 ? default_memory : wanted_bytes) {
   constexpr std::uint64_t least_per_thread = blocks_per_thread * smallest_block;
-  if (memory_bytes == 0) memory_bytes = default_memory;
   if (memory_bytes < least_per_thread) {
     throw Error(Errc::invalid_argument,
                 concat("a memory budget of ", memory_bytes, " bytes is too small; the least is ", least_per_thread),
@@ -31,6 +31,12 @@ Budget::Budget(unsigned wanted_threads, std::uint64_t memory_bytes) {
   const std::uint64_t per_thread = memory_bytes / threads;
   block_bytes = std::min(std::bit_floor(per_thread / blocks_per_thread), largest_block);
   tile_bytes = std::min(per_thread - (blocks_per_thread - 1) * block_bytes, largest_tile);
+}
+
+Budget Budget::alone() const {
+  Budget one = *this;
+  one.threads = 1;
+  return one;
 }
 
 }  // namespace ferry::core

@@ -8,9 +8,13 @@ namespace ferry::core {
 
 /// How the memory budget is shared among threads.
 struct Budget {
-  Budget(unsigned wanted_threads, std::uint64_t memory_bytes);
+  Budget(unsigned wanted_threads, std::uint64_t wanted_bytes);
+
+  /// The same blocks and tiles for one thread.
+  Budget alone() const;
 
   unsigned threads;
+  std::uint64_t memory_bytes;
   std::size_t block_bytes;  ///< Of one read or write. Each thread holds three blocks and one tile.
   std::size_t tile_bytes;   ///< Of the part of a transposed tensor that is gathered at once.
 };

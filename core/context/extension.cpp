@@ -3,11 +3,14 @@
 #include <array>
 #include <span>
 
+#include "ferry/executor.h"
+#include "ferry/store.h"
+
 namespace ferry::core {
 namespace {
 
-constexpr std::array kind_names{"core",      "format", "planner", "policy", "location",
-                                "transform", "codec",  "digest",  "signer"};
+constexpr std::array kind_names{"core",  "format", "planner", "policy", "location", "transform",
+                                "codec", "digest", "signer",  "store",  "executor"};
 constexpr std::uint32_t known_revision = 1;
 constexpr std::uint32_t longest_digest = 256;
 
@@ -37,6 +40,11 @@ bool has_required_functions(const Extension& extension) {
       const auto signer = extension.bind<ferry_signer>();
       return signer.sign != nullptr && signer.check != nullptr;
     }
+    case ExtensionKind::store: return extension.bind<ferry_store>().open != nullptr;
+    case ExtensionKind::executor: {
+      const auto executor = extension.bind<ferry_executor>();
+      return executor.join != nullptr && executor.exchange != nullptr;
+    }
     case ExtensionKind::core: break;
   }
   return false;
@@ -56,8 +64,14 @@ std::optional<Extension> describe_extension(const ferry_extension* described, co
   const auto kind = kind_named(view(given.kind));
   if (!kind || given.revision != known_revision) return std::nullopt;
 
-  Extension extension{*kind, std::string{view(given.name)}, std::string{view(given.summary)}, given.priority, origin,
-                      {},    [given] { return given; }};
+  Extension extension{*kind,
+                      std::string{view(given.name)},
+                      std::string{view(given.summary)},
+                      given.priority,
+                      origin,
+                      {},
+                      [given] { return given; },
+                      (given.flags & FERRY_EXTENSION_ON_REQUEST) != 0};
   if (extension.name.empty()) throw Error(Errc::plugin, concat("a ", given.kind, " has no name"));
   if (!has_required_functions(extension)) {
     throw Error(Errc::plugin, concat(given.kind, ' ', quote(extension.name), " lacks a required function"));

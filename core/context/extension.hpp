@@ -9,7 +9,7 @@
 
 namespace ferry::core {
 
-enum class ExtensionKind { core, format, planner, policy, location, transform, codec, digest, signer };
+enum class ExtensionKind { core, format, planner, policy, location, transform, codec, digest, signer, store, executor };
 
 const char* name_of(ExtensionKind kind);
 /// Of those that a plugin may provide.
@@ -30,6 +30,7 @@ struct Extension {
   std::vector<ferry_option> options;  ///< None of their strings is null. They live as long as `resolve`.
   /// Loads the shared object first, if that was put off.
   std::function<ferry_extension()> resolve;
+  bool is_on_request = false;
 
   template <class Table>
   Bound<Table> bind() const {

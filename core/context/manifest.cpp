@@ -72,10 +72,11 @@ std::vector<Extension> read_manifest(const os::Path& shared_object) {
     const auto kind = kind_named(text_field(entry, "kind"));
     if (!kind) continue;
     const std::string& name = text_field(entry, "name");
-    extensions.push_back({*kind, name, text_field(entry, "summary"),
-                          std::int32_t(field(entry, "priority", Value::Kind::integer).as_integer()), shared_object,
-                          options_of(entry),
-                          [plugin, manifest, kind = *kind, name] { return plugin->resolve(kind, name); }});
+    extensions.push_back(
+        {*kind, name, text_field(entry, "summary"),
+         std::int32_t(field(entry, "priority", Value::Kind::integer).as_integer()), shared_object, options_of(entry),
+         [plugin, manifest, kind = *kind, name] { return plugin->resolve(kind, name); },
+         entry.find("on_request") != nullptr && field(entry, "on_request", Value::Kind::boolean).bits != 0});
   }
   return extensions;
 }

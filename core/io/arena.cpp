@@ -1,5 +1,6 @@
 #include "io/arena.hpp"
 
+#include "context/context.hpp"
 #include "io/plain_sources.hpp"
 #include "os/system.hpp"
 
@@ -8,6 +9,28 @@ namespace ferry::core {
 Arena::~Arena() {
   // Newest first: a source may use the ones that it was made from while it is released.
   while (!sources_.empty()) sources_.pop_back();
+}
+
+void Arena::depend_on(std::shared_ptr<Arena> other) {
+  const std::lock_guard lock{mutex_};
+  if (other.get() != this) dependencies_.push_back(std::move(other));
+}
+
+std::vector<const FilePool::Member*> Arena::files() const {
+  std::vector<const FilePool::Member*> all = files_.members();
+  const std::lock_guard lock{mutex_};
+  for (const auto& other : dependencies_) {
+    const auto more = other->files();
+    all.insert(all.end(), more.begin(), more.end());
+  }
+  return all;
+}
+
+std::uint64_t Arena::input_bytes() const {
+  std::uint64_t total = input_bytes_;
+  const std::lock_guard lock{mutex_};
+  for (const auto& other : dependencies_) total += other->input_bytes();
+  return total;
 }
 
 const Source& Arena::open_file(const os::Path& path) { return make_input<FileSource>(files_.open(path)); }
@@ -32,6 +55,19 @@ Arena::SpoolRange Arena::reserve_spool(std::uint64_t size) {
   const std::lock_guard lock{mutex_};
   if (!spool_) spool_.emplace(os::File::temporary(os::temporary_folder()));
   return {&*spool_, std::exchange(spool_size_, checked_add(spool_size_, size))};
+}
+
+Arena::Spooled Arena::spool_stream(const std::function<std::size_t(Bytes)>& read) {
+  const std::lock_guard lock{stream_mutex_};
+  if (!streams_) streams_.emplace(os::File::temporary(os::temporary_folder()));
+  const std::uint64_t start = streams_size_;
+  std::vector<std::byte> block(64 << 10);
+  while (const std::size_t count = read(block)) {
+    context().limits.check_expansion(streams_size_ + count, input_bytes());
+    streams_->write_at(streams_size_, Bytes{block}.first(count));
+    streams_size_ += count;
+  }
+  return {{&*streams_, start}, streams_size_ - start};
 }
 
 }  // namespace ferry::core

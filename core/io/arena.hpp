@@ -2,10 +2,11 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <set>
 
 #include "io/file_pool.hpp"
-#include "io/source.hpp"
+#include "io/folder.hpp"
 
 namespace ferry::core {
 
@@ -23,7 +24,11 @@ class Arena {
 
   Context& context() const { return *context_; }
   const std::shared_ptr<Context>& shared_context() const { return context_; }
-  const FilePool& files() const { return files_; }
+
+  /// Keeps another arena, whose sources this one's use, alive, and counts its inputs among these.
+  void depend_on(std::shared_ptr<Arena> other);
+  /// The local files that were opened, in that order.
+  std::vector<const FilePool::Member*> files() const;
 
   template <class Made, class... Arguments>
   const Made& make(Arguments&&... arguments) {
@@ -45,7 +50,7 @@ class Arena {
     input_bytes_ += made.size();
     return made;
   }
-  std::uint64_t input_bytes() const { return input_bytes_; }
+  std::uint64_t input_bytes() const;
 
   const Source& open_file(const os::Path& path);
   /// A file that a format loaded by itself, as a checkpoint or a shard.
@@ -65,14 +70,25 @@ class Arena {
   /// Room in a temporary file that lasts as long as the arena.
   SpoolRange reserve_spool(std::uint64_t size);
 
-  std::optional<os::Path> model_folder;  ///< Set if a container was opened.
+  /// Copies a stream, which `read` ends by returning 0, to a temporary file that lasts as long as the arena.
+  struct Spooled {
+    SpoolRange range;
+    std::uint64_t size;
+  };
+  Spooled spool_stream(const std::function<std::size_t(Bytes)>& read);
+
+  std::shared_ptr<const Folder> model_folder;  ///< Where the companions are. Set if a container was opened.
   bool verifies = true;
   Mapping mapping = Mapping::off;
 
  private:
   std::shared_ptr<Context> context_;  // First, so that plugins stay loaded until their sources are gone.
+  std::vector<std::shared_ptr<Arena>> dependencies_;
   FilePool files_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  std::mutex stream_mutex_;
+  std::optional<os::File> streams_;
+  std::uint64_t streams_size_ = 0;
   std::optional<os::File> spool_;
   std::uint64_t spool_size_ = 0;
   std::set<std::string, std::less<>> strings_;

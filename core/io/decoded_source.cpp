@@ -1,6 +1,7 @@
 #include "io/decoded_source.hpp"
 
 #include "context/context.hpp"
+#include "io/plain_sources.hpp"
 
 namespace ferry::core {
 namespace {
@@ -91,6 +92,17 @@ void DecodedSource::decode_up_to(std::uint64_t offset, const Arena::SpoolRange* 
     decode_next(piece);
     if (keep_in != nullptr) keep_in->file->write_at(keep_in->offset + start, piece);
   }
+}
+
+const Source& decode(const Source& input, const Extension& codec, std::int64_t parameter, std::uint64_t size) {
+  Arena& arena = input.arena();
+  if (size != FERRY_UNKNOWN_SIZE) return arena.make<DecodedSource>(input, codec, parameter, size);
+  CodecStream stream{codec, CodecStream::Direction::decode, input, parameter};
+  const Arena::Spooled spooled = arena.spool_stream([&stream](Bytes buffer) { return stream.pull(buffer); });
+  const auto read = [range = spooled.range](std::uint64_t offset, Bytes buffer) {
+    range.file->read_at(range.offset + offset, buffer);
+  };
+  return arena.make<FunctionSource>(arena, spooled.size, read, std::vector{&input});
 }
 
 }  // namespace ferry::core

@@ -47,4 +47,7 @@ class DecodedSource final : public Source {
   mutable std::optional<Arena::SpoolRange> spool_;
 };
 
+/// `size` may be FERRY_UNKNOWN_SIZE, and then all of it is decoded now.
+const Source& decode(const Source& input, const Extension& codec, std::int64_t parameter, std::uint64_t size);
+
 }  // namespace ferry::core

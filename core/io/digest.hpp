@@ -13,6 +13,9 @@ inline constexpr std::string_view crc32_name = "crc32";
 class Crc32Sum {
  public:
   void add(ConstBytes piece, std::uint64_t bytes_after_it);
+  /// Adds the `value` of a sum of other pieces of the same range.
+  void merge(std::uint32_t other) { sum_ ^= other; }
+  std::uint32_t value() const { return sum_; }
   /// Four bytes, little-endian.
   std::string digest() const;
 

@@ -1,11 +1,10 @@
 #include "io/file_pool.hpp"
 
 #include "ferry/error.hpp"
+#include "os/system.hpp"
 
 namespace ferry::core {
 namespace {
-
-constexpr std::size_t most_open_files = 48;
 
 [[noreturn]] void changed(const os::Path& path) {
   throw Error(Errc::io, concat(quote(path.native()), " changed while it was in use"),
@@ -39,6 +38,20 @@ const FilePool::Member& FilePool::create(const os::Path& path, const std::string
   return add(path, os::File::Mode::create, label);
 }
 
+const FilePool::Member& FilePool::update(const os::Path& path, const std::string& label) {
+  return add(path, os::File::Mode::update, label);
+}
+
+std::vector<const FilePool::Member*> FilePool::members() const {
+  const std::lock_guard lock{mutex_};
+  std::vector<const Member*> all;
+  for (const Member& member : members_) all.push_back(&member);
+  return all;
+}
+
+// A program may hold many checkpoints open at once, and has files of its own.
+std::size_t FilePool::allowance() { return std::clamp<std::uint64_t>(os::most_open_files() / 16, 32, 4096); }
+
 const FilePool::Member& FilePool::add(const os::Path& path, os::File::Mode mode, const std::string& label) {
   os::File file{path, mode, label};
   const os::Status status = file.status();
@@ -48,14 +61,14 @@ const FilePool::Member& FilePool::add(const os::Path& path, os::File::Mode mode,
   member.pool_ = this;
   member.path_ = std::filesystem::absolute(path);
   member.label_ = label;
-  member.writable_ = mode == os::File::Mode::create;
+  member.writable_ = mode != os::File::Mode::read;
   member.status_ = status;
   keep_open(member, std::move(file));
   return member;
 }
 
 void FilePool::keep_open(const Member& member, os::File file) {
-  if (oldest_first_.size() == most_open_files) {
+  if (oldest_first_.size() == most_open_) {
     const Member& oldest = *oldest_first_.front();
     oldest_first_.pop_front();
     if (const auto closing = std::move(oldest.file_); oldest.writable_ && closing.use_count() == 1) closing->close();

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <mutex>
+#include <vector>
 
 #include "os/file.hpp"
 
@@ -36,14 +37,17 @@ class FilePool {
 
   const Member& open(const os::Path& path);
   const Member& create(const os::Path& path, const std::string& label);
-  /// Not while files are being added.
-  const std::deque<Member>& members() const { return members_; }
+  /// Opens an existing file for writing.
+  const Member& update(const os::Path& path, const std::string& label);
+  std::vector<const Member*> members() const;
 
  private:
+  static std::size_t allowance();
   const Member& add(const os::Path& path, os::File::Mode mode, const std::string& label);
   void keep_open(const Member& member, os::File file);
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  std::size_t most_open_ = allowance();
   std::deque<Member> members_;
   std::deque<const Member*> oldest_first_;
 };

@@ -15,6 +15,7 @@ class FileSource final : public Source {
 
   const FilePool::Member& file() const { return file_; }
   std::string file_name() const override { return file_.path().filename(); }
+  std::string version() const override { return concat(file_name(), ' ', size(), ' ', file_.status().modified_ns); }
 
  private:
   void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {
@@ -47,6 +48,20 @@ class FunctionSource final : public Source {
 
   Read read_;
   std::vector<const Source*> inputs_;
+};
+
+/// Bytes that it keeps itself.
+class TextSource final : public Source {
+ public:
+  TextSource(Arena& arena, std::string_view text) : Source(arena, text.size()), text_(text) {}
+  std::string version() const override { return "text " + text_; }
+
+ private:
+  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {
+    std::memcpy(buffer.data(), text_.data() + offset, buffer.size());
+  }
+
+  std::string text_;
 };
 
 inline FunctionSource::Read reading_memory(const void* data) {

@@ -44,6 +44,8 @@ class Source : public ferry_source {
   virtual const Window* as_window() const { return nullptr; }
   /// The name of the file that its bytes come from; empty if there is none.
   virtual std::string file_name() const;
+  /// For a source with no inputs: text that changes when its bytes do. Empty if that cannot be known.
+  virtual std::string version() const { return {}; }
 
  private:
   virtual void read_within_bounds(std::uint64_t offset, Bytes buffer) const = 0;

@@ -1,7 +1,6 @@
 #include "load/catalog.hpp"
 
 #include "load/diagnosis.hpp"
-#include "os/system.hpp"
 
 namespace ferry::core {
 namespace {
@@ -25,21 +24,13 @@ Format choose_format(const Input& input, std::string_view format_name, Session& 
 
 }  // namespace
 
-bool stays_inside(std::string_view name) {
-  if (name.empty() || name.front() == '/' || name.find_first_of(std::string_view{"\\\0", 2}) != std::string_view::npos)
-    return false;
-  const auto parts = split(name, '/');
-  return std::find(parts.begin(), parts.end(), "..") == parts.end();
-}
-
 void Catalog::load(const Input& input, std::string_view format_name) {
   const Format format = choose_format(input, format_name, session_);
   if (depth_ > 0 && format.has(FERRY_IS_CONTAINER))
     malformed("it is itself a set of files, where one file was expected");
   session_.involve(*format.extension);
   checkpoint_.format = format.name();
-  if (format.has(FERRY_IS_CONTAINER) && folder_)
-    checkpoint_.arena().model_folder = std::filesystem::canonical(*folder_ / ".");
+  if (format.has(FERRY_IS_CONTAINER) && folder_) checkpoint_.arena().model_folder = folder_;
   const ferry_load_call call = input.call(session_, this);
   try {
     if (depth_ > 0 && session_.is_scanning() && format.scan != nullptr) check(format.scan(format.self, &call));
@@ -62,8 +53,22 @@ void Catalog::load(const Input& input, std::string_view format_name) {
 }
 
 void Catalog::conclude() {
-  for (const Tensor& tensor : checkpoint_.tensors()) within_tensor(tensor.name, [&] { tensor.require_covered(); });
+  for (std::size_t index = 0; index < checkpoint_.tensors().size(); ++index) {
+    Tensor& tensor = checkpoint_.tensor(index);
+    within_tensor(tensor.name, [&] { tensor.conclude(); });
+  }
   checkpoint_.find_ties();
+}
+
+bool Catalog::wants(std::string_view tensor_name) const {
+  return root.empty() ||
+         (tensor_name.starts_with(root) && (tensor_name.size() == root.size() || tensor_name[root.size()] == '.'));
+}
+
+void Catalog::copy_tensor(const Tensor& tensor, std::string_view name) {
+  Tensor copy = tensor;
+  copy.name = name;
+  checkpoint_.add(std::move(copy));
 }
 
 void Catalog::add_chunk(std::size_t tensor_index, const ferry_chunk& described) {
@@ -90,14 +95,9 @@ const Source& Catalog::open_file(std::string_view name) {
     throw Error(Errc::unsupported, concat("it needs the file ", quote(name), ", but has no folder to find it in"),
                 "open it by its path");
   }
-  const os::Path path = *folder_ / name;
-  if (!os::status(path)) {
-    throw Error(
-        Errc::not_found,
-        concat("the file ", quote(name), os::name_exists(path) ? " is a link to a missing file" : " is missing"),
-        "the download or copy is incomplete; fetch that file into the same folder");
-  }
-  return checkpoint_.arena().open_file(path);
+  if (const Source* source = folder_->open(checkpoint_.arena(), name)) return *source;
+  throw Error(Errc::not_found, concat("the file ", quote(name), " is missing"),
+              "the download or copy is incomplete; fetch that file into the same folder");
 }
 
 std::unique_ptr<Checkpoint> Catalog::open_child(const Source& source, std::string_view name,

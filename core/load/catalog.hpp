@@ -10,7 +10,7 @@ namespace ferry::core {
 
 class Catalog : public ferry_catalog {
  public:
-  Catalog(Session& session, Checkpoint& checkpoint, std::optional<os::Path> folder = {}, int depth = 0)
+  Catalog(Session& session, Checkpoint& checkpoint, std::shared_ptr<const Folder> folder = {}, int depth = 0)
       : session_(session), checkpoint_(checkpoint), folder_(std::move(folder)), depth_(depth) {}
 
   Checkpoint& checkpoint() const { return checkpoint_; }
@@ -20,6 +20,11 @@ class Catalog : public ferry_catalog {
   /// Checks what was described, and finds the ties.
   void conclude();
 
+  /// Tensors outside this dotted path will be dropped. Empty if none will.
+  std::string_view root;
+  bool wants(std::string_view tensor_name) const;
+
+  void copy_tensor(const Tensor& tensor, std::string_view name);
   void add_chunk(std::size_t tensor_index, const ferry_chunk& described);
   const Source& open_file(std::string_view name);
   std::unique_ptr<Checkpoint> open_child(const Source& source, std::string_view name, std::string_view format_name);
@@ -27,11 +32,8 @@ class Catalog : public ferry_catalog {
  private:
   Session& session_;
   Checkpoint& checkpoint_;
-  std::optional<os::Path> folder_;
+  std::shared_ptr<const Folder> folder_;
   int depth_;
 };
-
-/// Whether a name from a file stays inside the folder that it is looked up in. Judged by its text alone.
-bool stays_inside(std::string_view name);
 
 }  // namespace ferry::core

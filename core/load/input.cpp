@@ -8,25 +8,6 @@ namespace {
 
 constexpr std::uint64_t head_bytes = 4096;
 
-std::optional<os::Status::Kind> kind_of(const os::Path& path) {
-  try {
-    if (const auto status = os::status(path)) return status->kind;
-  } catch (const Error&) {
-    // What cannot be looked at is listed as a file, and fails if a format opens it.
-  }
-  return std::nullopt;
-}
-
-void list_files(const os::Path& folder, const std::string& prefix, std::vector<std::string>& files) {
-  for (const std::string& name : os::list_folder(folder)) {
-    if (kind_of(folder / name) != os::Status::Kind::folder) {
-      files.push_back(prefix + name);
-    } else if (prefix.empty() && !name.starts_with('.') && os::can_list(folder / name)) {
-      list_files(folder / name, name + '/', files);
-    }
-  }
-}
-
 const Source& spool(Arena& arena, const std::function<std::size_t(Bytes)>& read) {
   const auto file = std::make_shared<os::File>(os::File::temporary(os::temporary_folder()));
   std::vector<std::byte> block(arena.context().budget.block_bytes);
@@ -49,7 +30,7 @@ const Source& open_stream(Arena& arena, os::File opened) {
 
 }  // namespace
 
-Input::Input(const Source& source, std::string name, std::optional<os::Path> folder, bool is_nested)
+Input::Input(const Source& source, std::string name, std::shared_ptr<const Folder> folder, bool is_nested)
     : source_(&source),
       name_(std::move(name)),
       folder_(std::move(folder)),
@@ -58,9 +39,8 @@ Input::Input(const Source& source, std::string name, std::optional<os::Path> fol
   described_ = {sizeof(ferry_input), to_c(name_), source_, to_c(head_), nullptr, 0, is_nested ? 1U : 0U};
 }
 
-Input::Input(const os::Path& folder) : name_(folder.filename()), folder_(folder) {
-  list_files(folder, "", entries_);
-  std::sort(entries_.begin(), entries_.end());
+Input::Input(std::shared_ptr<const Folder> folder)
+    : name_(folder->name()), folder_(std::move(folder)), entries_(folder_->files(1)) {
   for (const std::string& entry : entries_) c_entries_.push_back(to_c(entry));
   described_ = {sizeof(ferry_input), to_c(name_), nullptr, {}, c_entries_.data(), c_entries_.size(), 0};
 }
@@ -93,7 +73,7 @@ std::string Origin::label() const {
 }
 
 std::unique_ptr<Input> Origin::open(Arena& arena) const {
-  const auto unnamed = [](const Source& source) { return std::make_unique<Input>(source, "", std::nullopt); };
+  const auto unnamed = [](const Source& source) { return std::make_unique<Input>(source, "", nullptr); };
   if (memory) return unnamed(arena.make_input<FunctionSource>(memory->size(), reading_memory(memory->data())));
   if (read_at) return unnamed(arena.make_input<FunctionSource>(size, read_at));
   if (read) return unnamed(spool(arena, read));
@@ -106,10 +86,10 @@ std::unique_ptr<Input> Origin::open(Arena& arena) const {
       throw Error(Errc::not_found, "it is a link to a file that is missing", "download it again");
     throw Error(Errc::not_found, "no such file or folder", "check the path");
   }
-  if (status->kind == os::Status::Kind::folder) return std::make_unique<Input>(given);
+  if (status->kind == os::Status::Kind::folder) return std::make_unique<Input>(local_folder(given));
   if (status->kind == os::Status::Kind::other) return unnamed(open_stream(arena, {given, os::File::Mode::stream}));
   // The folder is the path's as given: in a Hugging Face cache, the file itself lies elsewhere.
-  return std::make_unique<Input>(arena.open_file(given), given.filename(), given.parent_path());
+  return std::make_unique<Input>(arena.open_file(given), given.filename(), local_folder(given.parent_path()));
 }
 
 }  // namespace ferry::core

@@ -10,8 +10,8 @@ namespace ferry::core {
 class Input {
  public:
   /// `folder` is where its siblings are, if it has any.
-  Input(const Source& source, std::string name, std::optional<os::Path> folder, bool is_nested = false);
-  explicit Input(const os::Path& folder);
+  Input(const Source& source, std::string name, std::shared_ptr<const Folder> folder, bool is_nested = false);
+  explicit Input(std::shared_ptr<const Folder> folder);
   Input(const Input&) = delete;
   Input& operator=(const Input&) = delete;
 
@@ -19,7 +19,7 @@ class Input {
   const std::string& name() const { return name_; }
   const std::string& head() const { return head_; }
   const std::vector<std::string>& entries() const { return entries_; }
-  const std::optional<os::Path>& folder() const { return folder_; }
+  const std::shared_ptr<const Folder>& folder() const { return folder_; }
 
   ferry_load_call call(Session& session, ferry_catalog* catalog = nullptr) const;
 
@@ -29,7 +29,7 @@ class Input {
  private:
   const Source* source_ = nullptr;
   std::string name_;
-  std::optional<os::Path> folder_;
+  std::shared_ptr<const Folder> folder_;
   std::string head_;
   std::vector<std::string> entries_;
   std::vector<ferry_str> c_entries_;

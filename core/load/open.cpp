@@ -8,9 +8,27 @@
 namespace ferry::core {
 namespace {
 
-void load(Checkpoint& checkpoint, const Origin& origin, std::string_view format, Session& session) {
-  const auto input = origin.open(checkpoint.arena());
-  Catalog{session, checkpoint, input->folder()}.load(*input, format);
+void load(Checkpoint& checkpoint, const OpenRequest& request, Session& session) {
+  const auto input = request.origin.open(checkpoint.arena());
+  Catalog catalog{session, checkpoint, input->folder()};
+  catalog.root = request.root;
+  catalog.load(*input, request.format);
+}
+
+std::shared_ptr<const Folder> companion_folder(const std::string& path, Arena& arena) {
+  return within([&] { return "cannot take companions from " + quote(path); },
+                [&] {
+                  const auto input = Origin{path}.open(arena);
+                  if (input->source() != nullptr)
+                    throw Error(Errc::invalid_argument, "it is a file", "name the model's folder");
+                  return input->folder();
+                });
+}
+
+std::string recipe_of(const OpenRequest& request) {
+  std::string recipe = concat("open ", quote(request.format), quote(request.root));
+  for (const auto& [name, value] : request.settings) recipe += concat(' ', name, '=', value);
+  return recipe + '\n';
 }
 
 void report(const TreeChanges& changes, Session& session) {
@@ -33,14 +51,16 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
 
   auto checkpoint = std::make_unique<Checkpoint>(arena);
   checkpoint->name = request.origin.label();
+  checkpoint->recipe = recipe_of(request);
   within([&] { return "cannot open " + request.origin.label(); },
          [&] {
-           load(*checkpoint, request.origin, request.format, session);
+           load(*checkpoint, request, session);
            const bool was_packed = unpack_metadata(*checkpoint, session);
            const TreeChanges changes = reconcile_tree(*checkpoint);
            if (was_packed) report(changes, session);
            if (!request.root.empty()) checkpoint = select_root(*checkpoint, request.root);
          });
+  if (!request.companions.empty()) arena->model_folder = companion_folder(request.companions, *arena);
   if (session.option("skip-data") == "true") {
     checkpoint->blank();
     session.warn("skip-data: every tensor reads as zeros");
@@ -54,11 +74,11 @@ std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& contex
   Checkpoint checkpoint{std::make_shared<Arena>(context)};
   std::vector<os::Path> files;
   try {
-    load(checkpoint, {.path = std::filesystem::absolute(path)}, "", session);
+    load(checkpoint, {{.path = std::filesystem::absolute(path)}}, session);
   } catch (const Error&) {
     return files;
   }
-  for (const FilePool::Member& file : checkpoint.arena().files().members()) files.push_back(file.path());
+  for (const FilePool::Member* file : checkpoint.arena().files()) files.push_back(file->path());
   return files;
 }
 

@@ -12,6 +12,7 @@ struct OpenRequest {
   std::string root = {};
   bool verifies = true;
   Settings settings = {};
+  std::string companions = {};
   std::function<void(std::string_view)> on_flaw = {};
 };
 

@@ -1,6 +1,7 @@
 #include "model/checkpoint.hpp"
 
 #include "context/context.hpp"
+#include "io/plain_sources.hpp"
 
 namespace ferry::core {
 namespace {
@@ -40,6 +41,9 @@ std::unique_ptr<Checkpoint> Checkpoint::without_tensors() const {
   made->metadata_ = metadata_;
   made->metadata_index_ = metadata_index_;
   made->tree_ = tree_;
+  made->edited_companions_ = edited_companions_;
+  made->recipe = recipe;
+  made->ledger = ledger;
   return made;
 }
 
@@ -127,6 +131,29 @@ const ferry_value* Checkpoint::cached(std::unique_ptr<CValue>& cache, const Valu
   const std::lock_guard lock{cache_mutex_};
   if (!cache) cache = std::make_unique<CValue>(value);
   return cache->get();
+}
+
+const Source* Checkpoint::companion(std::string_view file_name) const {
+  if (const auto edited = edited_companions_.find(file_name); edited != edited_companions_.end()) return edited->second;
+  return arena_->model_folder && stays_inside(file_name) ? arena_->model_folder->open(*arena_, file_name) : nullptr;
+}
+
+std::vector<std::string> Checkpoint::companions() const {
+  constexpr unsigned deepest_subfolder = 16;
+  std::vector<std::string> names;
+  if (arena_->model_folder) names = arena_->model_folder->files(deepest_subfolder);
+  std::erase_if(names, [this](const std::string& file_name) { return edited_companions_.contains(file_name); });
+  for (const auto& [file_name, source] : edited_companions_) {
+    if (source != nullptr) names.push_back(file_name);
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+void Checkpoint::set_companion(std::string_view file_name, std::optional<std::string_view> content) {
+  if (!stays_inside(file_name))
+    throw Error(Errc::invalid_argument, concat("the companion ", quote(file_name), " lies outside the folder"));
+  edited_companions_[std::string{file_name}] = content ? &arena_->make<TextSource>(*arena_, *content) : nullptr;
 }
 
 void Checkpoint::blank() {

@@ -12,6 +12,8 @@ struct ferry_checkpoint {};
 
 namespace ferry::core {
 
+class Ledger;
+
 class Checkpoint : public ferry_checkpoint {
  public:
   explicit Checkpoint(std::shared_ptr<Arena> arena) : arena_(std::move(arena)) {}
@@ -20,7 +22,7 @@ class Checkpoint : public ferry_checkpoint {
   const std::shared_ptr<Arena>& shared_arena() const { return arena_; }
   Context& context() const { return arena_->context(); }
 
-  /// One with the same arena, metadata and tree, and no tensors.
+  /// One with the same arena, metadata, tree and companions, and no tensors.
   std::unique_ptr<Checkpoint> without_tensors() const;
   std::unique_ptr<Checkpoint> copy() const;
 
@@ -49,6 +51,13 @@ class Checkpoint : public ferry_checkpoint {
   const ferry_value* c_metadata() const { return cached(c_metadata_, metadata_); }
   const ferry_value* c_tree() const { return cached(c_tree_, tree_); }
 
+  /// A file of the model folder, as edited. Null if there is none.
+  const Source* companion(std::string_view file_name) const;
+  /// Sorted.
+  std::vector<std::string> companions() const;
+  /// No content removes it.
+  void set_companion(std::string_view file_name, std::optional<std::string_view> content);
+
   /// Ties the tensors whose chunks are the same, and no others.
   void find_ties();
   /// Replaces all tensor data with zeros. Ties stay.
@@ -56,6 +65,10 @@ class Checkpoint : public ferry_checkpoint {
 
   std::string format;
   std::string name;  ///< The path that it was opened by, quoted, for messages.
+  /// The options of opening and editing that made it. With its sources, they decide its values.
+  std::string recipe;
+  /// What became of each tensor that was opened. Null until it is edited.
+  std::shared_ptr<const Ledger> ledger;
   /// The first tensor that an embedder added for each address, dtype and shape.
   std::map<std::tuple<const void*, std::string_view, Shape>, std::size_t> memory_tensors;
 
@@ -68,6 +81,7 @@ class Checkpoint : public ferry_checkpoint {
   Value metadata_ = Value::dict();
   std::unordered_map<std::string, std::size_t> metadata_index_;
   Value tree_;
+  std::map<std::string, const Source*, std::less<>> edited_companions_;
   mutable std::mutex cache_mutex_;
   mutable std::unique_ptr<CValue> c_metadata_;
   mutable std::unique_ptr<CValue> c_tree_;

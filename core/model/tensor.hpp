@@ -1,24 +1,10 @@
 // A tensor: what it is, and where its bytes are.
 #pragma once
 
-#include "ferry/dtype.hpp"
-#include "io/source.hpp"
+#include "kernels/overflow.hpp"
+#include "model/chunks.hpp"
 
 namespace ferry::core {
-
-struct Box {
-  Shape origin;
-  Shape extent;
-};
-
-/// Empty vectors mean the whole tensor and row-major order, so a plain tensor allocates nothing for them.
-struct Chunk {
-  const Source* source = nullptr;
-  std::uint64_t byte_offset = 0;
-  std::uint32_t flags = 0;
-  Box box = {};        ///< In elements.
-  Shape strides = {};  ///< In blocks.
-};
 
 struct Tensor {
   std::string name;
@@ -27,7 +13,8 @@ struct Tensor {
   Shape shape;
   std::string_view location = {};
   bool has_data = true;
-  std::vector<Chunk> chunks = {};
+  Overflow on_overflow = Overflow::error;  ///< In a pending cast.
+  Chunks chunks = {};
   std::size_t tied_to = FERRY_NO_TENSOR;
   /// Tensors with the same number, if not 0, were tied once. They are again if their bytes are still equal.
   std::size_t former_tie = 0;
@@ -45,10 +32,17 @@ struct Tensor {
 
   /// Checks the chunk against the shape and its source, and simplifies it. An empty one is dropped.
   void add_chunk(Chunk chunk);
-  /// Fails unless the chunks cover each element exactly once.
-  void require_covered() const;
+  /// Once all chunks are added. Fails unless they cover each element exactly once.
+  void conclude();
+  /// Fails unless the box lies inside the shape.
+  void require_inside(const Box& box) const;
+  /// A box of it, as a tensor of the same name. An empty `box` means all of it.
+  Tensor slice(const Box& box) const;
   /// Replaces the data with zeros.
   void blank(Arena& arena);
 };
+
+/// A box of a tensor as the C side gives it: empty if both arrays are null.
+Box box_of(const Tensor& tensor, const std::uint64_t* origin, const std::uint64_t* extent);
 
 }  // namespace ferry::core

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -82,6 +84,29 @@ bool same_owner(const Path& one, const Path& other) {
   struct stat second {};
   return ::stat(one.c_str(), &first) == 0 && ::stat(other.c_str(), &second) == 0 && first.st_uid == second.st_uid &&
          first.st_gid == second.st_gid;
+}
+
+std::optional<std::uint64_t> free_space(const Path& path) {
+  struct statvfs disk {};
+  for (Path at = std::filesystem::absolute(path / "."); ::statvfs(at.c_str(), &disk) != 0; at = at.parent_path()) {
+    if (at == at.parent_path()) return std::nullopt;
+  }
+  // Some network and user-space file systems report no size at all.
+  if (disk.f_blocks == 0) return std::nullopt;
+  return std::uint64_t{::geteuid() == 0 ? disk.f_bfree : disk.f_bavail} * disk.f_frsize;
+}
+
+std::uint64_t most_open_files() {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : 0;
+}
+
+std::string boot_id() try {
+  std::string id(36, '\0');
+  id.resize(File{"/proc/sys/kernel/random/boot_id", File::Mode::read}.read(std::as_writable_bytes(std::span{id})));
+  return id;
+} catch (const Error&) {
+  return {};
 }
 
 unsigned processor_count() {

@@ -26,6 +26,13 @@ bool exchange(const Path& one, const Path& other);
 /// Whether both have the same owner and group, so that one can stand in for the other.
 bool same_owner(const Path& one, const Path& other);
 
+/// The bytes that this user may still write on the file system of a path, which need not exist yet. Empty if unknown.
+std::optional<std::uint64_t> free_space(const Path& path);
+
+std::uint64_t most_open_files();
+/// Differs after each restart of the machine. Empty if unknown.
+std::string boot_id();
+
 /// The processors that this process may run on.
 unsigned processor_count();
 /// Empty if it is not set, or the process is privileged.

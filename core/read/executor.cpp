@@ -1,100 +1,10 @@
 #include "read/executor.hpp"
 
-#include "kernels/cast.hpp"
 #include "kernels/strided_copy.hpp"
 #include "read/tensor_reader.hpp"
-#include "read/tiling.hpp"
 
 namespace ferry::core {
 namespace {
-
-constexpr std::uint64_t largest_grain = 16;
-
-/// A range of an output that starts in `segment`, or one tile of that segment.
-struct Task {
-  Sink* sink;
-  const Segment* segment;
-  std::uint64_t begin = 0;
-  std::uint64_t end = 0;
-  std::optional<Box> tile = {};
-};
-
-std::uint64_t end_of(const Segment& segment) { return segment.offset + segment.size; }
-bool is_tiled(const Segment& segment) {
-  return segment.size > 0 && segment.tensor != nullptr && !segment.tensor->is_linear();
-}
-bool is_sequential(const Segment& segment) {
-  return segment.size > 0 && segment.tensor != nullptr && segment.tensor->chunks.front().source->is_sequential();
-}
-
-/// Writes end on multiples of the block size, so that each fills whole pages.
-std::uint64_t block_end(std::uint64_t begin, std::uint64_t block_bytes) {
-  return ((begin + largest_grain) / block_bytes + 1) * block_bytes;
-}
-
-/// The last place up to `limit` at which the segment can be cut.
-std::uint64_t cut(const Segment& segment, std::uint64_t limit) {
-  if (limit >= end_of(segment)) return end_of(segment);
-  return segment.tensor == nullptr ? limit : limit - (limit - segment.offset) % TensorReader::grain(*segment.tensor);
-}
-
-/// Hands out tasks in file order. They are made as they are asked for, so their number costs no memory.
-class Schedule {
- public:
-  Schedule(std::span<const Target> targets, const Budget& budget) : targets_(targets), budget_(budget) {}
-
-  std::optional<Task> next() {
-    const std::lock_guard lock{mutex_};
-    while (pending_.empty() || pending_.front().size == 0 || pending_.front().is_written) {
-      if (!pending_.empty()) {
-        finish_segment();
-        continue;
-      }
-      if (targets_.empty()) return std::nullopt;
-      sink_ = targets_.front().sink;
-      pending_ = targets_.front().segments;
-      targets_ = targets_.subspan(1);
-    }
-    return is_tiled(pending_.front()) ? next_tile() : next_range();
-  }
-
- private:
-  void finish_segment() {
-    pending_ = pending_.subspan(1);
-    taken_ = 0;
-  }
-
-  Task next_tile() {
-    if (taken_ == 0) tiling_.emplace(*pending_.front().tensor, budget_);
-    Task task{sink_, &pending_.front(), 0, 0, tiling_->at(taken_++)};
-    if (taken_ == tiling_->count()) finish_segment();
-    return task;
-  }
-
-  // Small neighbours share one write. A sequential source is left to one thread.
-  Task next_range() {
-    Task task{sink_, &pending_.front(), pending_.front().offset + taken_};
-    const bool alone = is_sequential(pending_.front());
-    const std::uint64_t limit = alone ? end_of(pending_.front()) : block_end(task.begin, budget_.block_bytes);
-    for (;;) {
-      const Segment& segment = pending_.front();
-      task.end = cut(segment, limit);
-      taken_ = task.end - segment.offset;
-      if (taken_ < segment.size) return task;
-      finish_segment();
-      if (alone || pending_.empty()) return task;
-      if (pending_.front().is_written || is_tiled(pending_.front()) || is_sequential(pending_.front())) return task;
-    }
-  }
-
-  std::mutex mutex_;
-  std::span<const Target> targets_;
-  const Budget& budget_;
-  Sink* sink_ = nullptr;
-  std::span<const Segment> pending_;
-  std::uint64_t taken_ = 0;  // Bytes or tiles of the first pending segment.
-  std::optional<Tiling> tiling_;
-};
 
 class Worker {
  public:
@@ -103,9 +13,9 @@ class Worker {
 
   void run(const Task& task) {
     if (task.tile) return within_tensor(task.segment->tensor->name, [&] { write_tile(task); });
-    if (!is_sequential(*task.segment)) return write_block(task, task.begin, task.end);
+    if (!task.segment->is_sequential()) return write_block(task, task.begin, task.end);
     for (std::uint64_t begin = task.begin; begin < task.end;) {
-      const std::uint64_t end = cut(*task.segment, block_end(begin, block_bytes_));
+      const std::uint64_t end = task.segment->cut(block_end(begin, block_bytes_));
       write_block(task, begin, end);
       begin = end;
     }
@@ -117,7 +27,7 @@ class Worker {
     const Bytes block = in_place != nullptr ? Bytes{in_place + begin, end - begin} : block_.get(end - begin);
     const Segment* segment = task.segment;
     for (std::uint64_t at = begin; at < end; ++segment) {
-      const Bytes piece = block.subspan(at - begin, std::min(end, end_of(*segment)) - at);
+      const Bytes piece = block.subspan(at - begin, std::min(end, segment->end()) - at);
       if (!piece.empty()) produce(*segment, at - segment->offset, piece);
       at += piece.size();
     }
@@ -127,7 +37,8 @@ class Worker {
 
   void produce(const Segment& segment, std::uint64_t offset, Bytes piece) {
     if (segment.tensor != nullptr) {
-      within_tensor(segment.tensor->name, [&] { reader_.read_linear(*segment.tensor, offset, piece, segment.claim); });
+      const Verifier::Claim claim = segment.claims.empty() ? Verifier::Claim{} : segment.claims.front();
+      within_tensor(segment.tensor->name, [&] { reader_.read_linear(*segment.tensor, offset, piece, claim); });
       if (segment.sum != nullptr) segment.sum->add(piece, segment.size - offset - piece.size());
     } else if (segment.bytes.empty()) {
       std::memset(piece.data(), 0, piece.size());
@@ -140,8 +51,6 @@ class Worker {
     const Tensor& tensor = *task.segment->tensor;
     const Box& box = *task.tile;
     const std::uint64_t stored_size = tensor.stored_dtype.block_bytes;
-    const Bytes tile = tile_.get(element_count(box.extent) * stored_size);
-    reader_.read_box(tensor, box, tile.data());
 
     const Shape in_strides = dense_strides(box.extent);
     const Shape out_strides = dense_strides(tensor.in_blocks(tensor.shape));
@@ -157,6 +66,11 @@ class Worker {
       run = axes.back().extent;
       axes.pop_back();
     }
+    std::byte* memory = axes.empty() && !tensor.is_cast() ? task.sink->memory() : nullptr;
+    const std::size_t size = element_count(box.extent) * stored_size;
+    const Bytes tile =
+        memory != nullptr ? Bytes{memory + task.segment->offset + first * stored_size, size} : tile_.get(size);
+    reader_.read_box(tensor, box, tile.data(), task.segment->claims);
     for_each_index(axes, 0, first, [&](std::uint64_t from, std::uint64_t to) {
       write_run(task, tile.subspan(from * stored_size, run * stored_size), to * tensor.dtype.block_bytes);
     });
@@ -174,7 +88,7 @@ class Worker {
       stored = stored.subspan(piece.size());
       if (from != to) {
         const Bytes converted = block_.get(count * to.block_bytes);
-        cast(from, to, piece, converted.data());
+        cast(*segment.tensor, piece, converted.data());
         piece = converted;
       }
       if (segment.sum != nullptr) segment.sum->add(piece, segment.size - offset - piece.size());
@@ -193,26 +107,59 @@ class Worker {
 
 }  // namespace
 
-void execute(std::span<const Target> targets, Workers& workers) {
-  Verifier verifier;
-  std::uint64_t bytes = 0;
+Execution::Execution(std::span<const Target> targets, Workers& workers) : targets_(targets), workers_(workers) {
   for (const Target& target : targets) {
     for (Segment& segment : target.segments) {
-      bytes += segment.size;
-      if (segment.tensor == nullptr) continue;
-      const Tensor& tensor = *segment.tensor;
-      verifier.touch(tensor);
-      if (segment.is_written || !tensor.is_linear()) continue;
-      const Chunk& chunk = tensor.chunks.front();
-      segment.claim = verifier.claim(*chunk.source, chunk.byte_offset, byte_size(tensor.stored_dtype, tensor.shape));
+      if (!segment.is_written) bytes_ += segment.size;
+      segment.claims.clear();
+      if (segment.tensor == nullptr || !segment.is_verified) continue;
+      verifier_.touch(*segment.tensor);
+      if (!segment.is_written && segment.size > 0) claim(segment);
     }
   }
-  Schedule schedule{targets, workers.budget()};
-  workers.run(bytes / workers.budget().block_bytes / 2 + 1, [&] {
-    Worker worker{workers};
-    while (const auto task = schedule.next()) worker.run(*task);
+}
+
+// A dense chunk is read exactly once as long as the tensor is read in stretches.
+void Execution::claim(Segment& segment) {
+  const Tensor& tensor = *segment.tensor;
+  if (segment.is_tiled() && !Tiling{tensor, workers_.budget()}.is_flat()) return;
+  for (std::size_t index = 0; index < tensor.chunks.size(); ++index) {
+    const Chunk& chunk = tensor.chunks[index];
+    if (!chunk.strides.empty()) continue;
+    const std::uint64_t size =
+        byte_size(tensor.stored_dtype, chunk.box.extent.empty() ? tensor.shape : chunk.box.extent);
+    if (const Verifier::Claim made = verifier_.claim(*chunk.source, chunk.byte_offset, size)) {
+      segment.claims.resize(tensor.chunks.size());
+      segment.claims[index] = made;
+    }
+  }
+}
+
+void Execution::run(Share share, const Schedule::OnFinished& on_finished) {
+  Schedule schedule{targets_, workers_.budget(), bytes_, share, on_finished};
+  const std::uint64_t tasks =
+      std::max<std::uint64_t>(bytes_ / share.rank_count / workers_.budget().block_bytes / 2, targets_.size() / 16);
+  workers_.run(tasks + 1, [&] {
+    Worker worker{workers_};
+    for (auto task = schedule.next({}); task; task = schedule.next(task)) worker.run(*task);
   });
-  verifier.conclude(workers);
+  verifier_.read_unclaimed(workers_, share);
+}
+
+std::vector<Crc32Sum*> Execution::sums() {
+  std::vector<Crc32Sum*> all = verifier_.sums();
+  for (const Target& target : targets_) {
+    for (const Segment& segment : target.segments) {
+      if (segment.sum != nullptr) all.push_back(segment.sum);
+    }
+  }
+  return all;
+}
+
+void execute(std::span<const Target> targets, Workers& workers) {
+  Execution execution{targets, workers};
+  execution.run();
+  execution.judge();
 }
 
 }  // namespace ferry::core

@@ -1,26 +1,29 @@
 // Filling outputs with tensors, in parallel and within the memory budget.
 #pragma once
 
-#include "io/sink.hpp"
-#include "read/verifier.hpp"
+#include "read/schedule.hpp"
 
 namespace ferry::core {
 
-/// A stretch of an output: a tensor, given bytes, or else zeros.
-struct Segment {
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-  const Tensor* tensor = nullptr;
-  std::string bytes = {};
-  Crc32Sum* sum = nullptr;  ///< Receives the tensor's bytes as written.
-  bool is_written = false;
-  Verifier::Claim claim = {};
-};
+/// One pass over some targets. They must outlive it.
+class Execution {
+ public:
+  Execution(std::span<const Target> targets, Workers& workers);
 
-/// An allocated sink, and its segments in order and without gaps.
-struct Target {
-  Sink* sink;
-  std::span<Segment> segments;
+  /// Writes this share of the segments that are not written yet, and reads its share of what is left to verify.
+  void run(Share share = {}, const Schedule::OnFinished& on_finished = {});
+  /// The CRC-32s of the inputs and outputs, in an order that is the same in every process.
+  std::vector<Crc32Sum*> sums();
+  /// Once the sums are complete: fails if an input's checksum does not hold.
+  void judge() const { verifier_.judge(); }
+
+ private:
+  void claim(Segment& segment);
+
+  std::span<const Target> targets_;
+  Workers& workers_;
+  Verifier verifier_;
+  std::uint64_t bytes_ = 0;
 };
 
 /// Writes the segments that are not written yet, and verifies the inputs of all.

@@ -13,8 +13,8 @@ constexpr std::uint64_t cache_line_bytes = 64;
 
 class Gatherer {
  public:
-  Gatherer(const Chunk& chunk, const Dtype& type, Bytes scratch)
-      : chunk_(chunk), type_(type), element_(type.block_bytes), scratch_(scratch) {}
+  Gatherer(const Chunk& chunk, const Dtype& type, Bytes scratch, const Verifier::Claim& claim)
+      : chunk_(chunk), type_(type), element_(type.block_bytes), scratch_(scratch), claim_(claim) {}
 
   /// The axes are sorted by descending in_step.
   void run(std::vector<Axis>& axes, std::uint64_t offset, std::byte* out) {
@@ -45,6 +45,7 @@ class Gatherer {
 
   void read(std::uint64_t offset, Bytes into) const {
     chunk_.source->read(offset, into);
+    claim_.show(offset - chunk_.byte_offset, into);
     fix_up(type_, chunk_.flags, into);
   }
 
@@ -76,13 +77,14 @@ class Gatherer {
   const Dtype& type_;
   std::uint64_t element_;
   Bytes scratch_;
+  const Verifier::Claim& claim_;
 };
 
 }  // namespace
 
 void gather(const Chunk& chunk, const Dtype& type, std::vector<Axis> axes, std::uint64_t offset, std::byte* out,
-            Bytes scratch) {
-  Gatherer gatherer{chunk, type, scratch};
+            Bytes scratch, const Verifier::Claim& claim) {
+  Gatherer gatherer{chunk, type, scratch, claim};
   axes = simplified(std::move(axes));
   const bool rows_are_whole =
       !axes.empty() && axes.back().in_step == type.block_bytes && axes.back().out_step == type.block_bytes;

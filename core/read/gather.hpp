@@ -2,12 +2,13 @@
 #pragma once
 
 #include "kernels/strided_copy.hpp"
-#include "model/tensor.hpp"
+#include "read/verifier.hpp"
 
 namespace ferry::core {
 
-/// Reads the box that starts at `offset` in the chunk's source, and applies the chunk's flags.
+/// Reads the box that starts at `offset` in the chunk's source, and applies the chunk's flags. Shows the claim, which
+/// must be empty unless the box is one stretch of the chunk, each byte once.
 void gather(const Chunk& chunk, const Dtype& type, std::vector<Axis> axes, std::uint64_t offset, std::byte* out,
-            Bytes scratch);
+            Bytes scratch, const Verifier::Claim& claim);
 
 }  // namespace ferry::core

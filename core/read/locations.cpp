@@ -2,8 +2,7 @@
 
 #include <bit>
 
-#include "io/plain_sources.hpp"
-#include "read/executor.hpp"
+#include "read/boxes.hpp"
 #include "read/tensor_reader.hpp"
 
 namespace ferry::core {
@@ -11,16 +10,15 @@ namespace {
 
 constexpr std::string_view host_tag = "cpu";
 
-void verify(const Context& context, const Tensor& tensor) {
-  Verifier verifier;
-  verifier.touch(tensor);
-  Workers workers{context.budget};
-  verifier.conclude(workers);
-}
+/// A tensor's memory, and what keeps it alive.
+struct Loaded {
+  void* data = nullptr;
+  std::uint64_t size = 0;
+  std::shared_ptr<void> owner = {};
+};
 
-std::optional<ferry_buffer> map_tensor(const Checkpoint& checkpoint, const Tensor& tensor) {
-  const bool shared = checkpoint.arena().mapping == Mapping::shared;
-  const bool as_stored = tensor.is_linear() && tensor.chunks[0].flags == 0;
+std::optional<Loaded> map_tensor(const Tensor& tensor, bool shared) {
+  const bool as_stored = tensor.is_linear() && !tensor.is_cast() && tensor.chunks[0].flags == 0;
   const Address address = as_stored ? resolve(*tensor.chunks[0].source, tensor.chunks[0].byte_offset) : Address{};
   const auto* source = dynamic_cast<const FileSource*>(address.source);
   const bool aligned = !std::has_single_bit(tensor.dtype.block_bytes) || address.offset % tensor.dtype.block_bytes == 0;
@@ -32,13 +30,12 @@ std::optional<ferry_buffer> map_tensor(const Checkpoint& checkpoint, const Tenso
                        " cannot be mapped shared: it does not lie in a file dense, aligned and as it is"),
                 "open it with mmap=private");
   }
-  verify(checkpoint.context(), tensor);
   const os::File file{source->file().path(), shared ? os::File::Mode::update : os::File::Mode::read};
   if (const os::Status now = file.status(); !now.same_file(source->file().status()) || now.size < source->size()) {
     throw Error(Errc::io, quote(source->file().path().native()) + " was replaced or truncated after it was opened");
   }
   auto mapped = file.map(address.offset, tensor.byte_size(), shared ? os::Sharing::shared : os::Sharing::copy_on_write);
-  return make_buffer(mapped.get(), tensor.byte_size(), mapped);
+  return Loaded{mapped.get(), tensor.byte_size(), mapped};
 }
 
 /// Asks each location in turn until `ask` returns true. One that cannot be loaded is skipped with a warning.
@@ -56,9 +53,48 @@ bool ask_locations(const Context& context, const Ask& ask) {
   return false;
 }
 
-void require_readable(const Checkpoint& checkpoint, const Tensor& tensor) {
-  require_data(tensor);
-  checkpoint.context().limits.check_expansion(tensor.byte_size(), checkpoint.arena().input_bytes());
+Loaded restore(const Checkpoint& checkpoint, const Tensor& tensor, const Box& box, const Restoring& how,
+               const Budget& budget) {
+  const Context& context = checkpoint.context();
+  const std::string_view saved_tag = tensor.location.empty() ? host_tag : tensor.location;
+  const std::string_view tag = how.location.empty() ? saved_tag : how.location;
+  const Tensor slice = tensor.has_data ? readable_slice(checkpoint, tensor, box) : tensor.slice(box);
+  const auto verify = [&] {
+    if (how.verifies_boxes || slice.shape == tensor.shape) verify_now(slice, budget);
+  };
+  if (const Mapping mapping = how.mapping.value_or(checkpoint.arena().mapping);
+      tag == host_tag && mapping != Mapping::off && !slice.chunks.empty()) {
+    if (const auto mapped = map_tensor(slice, mapping == Mapping::shared)) {
+      verify();
+      return *mapped;
+    }
+  }
+  const auto read = [&](std::uint64_t offset, Bytes out) {
+    if (out.size() == slice.byte_size()) {
+      const BoxRead all{&tensor, box, out};
+      Workers workers{budget};
+      return read_boxes(checkpoint, {&all, 1}, workers, {how.verifies_boxes});
+    }
+    require_data(slice);
+    verify();
+    TensorReader{budget.block_bytes}.read(slice, offset, out);
+  };
+  const FunctionSource bytes{checkpoint.arena(), slice.byte_size(), read};
+  auto buffer = sized<ferry_buffer>();
+  const bool restored = ask_locations(context, [&](const Bound<ferry_location>& location) {
+    int answered = 0;
+    check(location.restore(location.self, context.host(), to_c(tag), &bytes, &buffer, &answered));
+    return answered != 0;
+  });
+  if (!restored) {
+    throw Error(Errc::unsupported,
+                concat("tensor ", quote(tensor.name), how.location.empty() ? " was saved from " : " is to go to ",
+                       quote(tag), ", which no location plugin restores"),
+                "map its location to 'cpu'");
+  }
+  using Kept = std::pair<std::shared_ptr<Context>, std::shared_ptr<void>>;
+  return {buffer.data, buffer.size,
+          std::make_shared<Kept>(checkpoint.arena().shared_context(), owning(buffer.owner, buffer.release))};
 }
 
 }  // namespace
@@ -69,72 +105,74 @@ ferry_buffer make_buffer(void* data, std::uint64_t size, std::shared_ptr<void> o
           [](void* self) { delete static_cast<Owner*>(self); }};
 }
 
-void read_tensor(const Checkpoint& checkpoint, const Tensor& tensor, Bytes out) {
-  require_readable(checkpoint, tensor);
-  if (out.size() != tensor.byte_size()) {
-    throw Error(Errc::invalid_argument, concat("tensor ", quote(tensor.name), " has ", tensor.byte_size(),
-                                               " bytes, but the buffer ", out.size()));
-  }
-  MemorySink sink{[out](std::uint64_t /*size*/) { return out.data(); }};
-  sink.allocate(out.size());
-  Segment segment{0, out.size(), &tensor};
-  const Target target{&sink, {&segment, 1}};
-  Workers workers{checkpoint.context().budget};
-  execute({&target, 1}, workers);
+ferry_buffer make_buffer(std::string text) {
+  const auto kept = std::make_shared<std::string>(std::move(text));
+  return make_buffer(kept->data(), kept->size(), kept);
 }
 
-ferry_buffer load_tensor(const Checkpoint& checkpoint, const Tensor& tensor) {
-  const Context& context = checkpoint.context();
-  const std::string_view tag = tensor.location.empty() ? host_tag : tensor.location;
-  if (tensor.has_data) require_readable(checkpoint, tensor);
-  if (tag == host_tag && checkpoint.arena().mapping != Mapping::off && !tensor.chunks.empty()) {
-    if (const auto mapped = map_tensor(checkpoint, tensor)) return *mapped;
-  }
+ferry_buffer load_box(const Checkpoint& checkpoint, const Tensor& tensor, const Box& box, const Restoring& how) {
+  Loaded loaded = restore(checkpoint, tensor, box, how, checkpoint.context().budget);
+  return make_buffer(loaded.data, loaded.size, std::move(loaded.owner));
+}
 
-  const auto read = [&](std::uint64_t offset, Bytes out) {
-    if (out.size() == tensor.byte_size()) return read_tensor(checkpoint, tensor, out);
-    require_data(tensor);
-    verify(context, tensor);
-    TensorReader{context.budget.block_bytes}.read(tensor, offset, out);
+std::vector<ferry_buffer> load_tensors(const Checkpoint& checkpoint, std::span<const std::size_t> indices,
+                                       const Restoring& how) {
+  const Budget& budget = checkpoint.context().budget;
+  const auto first_name = [&](std::size_t index) {
+    const Tensor& tensor = checkpoint.tensor(index);
+    const bool shares = tensor.tied_to != FERRY_NO_TENSOR &&
+                        (!how.location.empty() || checkpoint.tensor(tensor.tied_to).location == tensor.location);
+    return shares ? tensor.tied_to : index;
   };
-  const FunctionSource bytes{checkpoint.arena(), tensor.byte_size(), read};
-  auto buffer = sized<ferry_buffer>();
-  const bool restored = ask_locations(context, [&](const Bound<ferry_location>& location) {
-    int answered = 0;
-    check(location.restore(location.self, context.host(), to_c(tag), &bytes, &buffer, &answered));
-    return answered != 0;
-  });
-  if (!restored) {
-    throw Error(
-        Errc::unsupported,
-        concat("tensor ", quote(tensor.name), " was saved from ", quote(tag), ", which no location plugin restores"),
-        "map its location to 'cpu'");
+  std::map<std::size_t, Loaded> loaded;
+  std::uint64_t total = 0;
+  for (const std::size_t index : indices) {
+    if (loaded.try_emplace(first_name(index)).second && checkpoint.tensor(index).has_data)
+      total = checked_add(total, checkpoint.tensor(index).byte_size());
   }
-  using Kept = std::pair<std::shared_ptr<Context>, std::shared_ptr<void>>;
-  return make_buffer(buffer.data, buffer.size,
-                     std::make_shared<Kept>(checkpoint.arena().shared_context(), owning(buffer.owner, buffer.release)));
+  checkpoint.context().limits.check_expansion(total, checkpoint.arena().input_bytes());
+  // A tensor that would keep one thread busy after the others are done gets all of them to itself.
+  std::vector<std::size_t> small;
+  for (auto& [index, memory] : loaded) {
+    if (checkpoint.tensor(index).byte_size() <= total / budget.threads / 8) {
+      small.push_back(index);
+    } else {
+      memory = restore(checkpoint, checkpoint.tensor(index), {}, how, budget);
+    }
+  }
+  Workers{budget}.for_each(small.size(), [&](std::size_t at) {
+    loaded.at(small[at]) = restore(checkpoint, checkpoint.tensor(small[at]), {}, how, budget.alone());
+  });
+  std::vector<ferry_buffer> buffers;
+  for (const std::size_t index : indices) {
+    const Loaded& memory = loaded.at(first_name(index));
+    buffers.push_back(make_buffer(memory.data, memory.size, memory.owner));
+  }
+  return buffers;
+}
+
+CallerMemory locate(const Context& context, const void* data) {
+  CallerMemory memory{reading_memory(data), {}};
+  ask_locations(context, [&](const Bound<ferry_location>& location) {
+    std::array<char, 128> tag{};
+    check(location.tag(location.self, data, tag.data(), tag.size() - 1));
+    memory.tag = tag.data();
+    if (!memory.tag.empty() && location.read != nullptr) {
+      memory.read = [location, data](std::uint64_t offset, Bytes out) {
+        check(location.read(location.self, data, offset, out.data(), out.size()));
+      };
+    }
+    return !memory.tag.empty();
+  });
+  return memory;
 }
 
 void add_memory_tensor(Checkpoint& checkpoint, const ferry_tensor& described, const void* data) {
   Arena& arena = checkpoint.arena();
   Tensor tensor = checkpoint.describe(described);
   if (data == nullptr && tensor.byte_size() > 0) tensor.has_data = false;
-
-  FunctionSource::Read read = reading_memory(data);
-  if (data != nullptr || !tensor.has_data) {
-    ask_locations(checkpoint.context(), [&](const Bound<ferry_location>& location) {
-      std::array<char, 128> tag{};
-      check(location.tag(location.self, data, tag.data(), tag.size() - 1));
-      if (tag.front() == '\0') return false;
-      if (tensor.location.empty()) tensor.location = arena.intern(tag.data());
-      if (location.read != nullptr) {
-        read = [location, data](std::uint64_t offset, Bytes out) {
-          check(location.read(location.self, data, offset, out.data(), out.size()));
-        };
-      }
-      return true;
-    });
-  }
+  CallerMemory memory = data != nullptr || !tensor.has_data ? locate(checkpoint.context(), data) : CallerMemory{};
+  if (tensor.location.empty()) tensor.location = arena.intern(memory.tag);
   const std::tuple identity{data, tensor.dtype.name, tensor.shape};
   if (tensor.has_data) {
     // One source for one piece of memory is what ties two tensors.
@@ -143,7 +181,7 @@ void add_memory_tensor(Checkpoint& checkpoint, const ferry_tensor& described, co
       tensor.tied_to = known->second;
       tensor.chunks = checkpoint.tensor(known->second).chunks;
     } else {
-      tensor.add_chunk({&arena.make_input<FunctionSource>(tensor.byte_size(), std::move(read))});
+      tensor.add_chunk({&arena.make_input<FunctionSource>(tensor.byte_size(), std::move(memory.read))});
     }
   }
   if (checkpoint.add(std::move(tensor)).has_data)

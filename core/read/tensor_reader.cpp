@@ -30,7 +30,7 @@ void TensorReader::read_and_cast(const Tensor& tensor, std::uint64_t offset, Byt
     const std::size_t count = std::min(out.size() / size, block_bytes_ / stored_size);
     const Bytes stored = before_cast_.get(count * stored_size);
     read_stored(element * stored_size, stored);
-    cast(tensor.stored_dtype, tensor.dtype, stored, out.data());
+    cast(tensor, stored, out.data());
     out = out.subspan(count * size);
     element += count;
   }
@@ -45,26 +45,30 @@ void TensorReader::read_linear(const Tensor& tensor, std::uint64_t offset, Bytes
   });
 }
 
-void TensorReader::read_box(const Tensor& tensor, const Box& box, std::byte* out) {
+void TensorReader::read_box(const Tensor& tensor, const Box& box, std::byte* out,
+                            std::span<const Verifier::Claim> claims) {
   const std::uint64_t element = tensor.stored_dtype.block_bytes;
   const Shape out_strides = dense_strides(box.extent);
-  for (const Chunk& chunk : tensor.chunks) {
+  Box in_elements = box;
+  in_elements.origin.back() *= tensor.stored_dtype.block_elements;
+  in_elements.extent.back() *= tensor.stored_dtype.block_elements;
+  tensor.chunks.for_each_in(in_elements, [&](std::size_t index) {
+    const Chunk& chunk = tensor.chunks[index];
     const Box held = tensor.block_box(chunk);
-    const Shape strides = tensor.block_strides(chunk);
-    std::vector<Axis> axes;
+    const Shape strides = chunk.strides.empty() ? dense_strides(held.extent) : chunk.strides;
+    std::vector<Axis> axes(strides.size());
     std::uint64_t in_offset = chunk.byte_offset;
     std::uint64_t out_offset = 0;
     for (std::size_t axis = 0; axis < strides.size(); ++axis) {
       const std::uint64_t begin = std::max(box.origin[axis], held.origin[axis]);
       const std::uint64_t end = std::min(box.origin[axis] + box.extent[axis], held.origin[axis] + held.extent[axis]);
-      if (begin >= end) break;
-      axes.push_back({end - begin, strides[axis] * element, out_strides[axis] * element});
-      in_offset += (begin - held.origin[axis]) * axes.back().in_step;
-      out_offset += (begin - box.origin[axis]) * axes.back().out_step;
+      axes[axis] = {end - begin, strides[axis] * element, out_strides[axis] * element};
+      in_offset += (begin - held.origin[axis]) * axes[axis].in_step;
+      out_offset += (begin - box.origin[axis]) * axes[axis].out_step;
     }
-    if (axes.size() < strides.size()) continue;
-    gather(chunk, tensor.stored_dtype, std::move(axes), in_offset, out + out_offset, gathered_.get(block_bytes_));
-  }
+    gather(chunk, tensor.stored_dtype, std::move(axes), in_offset, out + out_offset, gathered_.get(block_bytes_),
+           claims.empty() ? Verifier::Claim{} : claims[index]);
+  });
 }
 
 // A flat range is a few boxes: the rest of a row, the rest of a plane, whole planes, and back down.
@@ -121,6 +125,10 @@ std::unique_ptr<Source> make_tensor_source(Arena& arena, const Tensor& tensor) {
     TensorReader{block_bytes}.read(tensor, offset, out);
   };
   return std::make_unique<FunctionSource>(arena, tensor.byte_size(), read, std::move(inputs));
+}
+
+void cast(const Tensor& tensor, ConstBytes stored, std::byte* out) {
+  cast(tensor.stored_dtype, tensor.dtype, stored, out);
 }
 
 void require_data(const Tensor& tensor) {

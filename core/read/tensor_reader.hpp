@@ -24,8 +24,8 @@ class TensorReader {
   void read(const Tensor& tensor, std::uint64_t offset, Bytes out);
   /// As `read`, for a linear tensor and a range that does not cut through a grain. Shows the claim the stored bytes.
   void read_linear(const Tensor& tensor, std::uint64_t offset, Bytes out, const Verifier::Claim& claim = {});
-  /// A box, in blocks, dense and not yet cast.
-  void read_box(const Tensor& tensor, const Box& box, std::byte* out);
+  /// A box, in blocks, dense and not yet cast. With `claims`, one for each chunk, it must be one stretch of the tensor.
+  void read_box(const Tensor& tensor, const Box& box, std::byte* out, std::span<const Verifier::Claim> claims = {});
 
   /// The bytes that can only be read together.
   static std::uint64_t grain(const Tensor& tensor);
@@ -44,6 +44,9 @@ class TensorReader {
 
 /// The tensor's dense bytes. It keeps its own copy of the tensor.
 std::unique_ptr<Source> make_tensor_source(Arena& arena, const Tensor& tensor);
+
+/// Carries out the tensor's pending cast on some of its stored elements.
+void cast(const Tensor& tensor, ConstBytes stored, std::byte* out);
 
 void require_data(const Tensor& tensor);
 

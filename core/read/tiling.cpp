@@ -5,6 +5,8 @@
 namespace ferry::core {
 namespace {
 
+constexpr std::uint64_t least_read_bytes = 32 << 10;
+
 /// The axis along which the stored elements are closest together.
 std::size_t fastest_axis(const Shape& extent, const Shape& strides) {
   std::size_t fastest = extent.size() - 1;
@@ -22,7 +24,8 @@ std::size_t fastest_axis(const Shape& extent, const Shape& strides) {
 Tiling::Tiling(const Tensor& tensor, const Budget& budget)
     : shape_(tensor.in_blocks(tensor.shape)), tile_(shape_.size(), 1) {
   const Chunk& chunk = tensor.chunks.front();
-  const std::size_t fastest = fastest_axis(tensor.block_box(chunk).extent, tensor.block_strides(chunk));
+  const Shape extent = tensor.block_box(chunk).extent;
+  const std::size_t fastest = fastest_axis(extent, tensor.block_strides(chunk));
   const std::uint64_t element = tensor.stored_dtype.block_bytes;
   std::uint64_t room = std::max<std::uint64_t>(budget.block_bytes / element, 1);
 
@@ -33,6 +36,11 @@ Tiling::Tiling(const Tensor& tensor, const Budget& budget)
     room = std::max<std::uint64_t>(budget.tile_bytes / element, 1);
     tile_[fastest] = std::clamp<std::uint64_t>(std::uint64_t(std::sqrt(double(room))) / 4, 1, shape_[fastest]);
     room /= tile_[fastest];
+  } else {
+    // Where many chunks lie side by side, a tile of one block would take only crumbs from each.
+    const std::uint64_t side_by_side =
+        element_count(ShapeView{shape_}.subspan(1)) / element_count(ShapeView{extent}.subspan(1));
+    room = std::max(room, std::min(side_by_side, budget.tile_bytes / least_read_bytes) * least_read_bytes / element);
   }
   for (std::size_t axis = shape_.size(); axis-- > 0;) {
     room *= tile_[axis];
@@ -42,6 +50,11 @@ Tiling::Tiling(const Tensor& tensor, const Budget& budget)
     room /= tile_[axis];
     count_ *= count_along(axis);
   }
+}
+
+bool Tiling::is_flat() const {
+  const auto first_wide = std::find_if(tile_.begin(), tile_.end() - 1, [](std::uint64_t extent) { return extent > 1; });
+  return std::equal(first_wide + 1, tile_.end(), shape_.begin() + (first_wide + 1 - tile_.begin()));
 }
 
 Box Tiling::at(std::uint64_t index) const {

@@ -12,6 +12,8 @@ class Tiling {
   Tiling(const Tensor& tensor, const Budget& budget);
 
   std::uint64_t count() const { return count_; }
+  /// Whether each tile is one stretch of the dense tensor.
+  bool is_flat() const;
   Box at(std::uint64_t index) const;
 
  private:

@@ -65,8 +65,14 @@ std::vector<Verifier::Unread> Verifier::unread_ranges() {
 }
 
 void Verifier::conclude(Workers& workers) {
+  read_unclaimed(workers, {});
+  judge();
+}
+
+void Verifier::read_unclaimed(Workers& workers, Share share) {
   const std::vector<Unread> unread = unread_ranges();
   workers.for_each(unread.size(), [&](std::size_t index) {
+    if (index % share.rank_count != share.rank) return;
     const Unread& range = unread[index];
     const Window& window = *range.check->window;
     const FunctionSource cancellable{window.arena(), window.size(), [&](std::uint64_t offset, Bytes buffer) {
@@ -83,6 +89,15 @@ void Verifier::conclude(Workers& workers) {
       range.check->sum.add(piece, window.size() - at - piece.size());
     }
   });
+}
+
+std::vector<Crc32Sum*> Verifier::sums() {
+  std::vector<Crc32Sum*> all;
+  for (Check& check : checks_) all.push_back(&check.sum);
+  return all;
+}
+
+void Verifier::judge() const {
   for (const Check& check : checks_) {
     if (check.is_crc32()) check.require(check.sum.digest());
   }

@@ -21,6 +21,8 @@ class Verifier {
     Claim() = default;
     Claim(Crc32Sum& sum, std::uint64_t bytes_to_end) : sum_(&sum), bytes_to_end_(bytes_to_end) {}
 
+    explicit operator bool() const { return sum_ != nullptr; }
+
     /// `offset` counts from the start of the claimed range. Thread-safe.
     void show(std::uint64_t offset, ConstBytes bytes) const {
       if (sum_ != nullptr) sum_->add(bytes, bytes_to_end_ - offset - bytes.size());
@@ -38,6 +40,12 @@ class Verifier {
 
   /// Reads what was not claimed, and fails if a checksum does not hold. The claims must have been kept.
   void conclude(Workers& workers);
+
+  // For processes that share the work. Each makes the same touches and claims, and reads its share of the rest. One
+  // then adds the others' sums to its own, and judges.
+  void read_unclaimed(Workers& workers, Share share);
+  std::vector<Crc32Sum*> sums();
+  void judge() const;
 
  private:
   struct Check {
@@ -61,5 +69,14 @@ class Verifier {
   std::unordered_map<const Source*, Check*> check_of_;
   std::unordered_set<const Source*> touched_;
 };
+
+/// Checks every checksum that covers a source or a tensor, now.
+template <class Checked>
+void verify_now(const Checked& checked, const Budget& budget) {
+  Verifier verifier;
+  verifier.touch(checked);
+  Workers workers{budget};
+  verifier.conclude(workers);
+}
 
 }  // namespace ferry::core

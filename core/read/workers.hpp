@@ -10,6 +10,12 @@
 
 namespace ferry::core {
 
+/// This process's place among those that divide one job.
+struct Share {
+  std::uint32_t rank = 0;
+  std::uint32_t rank_count = 1;
+};
+
 class Workers {
  public:
   /// Returns false to cancel. Only ever called on the thread that made the workers.

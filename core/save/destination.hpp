@@ -7,16 +7,21 @@
 
 namespace ferry::core {
 
+class Staging;
+
 class Destination {
  public:
   virtual ~Destination() = default;
 
-  /// The sink lives as long as the destination.
+  /// The sink lives as long as the destination, and can be used after `open`.
   virtual Sink& create(const std::string& name) = 0;
   /// The checkpoint that opens by this file name, if there is one, is being replaced.
   virtual void supersede(const std::string& /*name*/) {}
-  /// Fails if the files cannot be published. Called once all are created, before any is filled.
-  virtual void check() {}
+  /// Fails if the files, which need at least `size` bytes, cannot be published. Called once all are created.
+  virtual void check(std::uint64_t /*size*/) {}
+  virtual void open() {}
+  /// Null unless the files are made on disk.
+  virtual Staging* staging() { return nullptr; }
   /// For temporary files as large as a tensor.
   virtual os::Path scratch_folder() const;
   /// `size` is that of all files together.
@@ -28,6 +33,8 @@ struct DiskOptions {
   std::string file_name;  ///< Empty if the folder itself is the destination.
   bool force;
   bool sync;
+  bool dry_run = false;  ///< Only `check` will be called, and nothing is made.
+  bool resume = false;   ///< Keep what an interrupted run left.
 };
 
 std::unique_ptr<Destination> disk_destination(const DiskOptions& options, const Checkpoint& source, Session& session);

@@ -1,5 +1,4 @@
 // Files in a folder: what they replace, and whether they may.
-#include "load/catalog.hpp"
 #include "load/open.hpp"
 #include "os/system.hpp"
 #include "save/destination.hpp"
@@ -11,19 +10,16 @@ namespace {
 class DiskDestination final : public Destination {
  public:
   DiskDestination(const DiskOptions& options, const Checkpoint& source, Session& session)
-      : options_(options),
-        source_(source),
-        session_(session),
-        staging_(options.folder, options.file_name),
-        folder_existed_(os::status(options.folder).has_value()) {}
+      : options_(options), source_(source), session_(session) {
+    if (!options.dry_run) staging_.emplace(options.folder, options.file_name, options.resume);
+    folder_existed_ = os::status(options.folder).has_value();
+  }
 
   Sink& create(const std::string& name) override {
     require_plain(name);
-    if (os::name_exists(staging_.files() / name))
-      throw Error(Errc::plugin, "two output files are called " + quote(name));
-    const FilePool::Member& file = files_.create(staging_.files() / name, quote(path_of(name).native()));
+    if (!is_created_.insert(name).second) throw Error(Errc::plugin, "two output files are called " + quote(name));
     names_.push_back(name);
-    return sinks_.emplace_back([&file] { return file.open(); });
+    return sinks_.emplace_back([this, index = sinks_.size()] { return opened_.at(index)->open(); });
   }
 
   void supersede(const std::string& name) override {
@@ -31,7 +27,7 @@ class DiskDestination final : public Destination {
     if (os::name_exists(path_of(name))) superseded_.push_back(name);
   }
 
-  void check() override {
+  void check(std::uint64_t size) override {
     for (const std::string& name : superseded_) replace(name);
     std::for_each(names_.rbegin(), names_.rend(), [this](const std::string& name) { replace(name); });
     const os::Path folder = std::filesystem::absolute(path_of("x")).parent_path();
@@ -46,22 +42,49 @@ class DiskDestination final : public Destination {
       throw Error(Errc::exists, quote(path_of(replaced_.front()).native()) + " already exists",
                   "choose another destination, or pass --force to replace it");
     }
+    require_room(size);
   }
 
-  os::Path scratch_folder() const override { return staging_.files().parent_path(); }
+  void open() override {
+    for (const std::string& name : names_) {
+      const os::Path path = staging_->make_room_for(name);
+      const std::string label = quote(path_of(name).native());
+      opened_.push_back(os::name_exists(path) && options_.resume ? &files_.update(path, label)
+                                                                 : &files_.create(path, label));
+    }
+  }
+
+  Staging* staging() override { return staging_ ? &*staging_ : nullptr; }
+
+  os::Path scratch_folder() const override { return staging_->files().parent_path(); }
 
   void publish(std::uint64_t /*size*/) override {
-    for (const FilePool::Member& file : files_.members()) file.close();
-    staging_.publish(names_, replaced_, options_.sync);
+    for (const FilePool::Member* file : opened_) file->close();
+    staging_->publish(names_, replaced_, options_.sync);
     if (options_.file_name.empty() && folder_existed_) warn_if_shadowed();
   }
 
  private:
   os::Path path_of(const std::string& name) const { return options_.folder / name; }
 
-  static void require_plain(const std::string& name) {
-    if (stays_inside(name) && name != "." && name.find('/') == std::string::npos) return;
+  void require_plain(const std::string& name) const {
+    const bool is_normal =
+        stays_inside(name) && name != "." && !name.ends_with('/') && os::Path{name}.lexically_normal().native() == name;
+    if (is_normal && (options_.file_name.empty() || name.find('/') == std::string::npos)) return;
     throw Error(Errc::plugin, quote(name) + " is not a plain file name");
+  }
+
+  void require_room(std::uint64_t size) const {
+    for (const std::string& name : names_) {
+      const auto kept = staging_ && options_.resume ? os::status(staging_->files() / name) : std::nullopt;
+      if (kept) size -= std::min(size, kept->size);
+    }
+    const auto room = os::free_space(options_.folder);
+    if (!room || size <= *room) return;
+    throw Error(Errc::no_space,
+                concat("No space left on device: the output needs ", size, " bytes, and ", *room, " are free"),
+                replaced_.empty() ? "free some space, or choose another disk"
+                                  : "free some space; the old files stay until the new ones are complete");
   }
 
   void replace(const std::string& name) {
@@ -74,8 +97,9 @@ class DiskDestination final : public Destination {
       throw Error(Errc::exists, quote(path.native()) + " exists and is not a regular file",
                   "choose another destination; '-' writes to standard output");
     }
-    for (const FilePool::Member& read : source_.arena().files().members()) {
-      if (!read.status().same_file(*status)) continue;
+    if (read_files_.empty()) read_files_ = source_.arena().files();
+    for (const FilePool::Member* read : read_files_) {
+      if (!read->status().same_file(*status)) continue;
       throw Error(Errc::invalid_argument, quote(path.native()) + " is the source, or part of it",
                   "choose another destination");
     }
@@ -91,9 +115,12 @@ class DiskDestination final : public Destination {
   DiskOptions options_;
   const Checkpoint& source_;
   Session& session_;
-  Staging staging_;
-  bool folder_existed_;
+  std::optional<Staging> staging_;
+  bool folder_existed_ = false;
   FilePool files_;
+  std::vector<const FilePool::Member*> opened_;
+  std::vector<const FilePool::Member*> read_files_;
+  std::set<std::string> is_created_;
   std::deque<FileSink> sinks_;
   std::vector<std::string> names_;
   std::vector<std::string> superseded_;

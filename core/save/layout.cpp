@@ -28,10 +28,12 @@ Layout::Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> ch
       checkpoint_(std::move(checkpoint)),
       name_(std::move(name)),
       plan_(std::move(plan)),
-      part_format_(std::move(part_format)) {
+      part_format_(std::move(part_format)),
+      zeros_(checkpoint_->context().limits.get(FERRY_LIMIT_RANK)) {
   lay_out(*this, 0);
-  if (!written_parts_.empty() && written_parts_.size() < plan_->parts().size()) {
-    throw Error(Errc::plugin, concat("format ", quote(format_.name()), " left out a part of the plan"));
+  for (std::size_t index = 0; !written_parts_.empty() && index < plan_->parts().size(); ++index) {
+    if (!written_parts_.contains(index) && !plan_->parts()[index].pieces.empty())
+      throw Error(Errc::plugin, concat("format ", quote(format_.name()), " left out a part of the plan"));
   }
 }
 
@@ -61,9 +63,26 @@ void Layout::require_laying_out() const {
   if (!job_.is_laying_out) throw Error(Errc::plugin, "a writer can add files only in lay_out");
 }
 
+const Plan::Part& Layout::planned_part(std::size_t index) const {
+  if (!plan_ || index >= plan_->parts().size()) throw Error(Errc::plugin, concat("the plan has no part ", index));
+  return plan_->parts()[index];
+}
+
+ferry_part Layout::part(std::size_t index) const {
+  return {sizeof(ferry_part), to_c(planned_part(index).name), planned_part(index).pieces.size()};
+}
+
+ferry_piece Layout::piece(std::size_t part_index, std::size_t index) const {
+  const auto& pieces = planned_part(part_index).pieces;
+  if (index >= pieces.size()) throw Error(Errc::plugin, concat("part ", part_index, " has no piece ", index));
+  const auto& [tensor, box] = pieces[index];
+  if (box.extent.empty()) return {sizeof(ferry_piece), tensor, zeros_.data(), checkpoint_->tensor(tensor).shape.data()};
+  return {sizeof(ferry_piece), tensor, box.origin.data(), box.extent.data()};
+}
+
 Output& Layout::create_file(std::string_view name) {
   require_laying_out();
-  return job_.outputs.emplace_back(job_.destination.create(std::string{name}), *checkpoint_);
+  return job_.outputs.emplace_back(std::string{name}, job_.destination.create(std::string{name}), *checkpoint_);
 }
 
 void Layout::supersede(std::string_view name) {
@@ -78,7 +97,7 @@ const Value& Layout::metadata_for_parts(const Format& format) {
   if (plan_->parts().size() > 1) traits &= ~std::uint32_t{FERRY_HOLDS_TREE};
   for (std::size_t index = 0; index < checkpoint_->tensors().size(); ++index) {
     const std::size_t first = checkpoint_->tensor(index).tied_to;
-    if (first != FERRY_NO_TENSOR && plan_->part_of()[first] != plan_->part_of()[index])
+    if (first != FERRY_NO_TENSOR && (plan_->is_cut() || plan_->part_of()[first] != plan_->part_of()[index]))
       traits &= ~std::uint32_t{FERRY_HOLDS_TIES};
   }
   return packed_metadata_.emplace(pack_metadata(*checkpoint_, traits, job_.session));
@@ -98,16 +117,19 @@ void Layout::write_part(std::size_t part, std::string_view format_name, std::str
   Value metadata = Value::dict();
   for (std::size_t at = 0; at < packed.entry_count(); ++at) {
     const Value* original = checkpoint_->find_metadata(packed.key_at(at).text);
-    if (part == 0 || (original != nullptr && original->is(Value::Kind::string)))
+    if (written_parts_.size() == 1 || (original != nullptr && original->is(Value::Kind::string)))
       metadata.append(packed.key_at(at), packed.value_at(at));
   }
   metadata.items.insert(metadata.items.end(), more_metadata.items.begin(), more_metadata.items.end());
 
-  auto piece = std::make_unique<Checkpoint>(checkpoint_->shared_arena());
-  for (const std::size_t index : plan_->parts()[part]) piece->add(checkpoint_->tensor(index));
-  if (plan_->parts().size() == 1) piece->set_tree(checkpoint_->tree());
-  reduce_to(format.traits, std::move(metadata), *piece);
-  parts_.emplace_back(job_, format, std::move(piece), std::string{name}, this, part);
+  auto held = std::make_unique<Checkpoint>(checkpoint_->shared_arena());
+  for (const Plan::Piece& planned : plan_->parts()[part].pieces) {
+    const Tensor& tensor = checkpoint_->tensor(planned.tensor);
+    held->add(within_tensor(tensor.name, [&] { return tensor.slice(planned.box); }));
+  }
+  if (plan_->parts().size() == 1) held->set_tree(checkpoint_->tree());
+  reduce_to(format.traits, std::move(metadata), *held);
+  parts_.emplace_back(job_, format, std::move(held), std::string{name}, this, part);
 }
 
 void Layout::finish() {

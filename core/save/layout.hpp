@@ -37,14 +37,21 @@ class Layout : public ferry_layout {
   void write_part(std::size_t part, std::string_view format_name, std::string_view name, const Value& more_metadata);
   void supersede(std::string_view name);
 
+  ferry_part part(std::size_t index) const;
+  ferry_piece piece(std::size_t part_index, std::size_t index) const;
+
   /// Parts first, then their container.
   void finish();
+  const Checkpoint& checkpoint() const { return *checkpoint_; }
   /// Of the files that hold the tensors.
-  const Format& data_format() const { return parts_.empty() ? format_ : parts_.front().format_; }
+  const Format& data_format() const {
+    return parts_.empty() || format_.has(FERRY_HOLDS_PIECES) ? format_ : parts_.front().format_;
+  }
 
  private:
   void lay_out(const Layout& outermost, std::size_t part_index);
   void require_laying_out() const;
+  const Plan::Part& planned_part(std::size_t index) const;
   const Value& metadata_for_parts(const Format& format);
 
   Job& job_;
@@ -53,6 +60,7 @@ class Layout : public ferry_layout {
   std::string name_;
   std::optional<Plan> plan_;
   std::string part_format_;
+  Shape zeros_;  // The origin of any whole tensor.
   std::optional<Value> packed_metadata_;
   std::set<std::size_t> written_parts_;
   std::list<Layout> parts_;

@@ -27,9 +27,20 @@ void Output::append_bytes(const void* data, std::uint64_t size) {
   sink_.write(offset, std::as_bytes(std::span{bytes}));
 }
 
+void Output::append_source(const Source& source) {
+  require_sealed(false, "append a source");
+  Tensor& bytes = made_.emplace_back(Tensor{name_, dtype::u8, dtype::u8, {source.size()}});
+  bytes.add_chunk({&source});
+  segments_.push_back({size_, source.size(), &bytes});
+  size_ = checked_add(size_, source.size());
+}
+
 std::size_t Output::append_tensor(std::size_t tensor_index, const ferry_storing& storing) {
   require_sealed(false, "append a tensor");
-  const Tensor& tensor = checkpoint_.tensor(tensor_index);
+  const Tensor& whole = checkpoint_.tensor(tensor_index);
+  const Box box = box_of(whole, storing.origin, storing.extent);
+  const Tensor& tensor =
+      box.extent.empty() ? whole : made_.emplace_back(within_tensor(whole.name, [&] { return whole.slice(box); }));
   if (storing.checksum != nullptr) require_digest(checkpoint_.arena(), storing.checksum);
   if (storing.step_count > 0) {
     Encoding encoding{{}, storing.max_ratio};
@@ -47,14 +58,27 @@ std::size_t Output::append_tensor(std::size_t tensor_index, const ferry_storing&
   return stored_.size() - 1;
 }
 
-Target Output::place(Workers& workers, const os::Path& scratch_folder) {
-  const Target target{&sink_, segments_};
+std::vector<std::string_view> Output::tensor_names() const {
+  std::vector<std::string_view> names;
+  for (const Stored& stored : stored_) names.push_back(segments_[stored.segment].tensor->name);
+  return names;
+}
+
+void Output::place(Workers& workers, const os::Path& scratch_folder) {
   if (!encodings_.empty()) {
-    encode_and_place(target, encodings_, checkpoint_.arena(), scratch_folder, workers);
-    size_ = segments_.back().offset + segments_.back().size;
+    encode_and_place(target(), encodings_, checkpoint_.arena(), scratch_folder, workers);
+    size_ = segments_.back().end();
+    for (Stored& stored : stored_) stored.is_encoded = segments_[stored.segment].is_written;
   }
   sink_.allocate(size_);
-  return target;
+}
+
+void Output::keep(Segment& segment) {
+  segment.is_written = true;
+  if (segment.sum == nullptr) return;
+  std::uint32_t sum = 0;
+  std::memcpy(&sum, digest(crc32_name, segment.offset, segment.size).data(), sizeof sum);
+  segment.sum->merge(sum);
 }
 
 void Output::seal(Workers& workers) {
@@ -78,7 +102,7 @@ ferry_extent Output::extent(std::size_t index) const {
   if (index >= stored_.size())
     throw Error(Errc::plugin, concat("there is no extent ", index, " among ", stored_.size()));
   const Segment& segment = segments_[stored_[index].segment];
-  return {sizeof(ferry_extent), segment.is_written ? 1U : 0U, segment.offset, segment.size,
+  return {sizeof(ferry_extent), stored_[index].is_encoded ? 1U : 0U, segment.offset, segment.size,
           to_c(stored_[index].checksum)};
 }
 

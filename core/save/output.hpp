@@ -1,6 +1,8 @@
 // One output file, from its description to its last patch.
 #pragma once
 
+#include <list>
+
 #include "model/checkpoint.hpp"
 #include "read/executor.hpp"
 #include "save/encoder.hpp"
@@ -11,21 +13,32 @@ namespace ferry::core {
 
 class Output : public ferry_output {
  public:
-  Output(Sink& sink, const Checkpoint& checkpoint) : sink_(sink), checkpoint_(checkpoint) {}
+  Output(std::string name, Sink& sink, const Checkpoint& checkpoint)
+      : name_(std::move(name)), sink_(sink), checkpoint_(checkpoint) {}
 
   // What a writer calls.
   std::uint64_t size() const;
   void append_bytes(const void* data, std::uint64_t size);
+  void append_source(const Source& source);
   std::size_t append_tensor(std::size_t tensor, const ferry_storing& storing);
   ferry_extent extent(std::size_t index) const;
   void patch(std::uint64_t offset, ConstBytes bytes);
   const std::string& digest_range(std::string_view algorithm, std::uint64_t offset, std::uint64_t size);
 
+  const std::string& name() const { return name_; }
+  /// Of the tensors that it holds all or a box of, in order.
+  std::vector<std::string_view> tensor_names() const;
+  bool has_encodings() const { return !encodings_.empty(); }
+  /// Offsets are final unless it has encodings and is not placed yet.
+  Target target() { return {&sink_, segments_}; }
+
   // What the save calls, in this order.
   /// With encoded tensors counted at their plain size.
   std::uint64_t planned_size() const { return size_; }
   /// Writes the encoded tensors, which gives every segment its place, and allocates the file.
-  Target place(Workers& workers, const os::Path& scratch_folder);
+  void place(Workers& workers, const os::Path& scratch_folder);
+  /// Takes a segment as an earlier run wrote it.
+  void keep(Segment& segment);
   /// Once the target is filled: completes the checksums, and lets the writer patch and append.
   void seal(Workers& workers);
 
@@ -34,6 +47,7 @@ class Output : public ferry_output {
     std::size_t segment = 0;
     std::string algorithm;
     Crc32Sum sum;
+    bool is_encoded = false;
     std::string checksum;
   };
 
@@ -41,10 +55,12 @@ class Output : public ferry_output {
   void require_inside(std::uint64_t offset, std::uint64_t size) const;
   std::string digest(std::string_view algorithm, std::uint64_t offset, std::uint64_t size) const;
 
+  std::string name_;
   Sink& sink_;
   const Checkpoint& checkpoint_;
   std::vector<Segment> segments_;
   std::deque<Stored> stored_;
+  std::list<Tensor> made_;                     // Boxes of tensors, and copied sources.
   std::map<std::size_t, Encoding> encodings_;  // By segment.
   std::uint64_t size_ = 0;
   bool is_sealed_ = false;

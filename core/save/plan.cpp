@@ -1,49 +1,93 @@
 #include "save/plan.hpp"
 
+#include "model/coverage.hpp"
+
 namespace ferry::core {
 namespace {
 
 constexpr std::size_t unassigned = SIZE_MAX;
+constexpr std::size_t most_ranks = 1 << 20;
 
 }  // namespace
 
-Plan::Plan(const Checkpoint& checkpoint, std::uint64_t max_part_bytes, std::uint32_t part_traits, Session& session)
-    : part_of_(checkpoint.tensors().size(), unassigned) {
-  if (part_of_.empty()) {
-    parts_.emplace_back();
-    return;
+Plan::Plan(const Checkpoint& checkpoint)
+    : checkpoint_(&checkpoint), part_of_(checkpoint.tensors().size(), unassigned) {}
+
+Plan Plan::by_planners(const Checkpoint& checkpoint, const PlanRequest& request, Session& session) {
+  Plan plan{checkpoint};
+  if (checkpoint.tensors().empty()) {
+    plan.conclude();
+    return plan;
   }
   const ferry_plan_call call{
-      sizeof(ferry_plan_call), session.context().host(), &session, this, &checkpoint, max_part_bytes, part_traits};
+      sizeof(ferry_plan_call), session.context().host(), &session, &plan, &checkpoint, request.max_part_bytes,
+      request.part_traits,     request.container_traits};
   for (const Extension* extension : session.context().registry.of_kind(ExtensionKind::planner)) {
     session.involve(*extension);
     within([&] { return "planner " + quote(extension->name); },
            [&] {
              const auto planner = extension->bind<ferry_planner>();
              check(planner.plan(planner.self, &call));
-             if (parts_.empty()) return;
-             if (const auto left = std::find(part_of_.begin(), part_of_.end(), unassigned); left != part_of_.end()) {
-               throw Error(Errc::plugin,
-                           "it left out tensor " + quote(checkpoint.tensor(std::size_t(left - part_of_.begin())).name));
-             }
-             if (std::any_of(parts_.begin(), parts_.end(), [](const auto& part) { return part.empty(); })) {
+             if (plan.parts_.empty()) return;
+             plan.conclude();
+             const auto is_empty = [](const Part& part) { return part.pieces.empty(); };
+             if (!plan.is_cut_ && std::any_of(plan.parts_.begin(), plan.parts_.end(), is_empty))
                throw Error(Errc::plugin, "it left a part empty");
-             }
            });
-    if (!parts_.empty()) return;
+    if (!plan.parts_.empty()) return plan;
   }
   throw Error(Errc::unsupported, "no planner plugin would divide the tensors among files",
               "'ferry plugins' lists the planners");
 }
 
-void Plan::assign(std::size_t tensor, std::size_t part) {
-  if (tensor >= part_of_.size() || part >= part_of_.size() || part_of_[tensor] != unassigned) {
-    throw Error(Errc::plugin, concat("tensor ", tensor, " cannot go to part ", part,
-                                     ": one does not exist, or it is assigned already"));
+Plan::Part& Plan::part_at(std::size_t index) {
+  if (index >= std::max(part_of_.size(), most_ranks))
+    throw Error(Errc::plugin, concat("there cannot be a part ", index));
+  if (index >= parts_.size()) parts_.resize(index + 1);
+  return parts_[index];
+}
+
+void Plan::assign(std::size_t part, std::size_t tensor_index, Box box) {
+  const Tensor& tensor = checkpoint_->tensor(tensor_index);
+  if (!box.extent.empty()) within_tensor(tensor.name, [&] { tensor.require_inside(box); });
+  if (box.extent == tensor.shape) box = {};
+  part_at(part).pieces.push_back({tensor_index, std::move(box)});
+  part_of_[tensor_index] = std::min(part_of_[tensor_index], part);
+}
+
+void Plan::name_part(std::size_t part, std::string_view name) { part_at(part).name = name; }
+
+void Plan::conclude() {
+  if (parts_.empty()) parts_.emplace_back();
+  std::vector<std::vector<const Box*>> boxes_of(part_of_.size());
+  std::vector<const Part*> last_part(part_of_.size());
+  for (const Part& part : parts_) {
+    for (const Piece& piece : part.pieces) {
+      if (std::exchange(last_part[piece.tensor], &part) == &part)
+        throw Error(Errc::plugin,
+                    concat("it assigned tensor ", quote(checkpoint_->tensor(piece.tensor).name), " twice to one part"));
+      boxes_of[piece.tensor].push_back(&piece.box);
+    }
   }
-  part_of_[tensor] = part;
-  if (part >= parts_.size()) parts_.resize(part + 1);
-  parts_[part].push_back(tensor);
+  for (std::size_t tensor = 0; tensor < boxes_of.size(); ++tensor) {
+    if (boxes_of[tensor].size() == 1 && boxes_of[tensor].front()->extent.empty()) continue;
+    require_covered(tensor, boxes_of[tensor]);
+    is_cut_ = true;
+  }
+}
+
+void Plan::require_covered(std::size_t tensor_index, const std::vector<const Box*>& pieces) const {
+  const Tensor& tensor = checkpoint_->tensor(tensor_index);
+  if (pieces.empty()) throw Error(Errc::plugin, "it left out tensor " + quote(tensor.name));
+  if (element_count(tensor.shape) == 0) return;
+  std::vector<Box> boxes;
+  for (const Box* box : pieces) {
+    if (element_count(box->extent) > 0) boxes.push_back(box->extent.empty() ? Box::all_of(tensor.shape) : *box);
+  }
+  if (const auto fault = find_coverage_fault(tensor.shape, boxes)) {
+    throw Error(Errc::plugin, concat("it assigned the region of ", fault->region.text(), " of tensor ",
+                                     quote(tensor.name), fault->boxes.empty() ? " to no part" : " twice"));
+  }
 }
 
 }  // namespace ferry::core

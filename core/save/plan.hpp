@@ -1,4 +1,4 @@
-// Which tensor goes to which part, as the planner plugins decide.
+// Which box of which tensor goes to which part.
 #pragma once
 
 #include "context/session.hpp"
@@ -8,20 +8,49 @@ struct ferry_plan {};
 
 namespace ferry::core {
 
+struct PlanRequest {
+  std::uint64_t max_part_bytes;
+  std::uint32_t part_traits;
+  std::uint32_t container_traits;
+};
+
 class Plan : public ferry_plan {
  public:
-  /// The first planner that answers makes it.
-  Plan(const Checkpoint& checkpoint, std::uint64_t max_part_bytes, std::uint32_t part_traits, Session& session);
+  struct Piece {
+    std::size_t tensor;
+    Box box;  ///< Empty for the whole tensor.
+  };
+  struct Part {
+    std::vector<Piece> pieces;
+    std::string name;
+  };
 
-  void assign(std::size_t tensor, std::size_t part);
+  /// The checkpoint must outlive it.
+  explicit Plan(const Checkpoint& checkpoint);
+  /// The first planner plugin that answers makes it.
+  static Plan by_planners(const Checkpoint& checkpoint, const PlanRequest& request, Session& session);
 
-  /// The tensors of each part, in order. There is at least one part.
-  const std::vector<std::vector<std::size_t>>& parts() const { return parts_; }
+  const Checkpoint& checkpoint() const { return *checkpoint_; }
+  void assign(std::size_t part, std::size_t tensor, Box box);
+  void name_part(std::size_t part, std::string_view name);
+  /// Fails unless all of every tensor is assigned once.
+  void conclude();
+
+  /// Once concluded, there is at least one.
+  const std::vector<Part>& parts() const { return parts_; }
+  /// The first part that has a box of each tensor.
   const std::vector<std::size_t>& part_of() const { return part_of_; }
+  /// Whether any tensor is in more than one piece.
+  bool is_cut() const { return is_cut_; }
 
  private:
-  std::vector<std::vector<std::size_t>> parts_;
+  Part& part_at(std::size_t index);
+  void require_covered(std::size_t tensor, const std::vector<const Box*>& pieces) const;
+
+  const Checkpoint* checkpoint_;
+  std::vector<Part> parts_;
   std::vector<std::size_t> part_of_;
+  bool is_cut_ = false;
 };
 
 }  // namespace ferry::core

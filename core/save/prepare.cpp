@@ -78,11 +78,18 @@ void require_sane_size(const Checkpoint& checkpoint) {
 
 void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view dtype, Session& session) {
   for (const Extension* extension : session.context().registry.of_kind(ExtensionKind::transform)) {
+    if (extension->is_on_request) continue;
     session.involve(*extension);
     auto made = checkpoint->without_tensors();
     Catalog catalog{session, *made};
-    const ferry_transform_call call{
-        sizeof(ferry_transform_call), session.context().host(), &session, checkpoint.get(), &catalog, to_c(dtype)};
+    const ferry_transform_call call{sizeof(ferry_transform_call),
+                                    session.context().host(),
+                                    &session,
+                                    checkpoint.get(),
+                                    &catalog,
+                                    to_c(dtype),
+                                    nullptr,
+                                    0};
     const auto transform = extension->bind<ferry_transform>();
     int applied = 0;
     check(transform.apply(transform.self, &call, &applied));

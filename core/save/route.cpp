@@ -31,11 +31,13 @@ void choose(Route& route, const Format& format) {
 
 }  // namespace
 
-Format default_container(const Registry& registry) {
+Format default_container(const Registry& registry, bool holds_pieces) {
   for (const Format& format : formats(registry, Access::write)) {
-    if (format.has(FERRY_IS_CONTAINER)) return format;
+    if (format.has(FERRY_IS_CONTAINER) && format.has(FERRY_HOLDS_PIECES) == holds_pieces) return format;
   }
-  throw Error(Errc::unsupported, "no plugin writes folders or shards", "'ferry plugins' lists the formats");
+  throw Error(Errc::unsupported,
+              holds_pieces ? "no plugin writes tensors in pieces" : "no plugin writes folders or shards",
+              "'ferry plugins' lists the formats");
 }
 
 Route route_for_path(const Registry& registry, const std::string& path, std::string_view format_name) {
@@ -59,7 +61,7 @@ Route route_for_path(const Registry& registry, const std::string& path, std::str
     throw Error(Errc::exists, "it has no known suffix, so it would be a folder, but a file is there",
                 "give it a format's suffix, or use '-' for standard output");
   }
-  if (!route.container) route.container = default_container(registry);
+  route.is_folder = true;
   return route;
 }
 

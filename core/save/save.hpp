@@ -21,7 +21,16 @@ struct SaveRequest {
   bool sync = false;
   Settings settings = {};
   Workers::Report on_progress = {};
+  bool dry_run = false;
+  bool resume = false;
+  std::string executor = {};
+  std::function<void(std::string json)> on_report = {};
+
+  bool is_on_disk() const { return !path.empty() && path != "-"; }
 };
+
+/// "cannot convert 'a' to 'b'", to go before an error.
+std::string failed_action(const Checkpoint& source, const SaveRequest& request);
 
 ferry_save_result save(const Checkpoint& source, const SaveRequest& request);
 

@@ -1,6 +1,6 @@
 #include "save/staging.hpp"
 
-#include "ferry/error.hpp"
+#include "io/folder.hpp"
 #include "os/system.hpp"
 
 namespace ferry::core {
@@ -18,6 +18,20 @@ os::Path staging_beside(const os::Path& path) {
   return path.parent_path() / concat('.', path.filename().native().substr(0, longest_stem), staging_suffix);
 }
 
+void make_subfolders(const os::Path& folder, std::string_view name) {
+  for (std::size_t end = name.find('/'); end != std::string_view::npos; end = name.find('/', end + 1))
+    os::make_folder(folder / name.substr(0, end));
+}
+
+/// The folder, and those in it that lead to these files.
+void sync_folders(const os::Path& folder, const std::vector<std::string>& names) {
+  std::set<os::Path> all{""};
+  for (const std::string& name : names) {
+    for (os::Path above = os::Path{name}.parent_path(); !above.empty(); above = above.parent_path()) all.insert(above);
+  }
+  for (const os::Path& one : all) os::sync(folder / one);
+}
+
 /// Files can only be renamed within one file system.
 bool can_stage_beside(const os::Path& folder) {
   const auto status = os::status(folder);
@@ -28,7 +42,8 @@ bool can_stage_beside(const os::Path& folder) {
 
 }  // namespace
 
-Staging::Staging(const os::Path& folder, const std::string& file_name) : owns_folder_(file_name.empty()) {
+Staging::Staging(const os::Path& folder, const std::string& file_name, bool resumes)
+    : owns_folder_(file_name.empty()), keeps_unpublished_(resumes) {
   std::error_code problem;
   folder_ = fs::weakly_canonical(fs::absolute(folder.empty() ? "." : folder), problem);
   if (problem) os::fail(problem.value(), "find " + quote(folder.native()));
@@ -42,6 +57,7 @@ Staging::Staging(const os::Path& folder, const std::string& file_name) : owns_fo
     make_parents(home_.parent_path());
     lock_home();
     if (os::name_exists(home_ / "journal")) follow_journal();
+    if (resumes && os::name_exists(record()) && os::name_exists(files())) return;
     for (const std::string& leftover : os::list_folder(home_)) fs::remove_all(home_ / leftover);
     os::make_folder(files());
   } catch (...) {
@@ -55,8 +71,14 @@ Staging::~Staging() { clean_up(); }
 void Staging::clean_up() noexcept {
   std::error_code ignored;
   // A journal that is still there describes a half-finished move, which the next run completes.
-  if (lock_ && !os::name_exists(home_ / "journal")) fs::remove_all(home_, ignored);
+  const bool is_kept = os::name_exists(home_ / "journal") || (keeps_unpublished_ && os::name_exists(record()));
+  if (lock_ && !is_kept) fs::remove_all(home_, ignored);
   for (; !made_parents_.empty(); made_parents_.pop_back()) fs::remove(made_parents_.back(), ignored);
+}
+
+os::Path Staging::make_room_for(const std::string& name) const {
+  make_subfolders(files(), name);
+  return files() / name;
 }
 
 void Staging::make_parents(const os::Path& folder) {
@@ -91,16 +113,18 @@ void Staging::lock_home() {
 void Staging::publish(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync) {
   // The new bytes must be on disk before the old ones go, or a power loss could take both.
   sync = sync || !replaced.empty();
+  const bool is_one_file = names.size() == 1 && names[0].find('/') == std::string::npos;
   if (sync) {
     for (const std::string& name : names) os::sync(files() / name);
-    os::sync(files());
+    sync_folders(files(), names);
   }
+  os::remove_file(record());
 
   if (owns_folder_ && !os::status(folder_)) {
     os::rename_without_replacing(files(), folder_);
-  } else if (names.size() == 1 && replaced.empty()) {
+  } else if (is_one_file && replaced.empty()) {
     os::rename_without_replacing(files() / names[0], folder_ / names[0]);
-  } else if (names.size() == 1 && replaced == names) {
+  } else if (is_one_file && replaced == names) {
     os::rename(files() / names[0], folder_ / names[0]);
   } else if (replaced.empty() || !exchange_folders({replaced.begin(), replaced.end()})) {
     write_journal(names, replaced, sync);
@@ -108,7 +132,7 @@ void Staging::publish(const std::vector<std::string>& names, const std::vector<s
   }
 
   if (sync) {
-    os::sync(folder_);
+    sync_folders(folder_, names);
     os::sync(home_.parent_path());
     for (const os::Path& made : made_parents_) os::sync(made.parent_path());
   }
@@ -156,15 +180,16 @@ void Staging::follow_journal() const {
   std::string text(journal.status().size, '\0');
   journal.read_at(0, std::as_writable_bytes(std::span{text}));
   std::vector<std::string_view> steps = split(text, '\0');
-  std::erase_if(steps,
-                [](std::string_view step) { return step.size() < 2 || step.find('/') != std::string_view::npos; });
+  std::erase_if(steps, [](std::string_view step) { return !stays_inside(step.substr(1)); });
   const std::set<std::string_view> all{steps.begin(), steps.end()};
   for (const std::string_view step : steps) {
     const std::string_view name = step.substr(1);
     const bool is_staged = os::name_exists(files() / name);
     if (step.front() == remove_step && (is_staged || !all.contains(concat(move_step, name))))
       os::remove_file(folder_ / name);
-    if (step.front() == move_step && is_staged) os::rename(files() / name, folder_ / name);
+    if (step.front() != move_step || !is_staged) continue;
+    make_subfolders(folder_, name);
+    os::rename(files() / name, folder_ / name);
   }
   os::remove_file(home_ / "journal");
 }

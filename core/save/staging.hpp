@@ -12,14 +12,22 @@ namespace ferry::core {
 /// whatever was not published.
 class Staging {
  public:
-  /// The output goes into `folder`. `file_name` is empty if the folder itself is the destination.
-  Staging(const os::Path& folder, const std::string& file_name);
+  /// The output goes into `folder`. `file_name` is empty if the folder itself is the destination. If it `resumes`,
+  /// files that an interrupted run left with a record stay.
+  Staging(const os::Path& folder, const std::string& file_name, bool resumes = false);
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
   ~Staging();
 
   /// Where the files are made.
   os::Path files() const { return home_ / "files"; }
+
+  /// The path of a file to be made, whose subfolders then exist.
+  os::Path make_room_for(const std::string& name) const;
+  /// Where a run records how far it has come.
+  os::Path record() const { return home_ / "resume"; }
+  /// Whether the files stay, with their record, if it is dropped before it has published.
+  void keep_unpublished(bool keeps) { keeps_unpublished_ = keeps; }
 
   /// Moves `names` into the folder, in that order. `replaced` are the files of the old checkpoint, entry points first.
   void publish(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync);
@@ -34,6 +42,7 @@ class Staging {
 
   os::Path folder_;
   bool owns_folder_;
+  bool keeps_unpublished_;
   os::Path home_;
   std::vector<os::Path> made_parents_;
   std::optional<os::File> lock_;

@@ -22,17 +22,18 @@ ferry_format_names part_format(const Layout& layout, std::string_view single_nam
 
 std::string_view suffix_of(std::string_view name) { return name.substr(std::min(name.rfind('.'), name.size())); }
 
-std::string five_digits(std::size_t number) {
-  const std::string digits = std::to_string(number);
-  return std::string(5 - std::min<std::size_t>(digits.size(), 5), '0') + digits;
-}
-
 std::vector<std::string> shard_names(std::string_view single_name, const ferry_format_names& format,
                                      const Layout& layout) {
   const bool has_suffix = !suffix_of(single_name).empty() && layout.find_format(single_name);
   const std::string_view suffix = suffix_of(has_suffix ? single_name : format.folder_file_name);
   const std::string_view stem = single_name.substr(0, single_name.size() - (has_suffix ? suffix.size() : 0));
   std::vector<std::string> names;
+  for (std::size_t part = 0; part < layout.part_count(); ++part) {
+    const std::string_view asked = layout.part_name(part);
+    if (asked.ends_with(suffix) && asked != single_name) names.emplace_back(asked);
+  }
+  if (names.size() == layout.part_count()) return names;
+  names.clear();
   for (std::size_t part = 1; part <= layout.part_count(); ++part) {
     names.push_back(concat(stem, '-', five_digits(part), "-of-", five_digits(layout.part_count()), suffix));
   }

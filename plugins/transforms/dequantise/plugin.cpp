@@ -59,7 +59,9 @@ bool update_metadata(const Value& metadata, std::string_view type, Catalog& cata
 
 class Dequantise final : public Transform {
  public:
-  bool apply(const CheckpointView& input, std::string_view type, Catalog& catalog) const override {
+  bool apply(const TransformInput& given, Catalog& catalog) const override {
+    const CheckpointView& input = given.checkpoint;
+    const std::string_view type = given.dtype;
     if (type.empty()) return false;
     std::size_t count = 0;
     for (std::size_t index = 0; index < input.size(); ++index) {

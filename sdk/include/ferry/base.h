@@ -109,7 +109,10 @@ typedef struct ferry_checkpoint ferry_checkpoint;
 
 #define FERRY_NO_TENSOR SIZE_MAX
 
-enum { FERRY_TENSOR_NO_DATA = 1 /* Only the shape and dtype were saved. */ };
+enum {
+  FERRY_TENSOR_NO_DATA = 1, /* Only the shape and dtype were saved. */
+  FERRY_TENSOR_CAST = 2     /* From the core: it is stored in another dtype, so it shows no chunks. */
+};
 
 typedef struct ferry_tensor {
   uint32_t struct_size;

@@ -45,18 +45,26 @@ class Catalog : public Session {
 
   /// Views that are not empty must have the tensor's rank.
   void add_chunk(std::size_t tensor, const Chunk& chunk) {
-    const auto axes = [](ShapeView values) { return values.empty() ? nullptr : values.data(); };
-    const ferry_chunk described{sizeof(ferry_chunk), chunk.flags,           axes(chunk.origin), axes(chunk.extent),
-                                axes(chunk.strides), chunk.source.handle(), chunk.byte_offset};
+    const ferry_chunk described{
+        sizeof(ferry_chunk),         chunk.flags,           axes_or_null(chunk.origin), axes_or_null(chunk.extent),
+        axes_or_null(chunk.strides), chunk.source.handle(), chunk.byte_offset};
     check(host()->add_chunk(handle_, tensor, &described));
   }
 
-  /// Adds a tensor of a child, or of a transform's input, as it is.
-  void copy_tensor(const CheckpointView& from, std::size_t index) {
-    const TensorInfo tensor = from.tensor(index);
-    const std::size_t copy = add_tensor(tensor);
-    for (std::size_t chunk = 0; chunk < tensor.chunk_count; ++chunk) add_chunk(copy, from.chunk(index, chunk));
+  /// Adds a tensor of a child, or of a transform's input or operand, as it is.
+  void copy_tensor(const CheckpointView& from, std::size_t index) { copy_tensor(from, index, from.tensor(index).name); }
+  void copy_tensor(const CheckpointView& from, std::size_t index, std::string_view new_name) {
+    check(host()->copy_tensor(handle_, from.handle(), index, to_c(new_name)));
   }
+
+  /// False for a name that the user's choice of root will drop, which may then be added without data.
+  bool wants_tensor(std::string_view name) const { return host()->wants_tensor(handle_, to_c(name)) != 0; }
+
+  void set_companion(std::string_view name, std::string_view content) {
+    const ferry_str bytes = to_c(content);
+    check(host()->set_companion(handle_, to_c(name), &bytes));
+  }
+  void remove_companion(std::string_view name) { check(host()->set_companion(handle_, to_c(name), nullptr)); }
 
   void set_metadata(std::string_view key, const Value& value) {
     check(host()->set_metadata(handle_, to_c(key), CValue{value}.get()));

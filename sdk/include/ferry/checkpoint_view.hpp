@@ -18,6 +18,7 @@ struct TensorInfo {
   std::uint64_t byte_size = 0;
   std::optional<std::size_t> tied_to = {};  ///< The earlier tensor of which this is another name.
   std::size_t chunk_count = 0;
+  bool is_cast = false;  ///< It is stored in another dtype, so it shows no chunks.
 };
 
 inline TensorInfo from_c(const ferry_tensor& tensor) {
@@ -28,7 +29,8 @@ inline TensorInfo from_c(const ferry_tensor& tensor) {
           (tensor.flags & FERRY_TENSOR_NO_DATA) == 0,
           tensor.byte_size,
           tensor.tied_to == FERRY_NO_TENSOR ? std::nullopt : std::optional{tensor.tied_to},
-          tensor.chunk_count};
+          tensor.chunk_count,
+          (tensor.flags & FERRY_TENSOR_CAST) != 0};
 }
 
 inline ferry_tensor to_c(const TensorInfo& tensor) {
@@ -58,6 +60,7 @@ class CheckpointView {
  public:
   CheckpointView(const ferry_host* host, const ferry_checkpoint* handle) : host_(host), handle_(handle) {}
 
+  const ferry_checkpoint* handle() const { return handle_; }
   std::size_t size() const { return host_->tensor_count(handle_); }
 
   std::optional<std::size_t> find(std::string_view name) const {
@@ -92,6 +95,14 @@ class CheckpointView {
     const ferry_source* source = nullptr;
     check(host_->open_companion(handle_, to_c(name), &source));
     return source == nullptr ? std::nullopt : std::optional{Source{host_, source}};
+  }
+
+  /// The sorted names of all files under that folder, as "sub/name".
+  std::vector<std::string> companions() const {
+    std::vector<std::string> names;
+    const auto add = [](void* user, ferry_str name) { static_cast<decltype(names)*>(user)->emplace_back(view(name)); };
+    check(host_->list_companions(handle_, add, &names));
+    return names;
   }
 
   /// That folder's own name; empty if there is none.

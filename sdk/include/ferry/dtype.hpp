@@ -63,6 +63,9 @@ inline Dtype from_c(const ferry_dtype& type) { return {view(type.name), type.blo
 using Shape = std::vector<std::uint64_t>;
 using ShapeView = std::span<const std::uint64_t>;
 
+/// The C side takes NULL for "all of it".
+inline const std::uint64_t* axes_or_null(ShapeView values) { return values.empty() ? nullptr : values.data(); }
+
 /// "[2, 3]"
 inline std::string shape_text(ShapeView shape) {
   std::string text = "[";

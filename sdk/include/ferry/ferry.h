@@ -99,7 +99,7 @@ typedef struct ferry_open_options {
   uint32_t struct_size;
   uint32_t no_verify; /* Ignore checksums. */
   /* Set one of these three. */
-  const char* path;   /* A file, an index or a folder; "-" is standard input. */
+  const char* path;   /* A file, an index, a folder or a URL; "-" is standard input. */
   const void* memory; /* Not copied: keep it unchanged while the checkpoint lives. */
   const ferry_input_stream* stream;
   size_t memory_size;
@@ -107,6 +107,7 @@ typedef struct ferry_open_options {
   const char* root;   /* Open only the subtree at this dotted path. May be NULL. */
   const ferry_setting* settings;
   size_t setting_count;
+  const char* companions; /* Take config and tokenizer files from this folder or URL instead. May be NULL. */
 } ferry_open_options;
 
 /* Reads headers only. */
@@ -173,6 +174,10 @@ typedef struct ferry_save_options {
   void* user;
   /* Called now and then on the calling thread. Returning non-zero cancels the save. May be NULL. */
   int (*on_progress)(void* user, uint64_t done_bytes, uint64_t total_bytes);
+  uint32_t dry_run;     /* Plan and check everything, and write nothing. */
+  uint32_t resume;      /* Keep the finished files of an interrupted save, and continue from any that are there. */
+  const char* executor; /* Share the work among the processes of this executor plugin. May be NULL. */
+  ferry_buffer* report; /* Receives a JSON account of the files and of every input tensor. May be NULL. */
 } ferry_save_options;
 
 typedef struct ferry_save_result {
@@ -182,11 +187,28 @@ typedef struct ferry_save_result {
   size_t cast_count;
   size_t file_count;
   uint64_t byte_count; /* Of all files. */
+  uint32_t rank;       /* This process's number in the executor's group, else 0. */
 } ferry_save_result;
 
 /* On failure the destination is as it was. `result` may be NULL. */
 FERRY_EXPORT ferry_error* ferry_save(const ferry_checkpoint* checkpoint, const ferry_save_options* options,
                                      ferry_save_result* result);
+
+/* Work on a thread of its own. Callbacks that would run on the calling thread run on that one. */
+typedef struct ferry_task ferry_task;
+
+/* As ferry_save, but returns at once. The options are copied, and the checkpoint may be released; memory that either
+ * points to must stay as it is until the task has ended. */
+FERRY_EXPORT ferry_error* ferry_start_save(const ferry_checkpoint* checkpoint, const ferry_save_options* options,
+                                           ferry_task** task);
+/* Waits at most that long, and returns whether it has ended. */
+FERRY_EXPORT int ferry_task_wait_for(ferry_task* task, uint64_t milliseconds);
+/* Waits for its end, and returns its error. `result` may be NULL. */
+FERRY_EXPORT ferry_error* ferry_task_wait(ferry_task* task, ferry_save_result* result);
+/* Asks it to stop. It then fails as cancelled, unless it was as good as done. */
+FERRY_EXPORT void ferry_task_cancel(ferry_task* task);
+/* Cancels it if it still runs, and waits for that. */
+FERRY_EXPORT void ferry_task_release(ferry_task* task);
 
 /* ---- Verifying and signing ---- */
 

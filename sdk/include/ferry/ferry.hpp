@@ -27,7 +27,11 @@ struct OpenOptions {
   std::string root = {};    ///< Open only the subtree at this dotted path.
   bool verify = true;
   Settings settings = {};
+  std::string companions = {};  ///< Take config and tokenizer files from this folder or URL instead.
 };
+
+/// Returning false or throwing cancels the work.
+using Progress = std::function<bool(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
 
 struct SaveOptions {
   std::string format = {};  ///< Empty goes by the path's suffix.
@@ -36,8 +40,11 @@ struct SaveOptions {
   bool force = false;
   bool sync = false;
   Settings settings = {};
-  /// Called on the saving thread. Returning false or throwing cancels the save.
-  std::function<bool(std::uint64_t done_bytes, std::uint64_t total_bytes)> on_progress = {};
+  Progress on_progress = {};      ///< Called on the saving thread.
+  bool dry_run = false;           ///< Plan and check everything, and write nothing.
+  bool resume = false;            ///< Keep the finished files of an interrupted save, and continue from any.
+  std::string executor = {};      ///< Share the work among the processes of this executor plugin.
+  std::string* report = nullptr;  ///< Receives a JSON account of the files and of every input tensor.
 };
 
 /// Set `read_at` and `size` if the stream can seek, else `read`, which returns 0 at the end.
@@ -83,6 +90,7 @@ class Buffer {
   std::uint64_t size() const { return buffer_.size; }
   /// For memory that the host can address.
   std::span<std::byte> bytes() const { return {static_cast<std::byte*>(buffer_.data), buffer_.size}; }
+  std::string_view text() const { return {static_cast<const char*>(buffer_.data), buffer_.size}; }
 
  private:
   ferry_buffer buffer_;
@@ -98,7 +106,92 @@ inline std::vector<ferry_setting> settings_to_c(const Settings& settings) {
   return described;
 }
 
+/// An on_progress callback, whose `user` is a Progress.
+inline int call_progress(void* user, std::uint64_t done, std::uint64_t total) {
+  bool go_on = false;
+  ferry_error_release(guard([&] { go_on = as<Progress>(user)(done, total); }));
+  return go_on ? 0 : 1;
+}
+
+/// Options as C sees them, but for where to read from. Valid while the options are.
+struct COpenOptions {
+  explicit COpenOptions(const OpenOptions& options) : settings(settings_to_c(options.settings)) {
+    described.no_verify = options.verify ? 0 : 1;
+    described.format = or_null(options.format);
+    described.root = or_null(options.root);
+    described.settings = settings.data();
+    described.setting_count = settings.size();
+    described.companions = or_null(options.companions);
+  }
+
+  std::vector<ferry_setting> settings;
+  ferry_open_options described = sized<ferry_open_options>();
+};
+
+/// Options as C sees them, but for where to write to.
+class CSaveOptions {
+ public:
+  explicit CSaveOptions(SaveOptions options)
+      : options_(std::move(options)), settings_(settings_to_c(options_.settings)) {
+    described.force = options_.force ? 1 : 0;
+    described.sync = options_.sync ? 1 : 0;
+    described.format = or_null(options_.format);
+    described.dtype = or_null(options_.dtype);
+    described.max_shard_bytes = options_.max_shard_bytes;
+    described.settings = settings_.data();
+    described.setting_count = settings_.size();
+    described.user = &options_.on_progress;
+    described.on_progress = options_.on_progress ? call_progress : nullptr;
+    described.dry_run = options_.dry_run ? 1 : 0;
+    described.resume = options_.resume ? 1 : 0;
+    described.executor = or_null(options_.executor);
+    described.report = options_.report != nullptr ? &report_ : nullptr;
+  }
+  CSaveOptions(const CSaveOptions&) = delete;
+  CSaveOptions& operator=(const CSaveOptions&) = delete;
+  ~CSaveOptions() { const Buffer unclaimed{report_}; }
+
+  /// Call it once the save has succeeded.
+  void deliver_report() const {
+    if (report_.data != nullptr) options_.report->assign(static_cast<const char*>(report_.data), report_.size);
+  }
+
+  ferry_save_options described = sized<ferry_save_options>();
+
+ private:
+  SaveOptions options_;
+  std::vector<ferry_setting> settings_;
+  ferry_buffer report_ = sized<ferry_buffer>();
+};
+
 }  // namespace detail
+
+/// Work on a thread of its own. Dropping it cancels what is not done yet.
+class Task {
+ public:
+  /// `conclude` runs after a wait that succeeds. What it holds lives as long as the work.
+  Task(ferry_task* handle, std::function<void()> conclude)
+      : conclude_(std::move(conclude)), owner_(handle, ferry_task_release) {}
+  Task(Task&&) = default;
+  Task& operator=(Task&&) = delete;
+  ~Task() = default;
+
+  /// Whether it has ended by then.
+  bool wait_for(std::uint64_t milliseconds) const { return ferry_task_wait_for(owner_.get(), milliseconds) != 0; }
+  void cancel() const { ferry_task_cancel(owner_.get()); }
+
+  /// Throws what the work failed with.
+  ferry_save_result wait() const {
+    auto result = sized<ferry_save_result>();
+    check(ferry_task_wait(owner_.get(), &result));
+    conclude_();
+    return result;
+  }
+
+ private:
+  std::function<void()> conclude_;
+  std::unique_ptr<ferry_task, void (*)(ferry_task*)> owner_;
+};
 
 class Checkpoint : public CheckpointView {
  public:
@@ -164,9 +257,18 @@ class Checkpoint : public CheckpointView {
 
   /// To a file or a folder; "-" is standard output.
   ferry_save_result save(const std::string& path, const SaveOptions& options = {}) const {
-    auto described = sized<ferry_save_options>();
-    described.path = path.c_str();
-    return save(described, options);
+    detail::CSaveOptions request{options};
+    request.described.path = path.c_str();
+    return save(request);
+  }
+
+  /// As `save`, but returns at once. The tensors' memory must stay as it is until the task has ended.
+  Task start_save(const std::string& path, const SaveOptions& options = {}) const {
+    const auto request = std::make_shared<detail::CSaveOptions>(options);
+    request->described.path = path.c_str();
+    ferry_task* task = nullptr;
+    check(ferry_start_save(handle(), &request->described, &task));
+    return {task, [request] { request->deliver_report(); }};
   }
 
   /// `write` gets the whole file, in order, once it is complete.
@@ -176,16 +278,16 @@ class Checkpoint : public CheckpointView {
         sizeof(ferry_output_stream), &write, [](void* user, const void* data, std::size_t size) {
           return guard([&] { detail::as<decltype(write)>(user)({static_cast<const std::byte*>(data), size}); });
         }};
-    auto described = sized<ferry_save_options>();
-    described.stream = &stream;
-    return save(described, options);
+    detail::CSaveOptions request{options};
+    request.described.stream = &stream;
+    return save(request);
   }
 
   Buffer save_to_memory(const SaveOptions& options) const {
     auto buffer = sized<ferry_buffer>();
-    auto described = sized<ferry_save_options>();
-    described.memory = &buffer;
-    save(described, options);
+    detail::CSaveOptions request{options};
+    request.described.memory = &buffer;
+    save(request);
     return Buffer{buffer};
   }
 
@@ -201,26 +303,10 @@ class Checkpoint : public CheckpointView {
   }
 
  private:
-  ferry_save_result save(ferry_save_options& described, const SaveOptions& options) const {
-    const std::vector<ferry_setting> settings = detail::settings_to_c(options.settings);
-    described.force = options.force ? 1 : 0;
-    described.sync = options.sync ? 1 : 0;
-    described.format = detail::or_null(options.format);
-    described.dtype = detail::or_null(options.dtype);
-    described.max_shard_bytes = options.max_shard_bytes;
-    described.settings = settings.data();
-    described.setting_count = settings.size();
-    auto on_progress = options.on_progress;
-    described.user = &on_progress;
-    if (on_progress) {
-      described.on_progress = [](void* user, std::uint64_t done, std::uint64_t total) {
-        bool go_on = false;
-        ferry_error_release(guard([&] { go_on = detail::as<decltype(on_progress)>(user)(done, total); }));
-        return go_on ? 0 : 1;
-      };
-    }
+  ferry_save_result save(const detail::CSaveOptions& request) const {
     auto result = sized<ferry_save_result>();
-    check(ferry_save(handle(), &described, &result));
+    check(ferry_save(handle(), &request.described, &result));
+    request.deliver_report();
     return result;
   }
 
@@ -274,7 +360,7 @@ class Context {
   }
   void set_strict(bool strict) { ferry_set_strict(handle(), strict ? 1 : 0); }
 
-  /// A file, an index or a folder; "-" is standard input. Reads headers only.
+  /// A file, an index, a folder or a URL; "-" is standard input. Reads headers only.
   Checkpoint open(const std::string& path, const OpenOptions& options = {}) const {
     Request request{options};
     request.described.path = path.c_str();
@@ -355,17 +441,7 @@ class Context {
   }
 
  private:
-  struct Request {
-    explicit Request(const OpenOptions& options) : settings(detail::settings_to_c(options.settings)) {
-      described.no_verify = options.verify ? 0 : 1;
-      described.format = detail::or_null(options.format);
-      described.root = detail::or_null(options.root);
-      described.settings = settings.data();
-      described.setting_count = settings.size();
-    }
-    std::vector<ferry_setting> settings;
-    ferry_open_options described = sized<ferry_open_options>();
-  };
+  using Request = detail::COpenOptions;
 
   Checkpoint open(const Request& request) const {
     ferry_checkpoint* opened = nullptr;

@@ -57,7 +57,9 @@ typedef struct ferry_storing {
   const char* checksum;          /* An algorithm to run over the stored bytes, or NULL. */
   const ferry_codec_step* steps; /* Applied in order. */
   size_t step_count;
-  double max_ratio; /* Store it plain if encoded size / plain size is above this; 0 means never. */
+  double max_ratio;       /* Store it plain if encoded size / plain size is above this; 0 means never. */
+  const uint64_t* origin; /* With `extent`, stores only that box of the tensor. NULL means all of it. */
+  const uint64_t* extent;
 } ferry_storing;
 
 /* Where and how a tensor was stored. */
@@ -68,6 +70,22 @@ typedef struct ferry_extent {
   uint64_t size;
   ferry_str checksum; /* Valid until finish returns. */
 } ferry_extent;
+
+/* A box of a tensor in one part of a plan. The arrays have the tensor's rank. */
+typedef struct ferry_piece {
+  uint32_t struct_size;
+  size_t tensor;
+  const uint64_t* origin;
+  const uint64_t* extent;
+} ferry_piece;
+
+typedef struct ferry_part {
+  uint32_t struct_size;
+  ferry_str name; /* The file name that the planner asked for, or empty. */
+  size_t piece_count;
+} ferry_part;
+
+#define FERRY_UNKNOWN_SIZE UINT64_MAX
 
 typedef struct ferry_format_names {
   uint32_t struct_size;
@@ -98,6 +116,8 @@ typedef struct ferry_host {
   /* ---- Sources. All are thread-safe. ---- */
 
   uint64_t (*source_size)(const ferry_source* source);
+  /* Of the file that its bytes come from; empty if there is none. Lives as long as the source. */
+  ferry_str (*source_name)(const ferry_source* source);
   /* Reads exactly `size` bytes. Checksums are not consulted. */
   ferry_error* (*source_read)(const ferry_source* source, uint64_t offset, void* buffer, size_t size);
   /* Checks the checksums of the source and of the windows that it lies in, now. For headers. */
@@ -105,7 +125,8 @@ typedef struct ferry_host {
   /* A range of a source. A conversion that touches it verifies `checksum`, which may be NULL. */
   ferry_error* (*source_window)(const ferry_source* source, uint64_t offset, uint64_t size,
                                 const ferry_checksum* checksum, const ferry_source** window);
-  /* The output of a codec, which must be exactly `size` bytes. Nothing is decoded until it is read. */
+  /* The output of a codec, which must be exactly `size` bytes. Nothing is decoded until it is read, unless
+   * `size` is FERRY_UNKNOWN_SIZE: then all of it is decoded now, to learn it. */
   ferry_error* (*source_decode)(const ferry_source* source, const ferry_codec_step* step, uint64_t size,
                                 const ferry_source** decoded);
   ferry_error* (*source_compute)(ferry_catalog* catalog, const ferry_computed* computed, const ferry_source** source);
@@ -120,6 +141,9 @@ typedef struct ferry_host {
   ferry_error* (*get_tensor_source)(const ferry_checkpoint* checkpoint, size_t index, const ferry_source** source);
   /* A file such as "config.json" in the model folder that it was read from. Gives NULL if there is none. */
   ferry_error* (*open_companion)(const ferry_checkpoint* checkpoint, ferry_str name, const ferry_source** source);
+  /* Visits the sorted names of all files under that folder, as "sub/name". */
+  ferry_error* (*list_companions)(const ferry_checkpoint* checkpoint, void (*visit)(void* user, ferry_str name),
+                                  void* user);
   /* That folder's own name; empty if there is none. */
   ferry_str (*folder_name)(const ferry_checkpoint* checkpoint);
   /* A dict with string keys. */
@@ -129,9 +153,16 @@ typedef struct ferry_host {
 
   /* ---- Loading. Arguments are copied. ---- */
 
+  /* Returns 0 for a name that the user's choice of root will drop. A loader for which finding a tensor's bytes is
+   * work may then add it as FERRY_TENSOR_NO_DATA. */
+  int (*wants_tensor)(ferry_catalog* catalog, ferry_str name);
   ferry_error* (*add_tensor)(ferry_catalog* catalog, const ferry_tensor* tensor, size_t* index);
   /* The core checks bounds now, and that the chunks cover each tensor exactly when the loader returns. */
   ferry_error* (*add_chunk)(ferry_catalog* catalog, size_t tensor, const ferry_chunk* chunk);
+  /* Adds a tensor of a child, or of a transform's input or operand, as it is but for its name. */
+  ferry_error* (*copy_tensor)(ferry_catalog* catalog, const ferry_checkpoint* from, size_t index, ferry_str name);
+  /* Replaces or adds a companion file. `content` NULL removes it. */
+  ferry_error* (*set_companion)(ferry_catalog* catalog, ferry_str name, const ferry_str* content);
   ferry_error* (*set_metadata)(ferry_catalog* catalog, ferry_str key, const ferry_value* value);
   ferry_error* (*remove_metadata)(ferry_catalog* catalog, ferry_str key);
   ferry_error* (*set_tree)(ferry_catalog* catalog, const ferry_value* tree);
@@ -145,14 +176,22 @@ typedef struct ferry_host {
 
   /* ---- Planning ---- */
 
-  /* Puts a tensor at the end of a part. Parts count from 0, with none left empty. */
-  ferry_error* (*assign)(ferry_plan* plan, size_t tensor, size_t part);
+  /* Puts a box of a tensor at the end of a part; `origin` and `extent` NULL mean all of it. A tensor's boxes must
+   * cover it exactly, one to a part at most. Parts count from 0, and none may be left empty unless a tensor is cut. */
+  ferry_error* (*assign)(ferry_plan* plan, size_t part, size_t tensor, const uint64_t* origin, const uint64_t* extent);
+  /* Asks for a part's file name, which a container may decline. */
+  ferry_error* (*name_part)(ferry_plan* plan, size_t part, ferry_str name);
 
   /* ---- Writing. A file is described from its first byte to its last. ---- */
 
-  /* Files become visible in the order of their creation, so create an index last. */
+  /* For a container: the plan. The results live until finish returns. */
+  ferry_error* (*get_part)(const ferry_layout* layout, size_t index, ferry_part* part);
+  ferry_error* (*get_piece)(const ferry_layout* layout, size_t part, size_t index, ferry_piece* piece);
+  /* Files become visible in the order of their creation, so create an index last. When a folder was asked for, the
+   * name may have subfolders. */
   ferry_error* (*create_file)(ferry_layout* layout, ferry_str name, ferry_output** output);
-  /* Has another format write one part of the plan, with `metadata` (a dict, or NULL) added. */
+  /* Has another format write one part of the plan, with `metadata` (a dict, or NULL) added. It sees each box
+   * as a whole tensor. */
   ferry_error* (*write_part)(ferry_layout* layout, size_t part, const char* format, ferry_str name,
                              const ferry_value* metadata);
   /* The checkpoint that opens by this file name, if the destination has one, is being replaced. */
@@ -161,6 +200,8 @@ typedef struct ferry_host {
   ferry_error* (*output_size)(const ferry_output* output, uint64_t* size);
   /* `data` NULL appends zeros. */
   ferry_error* (*append_bytes)(ferry_output* output, const void* data, uint64_t size);
+  /* In lay_out only: appends a copy of all of a source, such as a companion. */
+  ferry_error* (*append_source)(ferry_output* output, const ferry_source* source);
   /* In lay_out only. `storing` may be NULL. Extents count from 0 within their file. */
   ferry_error* (*append_tensor)(ferry_output* output, size_t tensor, const ferry_storing* storing, size_t* extent);
   /* The next three are for finish only. */

@@ -52,8 +52,17 @@ class Plan : public Session {
   /// Whether tied tensors in one part are stored once.
   bool parts_hold_ties() const { return (call_.part_traits & FERRY_HOLDS_TIES) != 0; }
 
-  /// Parts count from 0, with none left empty.
-  void assign(std::size_t tensor, std::size_t part) { check(host()->assign(call_.plan, tensor, part)); }
+  /// Whether the user chose a container that can take tensors in pieces. If none was chosen, cutting one picks it.
+  bool holds_pieces() const { return (call_.container_traits & FERRY_HOLDS_PIECES) != 0; }
+
+  /// Parts count from 0, and none may be left empty unless a tensor is cut.
+  void assign(std::size_t tensor, std::size_t part) { assign({tensor, {}, {}}, part); }
+  /// A tensor's boxes must cover it exactly, one to a part at most.
+  void assign(const Piece& piece, std::size_t part) {
+    check(host()->assign(call_.plan, part, piece.tensor, axes_or_null(piece.origin), axes_or_null(piece.extent)));
+  }
+  /// Asks for a part's file name, which a container may decline.
+  void name_part(std::size_t part, std::string_view name) { check(host()->name_part(call_.plan, part, to_c(name))); }
 
  private:
   const ferry_plan_call& call_;
@@ -62,7 +71,7 @@ class Plan : public Session {
 class Planner {
  public:
   virtual ~Planner() = default;
-  /// Assigns every tensor once, or none to leave the plan to the next planner.
+  /// Assigns all of every tensor once, or nothing to leave the plan to the next planner.
   virtual void plan(Plan& plan) const = 0;
 };
 
@@ -140,12 +149,25 @@ class Signer {
   virtual SignatureCheck check(const Source& file, std::string_view roots, const Session& session) const = 0;
 };
 
+/// A second checkpoint that the user gave to a transform, such as an adapter. Its sources live as long as the result.
+struct Operand {
+  CheckpointView checkpoint;
+  double strength;
+  std::string_view name;  ///< For messages.
+};
+
+struct TransformInput {
+  CheckpointView checkpoint;
+  std::string_view dtype;  ///< What floats will be cast to afterwards, or empty.
+  std::vector<Operand> operands;
+};
+
 class Transform {
  public:
   virtual ~Transform() = default;
   /// Describes a new checkpoint and returns true, or returns false to let the input pass. The catalog starts with
-  /// the input's metadata and tree. `dtype` is what floats will be cast to afterwards, or empty.
-  virtual bool apply(const CheckpointView& input, std::string_view dtype, Catalog& catalog) const = 0;
+  /// the input's metadata, tree and companions.
+  virtual bool apply(const TransformInput& input, Catalog& catalog) const = 0;
 };
 
 }  // namespace ferry

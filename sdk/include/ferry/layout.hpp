@@ -12,6 +12,15 @@ struct Storing {
   const char* checksum = nullptr;                ///< An algorithm to run over the stored bytes.
   std::span<const ferry_codec_step> steps = {};  ///< Codecs, applied in order.
   double max_ratio = 0;                          ///< Store it plain if encoded / plain size is above this.
+  ShapeView origin = {};                         ///< With `extent`, stores only that box of the tensor.
+  ShapeView extent = {};
+};
+
+/// A box of a tensor in one part of a plan.
+struct Piece {
+  std::size_t tensor;
+  ShapeView origin;
+  ShapeView extent;
 };
 
 /// Where and how a tensor was stored.
@@ -37,9 +46,14 @@ class Output {
   void append(std::string_view bytes) { check(host_->append_bytes(handle_, bytes.data(), bytes.size())); }
   void append_zeros(std::uint64_t count) { check(host_->append_bytes(handle_, nullptr, count)); }
 
+  /// In lay_out only: appends a copy of all of a source, such as a companion.
+  void append_source(const Source& source) { check(host_->append_source(handle_, source.handle())); }
+
   /// In lay_out only. Returns an index for `extent`; they count from 0.
   std::size_t append_tensor(std::size_t tensor, const Storing& how = {}) {
-    const ferry_storing storing{sizeof(ferry_storing), how.checksum, how.steps.data(), how.steps.size(), how.max_ratio};
+    const ferry_storing storing{sizeof(ferry_storing),   how.checksum,  how.steps.data(),
+                                how.steps.size(),        how.max_ratio, axes_or_null(how.origin),
+                                axes_or_null(how.extent)};
     std::size_t extent = 0;
     check(host_->append_tensor(handle_, tensor, &storing, &extent));
     return extent;
@@ -97,8 +111,23 @@ class Layout : public Session {
 
   /// The format that the user chose for the parts, or empty.
   std::string_view part_format() const { return view(call_.part_format); }
+  /// The first part that has a box of it.
   std::size_t part_of(std::size_t tensor) const { return call_.part_of[tensor]; }
+  /// The file name that the planner asked for, or empty.
+  std::string_view part_name(std::size_t part) const { return view(described(part).name); }
 
+  std::vector<Piece> pieces(std::size_t part) const {
+    std::vector<Piece> all(described(part).piece_count);
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      auto piece = sized<ferry_piece>();
+      check(host()->get_piece(call_.layout, part, index, &piece));
+      const std::size_t rank = checkpoint().tensor(piece.tensor).shape.size();
+      all[index] = {piece.tensor, {piece.origin, rank}, {piece.extent, rank}};
+    }
+    return all;
+  }
+
+  /// That format sees each box as a whole tensor.
   void write_part(std::size_t part, const char* format, std::string_view file_name,
                   const Value& more_metadata = Value::dict()) {
     check(host()->write_part(call_.layout, part, format, to_c(file_name), CValue{more_metadata}.get()));
@@ -108,6 +137,12 @@ class Layout : public Session {
   void supersede(std::string_view file_name) { check(host()->supersede(call_.layout, to_c(file_name))); }
 
  private:
+  ferry_part described(std::size_t index) const {
+    auto part = sized<ferry_part>();
+    check(host()->get_part(call_.layout, index, &part));
+    return part;
+  }
+
   const ferry_save_call& call_;
 };
 

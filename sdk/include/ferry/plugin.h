@@ -49,7 +49,7 @@ typedef struct ferry_save_call {
   const ferry_checkpoint* whole;      /* What all of them hold together; else the same as `checkpoint`. */
   /* For a container only: */
   const char* part_format; /* The format that the user chose for the parts, or NULL. */
-  const size_t* part_of;   /* [tensor count] */
+  const size_t* part_of;   /* [tensor count] The first part that has a box of it. */
 } ferry_save_call;
 
 /* What a format can store. The core carries the rest in the metadata key "ferry.tree", or reports it. */
@@ -61,7 +61,8 @@ enum {
   FERRY_HOLDS_LOCATIONS = 16,
   FERRY_IS_CONTAINER = 32, /* Writes a folder, or parts in another format. */
   /* The writer is shown the tree and ties although "ferry.tree" carries them, to approximate them for other readers. */
-  FERRY_MIRRORS_TREE = 64
+  FERRY_MIRRORS_TREE = 64,
+  FERRY_HOLDS_PIECES = 128 /* Of a container: one tensor may be cut among several parts. */
 };
 
 typedef struct ferry_format {
@@ -91,13 +92,14 @@ typedef struct ferry_plan_call {
   ferry_session* session;
   ferry_plan* plan;
   const ferry_checkpoint* checkpoint;
-  uint64_t max_part_bytes; /* 0 when the user set no limit. */
-  uint32_t part_traits;    /* Of the parts' format, if the user chose one. */
+  uint64_t max_part_bytes;   /* 0 when the user set no limit. */
+  uint32_t part_traits;      /* Of the parts' format, if the user chose one. */
+  uint32_t container_traits; /* Of the container, if the user chose one. */
 } ferry_plan_call;
 
 typedef struct ferry_planner {
   uint32_t struct_size;
-  /* Assigns every tensor once, or none to leave the plan to the next planner. */
+  /* Assigns all of every tensor once, or nothing to leave the plan to the next planner. */
   ferry_error* (*plan)(void* self, const ferry_plan_call* call);
 } ferry_planner;
 
@@ -152,6 +154,13 @@ typedef struct ferry_digest {
 
 /* ---- Kind "transform", revision 1 ---- */
 
+/* A second checkpoint that the user gave to a transform, such as an adapter. Its sources live as long as the result. */
+typedef struct ferry_operand {
+  const ferry_checkpoint* checkpoint;
+  double strength;
+  ferry_str name; /* For messages: the path that it was opened by. */
+} ferry_operand;
+
 typedef struct ferry_transform_call {
   uint32_t struct_size;
   const ferry_host* host;
@@ -159,9 +168,11 @@ typedef struct ferry_transform_call {
   const ferry_checkpoint* input;
   ferry_catalog* catalog; /* Starts with the input's metadata and tree, and no tensors. */
   ferry_str dtype;        /* What floating-point tensors will be cast to afterwards; empty for no cast. */
+  const ferry_operand* operands;
+  size_t operand_count;
 } ferry_transform_call;
 
-/* Transforms run by priority before a checkpoint is saved. */
+/* Transforms run by priority when a checkpoint is edited or saved. */
 typedef struct ferry_transform {
   uint32_t struct_size;
   /* Describes the new checkpoint and sets `*applied`, or leaves it 0 to let the input pass. */
@@ -195,6 +206,8 @@ typedef struct ferry_signer {
   ferry_error* (*check)(void* self, const ferry_signer_call* call, uint32_t* status, ferry_buffer* account);
 } ferry_signer;
 
+/* The kinds "store" and "executor" are in store.h and executor.h. */
+
 /* ---- The plugin ---- */
 
 enum { FERRY_OPTION_READ = 1, FERRY_OPTION_WRITE = 2 };
@@ -207,6 +220,8 @@ typedef struct ferry_option {
   uint32_t direction;
 } ferry_option;
 
+enum { FERRY_EXTENSION_ON_REQUEST = 1 /* A transform that runs, and is loaded, only when it is asked for by name. */ };
+
 typedef struct ferry_extension {
   uint32_t struct_size;
   uint32_t revision; /* Of the kind's table. The core skips kinds and revisions that it does not know. */
@@ -218,6 +233,7 @@ typedef struct ferry_extension {
   size_t option_count;
   const void* table;
   void* self;
+  uint64_t flags;
 } ferry_extension;
 
 typedef struct ferry_plugin {

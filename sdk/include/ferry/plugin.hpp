@@ -14,6 +14,7 @@ struct About {
   const char* summary = "";
   std::int32_t priority = 50;  ///< Lower goes first. Built-in plugins use 100 and up.
   std::vector<ferry_option> options = {};
+  std::uint64_t flags = 0;  ///< FERRY_EXTENSION_*
 };
 
 struct FormatInfo {
@@ -80,7 +81,7 @@ class Plugin {
     return &owner->exported_;
   }
 
- private:
+  /// Adds an extension of any kind by its C table, whose functions get `self`.
   template <class Table>
   void add(const char* kind, About about, const Table& table, std::shared_ptr<void> self) {
     struct Entry {
@@ -100,11 +101,13 @@ class Plugin {
                         kept.options.data(),
                         kept.options.size(),
                         &entry->table,
-                        entry->self.get()};
+                        entry->self.get(),
+                        kept.flags};
     entries_.push_back(entry);
     extensions_.push_back(&entry->extension);
   }
 
+ private:
   std::vector<std::shared_ptr<void>> entries_;
   std::vector<const ferry_extension*> extensions_;
   ferry_plugin exported_{};

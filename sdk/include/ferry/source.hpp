@@ -45,6 +45,8 @@ class Source {
   explicit operator bool() const { return handle_ != nullptr; }
   const ferry_source* handle() const { return handle_; }
   std::uint64_t size() const { return host_->source_size(handle_); }
+  /// Of the file that its bytes come from; empty if there is none.
+  std::string_view file_name() const { return view(host_->source_name(handle_)); }
 
   void read(std::uint64_t offset, void* buffer, std::size_t size) const {
     check(host_->source_read(handle_, offset, buffer, size));
@@ -82,6 +84,7 @@ class Source {
     return {host_, made};
   }
 
+  /// With FERRY_UNKNOWN_SIZE, all of it is decoded now to learn the size.
   Source decoded(const char* codec, std::uint64_t decoded_size, std::int64_t parameter = 0) const {
     const ferry_codec_step step{codec, parameter};
     const ferry_source* made = nullptr;

@@ -146,7 +146,10 @@ inline ferry_transform transform_table() {
   return {sizeof(ferry_transform), [](void* self, const ferry_transform_call* call, int* applied) {
             return guard([&] {
               Catalog catalog{call->host, call->session, call->catalog};
-              *applied = as<Transform>(self).apply({call->host, call->input}, view(call->dtype), catalog) ? 1 : 0;
+              TransformInput input{{call->host, call->input}, view(call->dtype), {}};
+              for (const ferry_operand& operand : std::span{call->operands, call->operand_count})
+                input.operands.push_back({{call->host, operand.checkpoint}, operand.strength, view(operand.name)});
+              *applied = as<Transform>(self).apply(input, catalog) ? 1 : 0;
             });
           }};
 }

@@ -142,6 +142,35 @@ inline bool is_one_of(std::string_view word, std::string_view words) {
   return false;
 }
 
+/// Whether all of `text` fits a pattern in which `*` stands for any run of bytes, dots included, and `?` for one.
+inline bool matches_glob(std::string_view text, std::string_view pattern) {
+  std::size_t in_pattern = 0;
+  std::size_t after_star = 0;  // 0 until there is one.
+  std::size_t star_end = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const bool has_more = in_pattern < pattern.size();
+    if (has_more && pattern[in_pattern] == '*') {
+      after_star = ++in_pattern;
+      star_end = at;
+    } else if (has_more && (pattern[in_pattern] == '?' || pattern[in_pattern] == text[at])) {
+      ++in_pattern;
+      ++at;
+    } else if (after_star > 0) {
+      in_pattern = after_star;
+      at = ++star_end;
+    } else {
+      return false;
+    }
+  }
+  return pattern.find_first_not_of('*', in_pattern) == std::string_view::npos;
+}
+
+/// "00042", as shards are numbered.
+inline std::string five_digits(std::size_t number) {
+  const std::string digits = std::to_string(number);
+  return std::string(5 - std::min<std::size_t>(digits.size(), 5), '0') + digits;
+}
+
 /// Appends `text` as a JSON string. A byte that is not UTF-8 becomes U+FFFD.
 inline void append_json_string(std::string& json, std::string_view text) {
   json += '"';

@@ -1,0 +1,16 @@
+// Work on a thread of its own.
+#pragma once
+
+#include <future>
+
+#include "ferry/ferry.h"
+#include "read/workers.hpp"
+
+struct ferry_task {
+  /// The work must pass the report that it is given to its workers. That calls `on_progress`, if there is one.
+  using Work = std::function<ferry_save_result(const ferry::core::Workers::Report&)>;
+  ferry_task(Work work, ferry::core::Workers::Report on_progress);
+
+  std::atomic<bool> is_cancelled = false;
+  std::shared_future<ferry_save_result> outcome;
+};

@@ -1,0 +1,81 @@
+#include "io/folder.hpp"
+
+#include "io/arena.hpp"
+#include "os/system.hpp"
+
+namespace ferry::core {
+namespace {
+
+std::optional<os::Status> status_if_visible(const os::Path& path) {
+  try {
+    return os::status(path);
+  } catch (const Error&) {
+    // What cannot be looked at is listed as a file, and fails if it is opened.
+    return std::nullopt;
+  }
+}
+
+class LocalFolder final : public Folder {
+ public:
+  explicit LocalFolder(os::Path path) : path_(std::move(path)), absolute_(std::filesystem::absolute(path_ / ".")) {
+    std::error_code ignored;
+    name_ = std::filesystem::canonical(absolute_, ignored).filename();
+  }
+
+  const std::string& name() const override { return name_; }
+
+  std::vector<std::string> files(unsigned depth) const override {
+    std::vector<std::string> found;
+    std::vector<os::Status> above{status_if_visible(absolute_).value_or(os::Status{})};
+    list("", depth, above, found);
+    std::sort(found.begin(), found.end());
+    return found;
+  }
+
+  const Source* open(Arena& arena, std::string_view file_name) const override {
+    const os::Path path = here() / file_name;
+    if (os::status(path)) return &arena.open_file(path);
+    if (!os::name_exists(path)) return nullptr;
+    throw Error(Errc::not_found, concat("the file ", quote(file_name), " is a link to a missing file"),
+                "the download or copy is incomplete; fetch that file into the same folder");
+  }
+
+ private:
+  /// The path as it was given, which reads best in messages, unless the working folder has changed since.
+  const os::Path& here() const { return std::filesystem::absolute(path_ / ".") == absolute_ ? path_ : absolute_; }
+
+  void list(const std::string& prefix, unsigned depth, std::vector<os::Status>& above,
+            std::vector<std::string>& found) const {
+    const os::Path folder = here() / (prefix.empty() && here().empty() ? "." : prefix);
+    for (const std::string& entry : os::list_folder(folder)) {
+      const auto status = status_if_visible(folder / entry);
+      if (!status || status->kind != os::Status::Kind::folder) {
+        found.push_back(prefix + entry);
+        continue;
+      }
+      const bool is_loop =
+          std::any_of(above.begin(), above.end(), [&](const os::Status& one) { return one.same_file(*status); });
+      if (depth == 0 || is_loop || entry.starts_with('.') || !os::can_list(folder / entry)) continue;
+      above.push_back(*status);
+      list(concat(prefix, entry, '/'), depth - 1, above, found);
+      above.pop_back();
+    }
+  }
+
+  os::Path path_;
+  os::Path absolute_;
+  std::string name_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Folder> local_folder(const os::Path& path) { return std::make_shared<LocalFolder>(path); }
+
+bool stays_inside(std::string_view name) {
+  if (name.empty() || name.front() == '/' || name.find_first_of(std::string_view{"\\\0", 2}) != std::string_view::npos)
+    return false;
+  const auto parts = split(name, '/');
+  return std::find(parts.begin(), parts.end(), "..") == parts.end();
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,78 @@
+#include "save/fingerprint.hpp"
+
+#include "kernels/crc32.hpp"
+
+namespace ferry::core {
+namespace {
+
+/// It guards against accidents, not against a forger.
+class Hasher {
+ public:
+  void add(std::uint64_t number) {
+    state_ = (state_ ^ number) * 0x100000001b3;
+    state_ ^= state_ >> 32U;
+  }
+  void add(std::string_view text) {
+    add(text.size());
+    add(crc32_of(std::as_bytes(std::span{text})));
+  }
+  void add(const Shape& numbers) {
+    add(numbers.size());
+    for (const std::uint64_t number : numbers) add(number);
+  }
+
+  void add(const Tensor& tensor) {
+    add(tensor.name);
+    add(tensor.dtype.name);
+    add(tensor.stored_dtype.name);
+    add(std::uint64_t(tensor.on_overflow));
+    for (const Chunk& chunk : tensor.chunks) {
+      const Address address = resolve(*chunk.source, chunk.byte_offset);
+      add(*address.source);
+      add(address.offset);
+      add(chunk.flags);
+      for (const Shape* axes : {&chunk.box.origin, &chunk.box.extent, &chunk.strides}) add(*axes);
+    }
+  }
+
+  Fingerprint result() const { return {hex({reinterpret_cast<const char*>(&state_), sizeof state_}), is_complete_}; }
+
+ private:
+  void add(const Source& source) {
+    const auto [known, is_new] = number_of_.emplace(&source, number_of_.size());
+    add(known->second);
+    if (!is_new) return;
+    add(source.size());
+    if (const Window* window = source.as_window()) add(window->offset());
+    const std::vector<const Source*> inputs = source.inputs();
+    for (const Source* input : inputs) add(*input);
+    if (!inputs.empty()) return;
+    const std::string version = source.version();
+    add(version);
+    if (version.empty()) is_complete_ = false;
+  }
+
+  std::uint64_t state_ = 0xcbf29ce484222325;
+  std::unordered_map<const Source*, std::size_t> number_of_;
+  bool is_complete_ = true;
+};
+
+}  // namespace
+
+Fingerprint fingerprint_of(Saving& saving) {
+  Hasher hasher;
+  hasher.add(saving.checkpoint().recipe);
+  hasher.add(saving.request().dtype);
+  for (const auto& [name, value] : saving.request().settings) hasher.add(concat(name, '=', value));
+  for (Output& output : saving.outputs()) {
+    hasher.add(output.name());
+    for (const Segment& segment : output.target().segments) {
+      hasher.add(segment.size);
+      hasher.add(segment.bytes);
+      if (segment.tensor != nullptr) hasher.add(*segment.tensor);
+    }
+  }
+  return hasher.result();
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,125 @@
+#include "save/saving.hpp"
+
+#include "annex/annex.hpp"
+#include "kernels/cast.hpp"
+#include "save/prepare.hpp"
+#include "save/report.hpp"
+
+namespace ferry::core {
+namespace {
+
+Route route_of(const SaveRequest& request, const Registry& registry) {
+  if (request.is_on_disk()) return route_for_path(registry, request.path, request.format);
+  Route route = route_for_stream(registry, request.format);
+  if (route.container || request.max_shard_bytes != 0)
+    throw Error(Errc::invalid_argument, "shards need a folder", "give a path, or write one file");
+  return route;
+}
+
+std::optional<Dtype> dtype_of(const SaveRequest& request) {
+  return request.dtype.empty() ? std::nullopt : std::optional{castable_dtype_named(request.dtype)};
+}
+
+std::uint32_t traits_of(const std::optional<Format>& format) { return format ? format->traits : 0; }
+
+}  // namespace
+
+Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, const Overrides& overrides)
+    : source_(source),
+      request_(std::move(request)),
+      session_(source.context(), FERRY_OPTION_WRITE, request_.settings, overrides.mode),
+      route_(route_of(request_, source.context().registry)),
+      prepared_(prepare(source, dtype_of(request_), session_, workers)),
+      destination_(overrides.destination ? overrides.destination() : open_destination()),
+      job_{session_, *destination_} {
+  lay_out(std::move(prepared_), overrides);
+  job_.is_laying_out = false;
+  destination_->check(has_encodings() ? 0 : planned_size());
+  session_.conclude();
+}
+
+std::unique_ptr<Destination> Saving::open_destination() {
+  if (request_.receive) return memory_destination(request_.receive);
+  if (request_.write) return stream_destination(request_.write);
+  if (request_.is_on_disk()) {
+    return disk_destination(
+        {route_.folder, route_.file_name, request_.force, request_.sync, request_.dry_run, request_.resume}, source_,
+        session_);
+  }
+  const auto file = std::make_shared<os::File>(os::File::standard_output());
+  return stream_destination([file](ConstBytes bytes) { file->write(bytes); });
+}
+
+void Saving::lay_out(std::unique_ptr<Checkpoint> checkpoint, const Overrides& overrides) {
+  const auto reduce = [&](const Format& format) {
+    reduce_to(format.traits, pack_metadata(*checkpoint, format.traits, session_), *checkpoint);
+  };
+  if (!route_.container && !route_.is_folder && request_.max_shard_bytes == 0 && !overrides.plan) {
+    reduce(*route_.format);
+    layout_ = std::make_unique<Layout>(job_, *route_.format, std::move(checkpoint), route_.file_name);
+    return;
+  }
+  Plan plan = overrides.plan
+                  ? overrides.plan(*checkpoint)
+                  : Plan::by_planners(*checkpoint,
+                                      {request_.max_shard_bytes, traits_of(route_.format), traits_of(route_.container)},
+                                      session_);
+  const bool needs_pieces = plan.is_cut() || overrides.plan;
+  const Format container =
+      route_.container ? *route_.container : default_container(source_.context().registry, needs_pieces);
+  if (needs_pieces && !route_.file_name.empty())
+    throw Error(Errc::invalid_argument, "a file for each rank needs a folder", "end the destination with '/'");
+  if (needs_pieces && !container.has(FERRY_HOLDS_PIECES)) {
+    throw Error(
+        Errc::unsupported, concat("format ", quote(container.name()), " cannot hold a tensor in pieces"),
+        concat("choose one that can, such as ", quote(default_container(source_.context().registry, true).name())));
+  }
+  // A container that holds anything by itself writes its own files, where another leaves that to its parts' format.
+  if (container.has(FERRY_HOLDS_METADATA | FERRY_HOLDS_TREE)) reduce(container);
+  layout_ = std::make_unique<Layout>(job_, container, std::move(checkpoint), route_.file_name, std::move(plan),
+                                     route_.format ? route_.format->name() : "");
+}
+
+bool Saving::has_encodings() const {
+  return std::any_of(job_.outputs.begin(), job_.outputs.end(),
+                     [](const Output& output) { return output.has_encodings(); });
+}
+
+std::uint64_t Saving::planned_size() const {
+  std::uint64_t size = 0;
+  for (const Output& output : job_.outputs) size = checked_add(size, output.planned_size());
+  return size;
+}
+
+std::vector<Target> Saving::targets() {
+  std::vector<Target> all;
+  for (Output& output : job_.outputs) all.push_back(output.target());
+  return all;
+}
+
+void Saving::place(Workers& workers) {
+  destination_->open();
+  for (Output& output : job_.outputs) output.place(workers, destination_->scratch_folder());
+}
+
+ferry_save_result Saving::publish(Workers& workers) {
+  for (Output& output : job_.outputs) output.seal(workers);
+  layout_->finish();
+  for (const FilePool::Member* file : source_.arena().files()) file->require_unchanged();
+  workers.report_now();
+  destination_->publish(planned_size());
+  return account();
+}
+
+ferry_save_result Saving::account() const {
+  auto result = sized<ferry_save_result>();
+  result.format = layout_->data_format().name().c_str();
+  result.tensor_count = checkpoint().tensors().size();
+  for (const Tensor& tensor : checkpoint().tensors()) result.cast_count += tensor.is_cast() ? 1 : 0;
+  result.file_count = job_.outputs.size();
+  result.byte_count = planned_size();
+  if (request_.on_report) request_.on_report(report_json(source_, checkpoint(), job_.outputs));
+  return result;
+}
+
+}  // namespace ferry::core

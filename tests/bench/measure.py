@@ -1,0 +1,102 @@
+"""Timing commands in turns."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parents[1] / "build/release"
+MIB = 1 << 20
+THREADS = min(len(os.sched_getaffinity(0)), 8)
+
+Command = list[str | Path]
+
+
+@dataclass
+class Contender:
+    name: str
+    command: Command
+    prints_own_time: bool = False
+    seconds: list[float] = field(default_factory=list)
+    own_seconds: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+
+    def median(self) -> float:
+        return statistics.median(self.own_seconds or self.seconds)
+
+
+@dataclass
+class Job:
+    """The first contender is ferry, and the second is what its target refers to."""
+
+    title: str
+    contenders: list[Contender]
+    most_ratio: float
+    most_bytes: int
+
+
+Jobs = dict[str, Callable[[], Job]]
+
+
+class Bench:
+    def __init__(self, folder: Path, layers: int, with_peers: bool) -> None:
+        self.folder = folder
+        self.layers = layers
+        self.with_peers = with_peers
+        self.out = folder / "out"
+
+    def input(self, name: str, maker: str = "inputs.py") -> Path:
+        """Made once, by a script that takes the name, the layer count and the path."""
+        path = self.folder / f"{self.layers}-layers" / name
+        if not path.exists():
+            print(f"making {path}", file=sys.stderr)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(f"draft-{name}")
+            shutil.rmtree(draft, ignore_errors=True)
+            subprocess.run([sys.executable, HERE / maker, name, str(self.layers), draft], check=True)
+            draft.rename(path)
+            os.sync()
+        return path
+
+    def ferry(self, source: str, destination: str, *options: str) -> Contender:
+        command: Command = [BUILD / "bin/ferry", "convert", self.input(source), self.out / destination, *options]
+        return Contender("ferry", command)
+
+    def bare(self, mode: str, source: str) -> Contender:
+        command: Command = [BUILD / "bin/bare_loop", mode, str(THREADS), self.input(source), self.out / "bare"]
+        return Contender("bare loop" if mode == "copy" else "bare loop with a cast", command)
+
+    def peer(self, job: str, source: str, name: str = "torch + safetensors") -> Contender:
+        return Contender(name, [sys.executable, HERE / "peer.py", job, self.input(source), self.out / "peer"], True)
+
+    def run_once(self, contender: Contender) -> None:
+        self.out.mkdir()
+        # GNU time reports the child's own peak; a child of this process would start with this one's.
+        command: Command = ["time", "--format=%M", f"--output={self.out / 'peak'}", *contender.command]
+        try:
+            start = time.perf_counter()
+            printed = subprocess.PIPE if contender.prints_own_time else subprocess.DEVNULL
+            result = subprocess.run(command, stdout=printed, stderr=subprocess.PIPE, text=True, check=False)
+            contender.seconds.append(time.perf_counter() - start)
+            if result.returncode != 0:
+                sys.exit(f"{contender.name} failed:\n{result.stderr}")
+            if contender.prints_own_time:
+                contender.own_seconds.append(float(result.stdout.split()[-1]))
+            contender.peak_bytes = max(contender.peak_bytes, 1024 * int((self.out / "peak").read_text()))
+        finally:
+            shutil.rmtree(self.out)
+
+    def measure(self, job: Job, runs: int) -> None:
+        shutil.rmtree(self.out, ignore_errors=True)
+        for contender in job.contenders:
+            self.run_once(Contender(contender.name, contender.command))
+        for turn in range(runs):
+            # Each follows each other one equally often, since a run leaves the page cache changed.
+            for contender in job.contenders if turn % 2 == 0 else reversed(job.contenders):
+                self.run_once(contender)
