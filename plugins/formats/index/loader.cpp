@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "config/config.hpp"
 #include "folder.hpp"
 #include "mega/python_json.hpp"
 #include "mega_index.hpp"
@@ -10,18 +11,8 @@
 namespace ferry::index {
 namespace {
 
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 // A writer works these out anew.
 constexpr std::string_view structural_keys = "total_size total_parameters";
-
-Value read_index(const Source& source, const Session& session) {
-  session.check_limit(Limit::header_bytes, source.size(), "the index's size");
-  const std::string text = source.read_all();
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw Error(Errc::unsupported, "the index is UTF-16 text", "save it as UTF-8");
-  }
-  return mega::parse_python_json(text, session);
-}
 
 /// Merges metadata from several files, of which the first has the say.
 class MergedMetadata {
@@ -64,7 +55,7 @@ void warn_of_unlisted(const Shard& shard, const Session& session) {
 
 /// `folder` is empty, or ends in a slash.
 void load_shards(const Source& source, std::string_view folder, Catalog& catalog) {
-  const Value index = read_index(source, catalog);
+  const Value index = config::read_json(source, catalog);
   const Value* weight_map = index.find("weight_map");
   if (weight_map == nullptr || !weight_map->is(Value::Kind::dict)) malformed("the index has no 'weight_map' object");
 
@@ -116,9 +107,11 @@ void load_whole(const Source& source, std::string_view name, Catalog& catalog) {
 
 Match Loader::probe(const Input& input) const {
   if (input.is_folder()) return input.entries.empty() ? Match::no : Match::likely;
-  std::string_view text = input.head;
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  std::string text{input.head};
+  // Only ASCII matters here, which in UTF-16 is the same but for NULs.
+  if (config::encoding_of(text) != config::Encoding::utf8)
+    std::erase_if(text, [](char byte) { return byte == '\0' || std::uint8_t(byte) > 0x7F; });
+  text.erase(0, text.find_first_not_of(" \t\r\n"));
   // A safetensors header's length may start with the byte '{' too, but goes on with NULs.
   if (!text.starts_with('{') || text.substr(0, 8).find('\0') != std::string_view::npos) return Match::no;
   if (text.find("\"weight_map\"") != std::string_view::npos) return Match::certain;
