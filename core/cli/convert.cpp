@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <filesystem>
+
+#include "ferry/edits.hpp"
 #include "progress.hpp"
 #include "terminal.hpp"
 #include "units.hpp"
@@ -28,7 +31,22 @@ Settings writing_settings(const DestinationArguments& destination) {
   std::string splits;
   for (const std::string& rule : destination.splits) splits += concat(splits.empty() ? "" : ",", rule);
   if (!splits.empty()) settings.emplace_back("split", splits);
+  if (destination.edits.skips_unmatched) settings.emplace_back("lora-unmatched", "skip");
   return settings;
+}
+
+/// A path may hold colons itself, and a URL may end with its port.
+EditOperand adapter_of(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  const std::size_t host = text.find("://");
+  std::error_code ignored;
+  if (colon == std::string::npos || (host != std::string::npos && text.find('/', host + 3) > colon) ||
+      std::filesystem::exists(text, ignored))
+    return {text};
+  double strength = 0;
+  const char* last = text.data() + text.size();
+  const auto [end, failure] = std::from_chars(text.data() + colon + 1, last, strength);
+  return failure == std::errc{} && end == last ? EditOperand{text.substr(0, colon), strength} : EditOperand{text};
 }
 
 std::string summary(const ferry_save_result& result, const DestinationArguments& destination, double seconds) {
@@ -48,19 +66,24 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
   if (to_output && output_is_terminal()) {
     throw Error(Errc::invalid_argument, "standard output is a terminal", "redirect it to a file or a pipe");
   }
-  const SaveOptions options{.format = destination.format,
-                            .dtype = destination.dtype,
-                            .max_shard_bytes = destination.max_shard_size.empty()
-                                                   ? 0
-                                                   : parse_size(destination.max_shard_size, "--max-shard-size"),
-                            .force = destination.force,
-                            .sync = destination.sync,
-                            .settings = writing_settings(destination),
-                            .resume = destination.resume,
-                            .executor = destination.executor};
+  SaveOptions options{.format = destination.format,
+                      .dtype = destination.dtype,
+                      .max_shard_bytes = destination.max_shard_size.empty()
+                                             ? 0
+                                             : parse_size(destination.max_shard_size, "--max-shard-size"),
+                      .force = destination.force,
+                      .sync = destination.sync,
+                      .settings = writing_settings(destination),
+                      .resume = destination.resume,
+                      .executor = destination.executor};
   Workspace workspace{common};
-  const Checkpoint checkpoint = workspace.open(source);
+  Checkpoint checkpoint = workspace.open(source);
   workspace.suggest_root(checkpoint, source);
+  if (!destination.edits.adapters.empty()) {
+    Edits edits{.dtype = std::exchange(options.dtype, {}), .settings = options.settings};
+    for (const std::string& text : destination.edits.adapters) edits.adapters.push_back(adapter_of(text));
+    checkpoint = edit(checkpoint, edits);
+  }
   const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet);
   if (result.rank != 0) return 0;
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
