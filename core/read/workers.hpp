@@ -35,10 +35,9 @@ class Workers {
   void advance(std::uint64_t bytes);
   /// Reports at once, and throws if that cancels the job.
   void report_now();
-
- private:
   void report_if_due();
 
+ private:
   const Budget& budget_;
   Report report_;
   std::thread::id owner_ = std::this_thread::get_id();

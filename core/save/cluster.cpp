@@ -21,9 +21,10 @@ class ClusterSave {
   ClusterSave(const Checkpoint& source, const SaveRequest& request)
       : source_(source),
         request_(request),
-        group_(source.context(), request.executor),
+
         budget_(source.context().budget),
-        workers_(budget_, request.on_progress) {}
+        workers_(budget_, request.on_progress),
+        group_(source.context(), request.executor, workers_) {}
 
   ferry_save_result run() {
     const std::vector<std::string> plans = group_.together([this] { return lay_out(); });
@@ -119,9 +120,9 @@ class ClusterSave {
 
   const Checkpoint& source_;
   const SaveRequest& request_;
-  Group group_;
   Budget budget_;
   Workers workers_;
+  Group group_;
   std::optional<Saving> saving_;
   SharedFiles* shared_files_ = nullptr;
   std::vector<Target> targets_;

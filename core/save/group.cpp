@@ -18,8 +18,8 @@ const Extension& executor_named(const Registry& registry, std::string_view name)
 
 }  // namespace
 
-Group::Group(const Context& context, std::string_view executor_name)
-    : executor_(executor_named(context.registry, executor_name).bind<ferry_executor>()) {
+Group::Group(const Context& context, std::string_view executor_name, Workers& workers)
+    : executor_(executor_named(context.registry, executor_name).bind<ferry_executor>()), workers_(workers) {
   check(executor_.join(executor_.self, &share_.rank, &share_.rank_count));
   if (share_.rank >= share_.rank_count)
     throw Error(Errc::plugin, concat("the executor made this rank ", share_.rank, " of ", share_.rank_count));
@@ -32,11 +32,16 @@ std::vector<std::string> Group::together(const std::function<std::string()>& ste
   } catch (const Error& error) {
     mine = concat(char(error.code()), error.message(), '\0', error.hint());
   }
-  std::vector<std::string> all;
-  const auto keep = [](void* user, ferry_str message) {
-    static_cast<decltype(all)*>(user)->emplace_back(view(message));
-  };
-  check(executor_.exchange(executor_.self, to_c(mine), keep, &all));
+  struct Listener {
+    Workers& workers;
+    std::vector<std::string> messages;
+  } listener{workers_, {}};
+  const ferry_exchange_call call{
+      sizeof call, to_c(mine), &listener,
+      [](void* user, ferry_str message) { static_cast<Listener*>(user)->messages.emplace_back(view(message)); },
+      [](void* user) { return guard([user] { static_cast<Listener*>(user)->workers.report_if_due(); }); }};
+  check(executor_.exchange(executor_.self, &call));
+  std::vector<std::string> all = std::move(listener.messages);
   if (all.size() != share_.rank_count || all[share_.rank] != mine || std::count(all.begin(), all.end(), "") > 0)
     throw Error(Errc::plugin, "the executor lost or changed a message");
   for (std::size_t rank = 0; rank < all.size(); ++rank) {

@@ -8,7 +8,7 @@ namespace ferry::core {
 
 class Group {
  public:
-  Group(const Context& context, std::string_view executor_name);
+  Group(const Context& context, std::string_view executor_name, Workers& workers);
 
   Share share() const { return share_; }
   bool leads() const { return share_.rank == 0; }
@@ -18,6 +18,7 @@ class Group {
 
  private:
   Bound<ferry_executor> executor_;
+  Workers& workers_;
   Share share_;
 };
 

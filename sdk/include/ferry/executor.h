@@ -10,13 +10,22 @@
 extern "C" {
 #endif
 
+typedef struct ferry_exchange_call {
+  uint32_t struct_size;
+  ferry_str message;
+  void* user;
+  void (*visit)(void* user, ferry_str message);
+  /* To be called now and then while waiting. If it returns an error, the exchange gives up and returns that. */
+  ferry_error* (*keep_waiting)(void* user);
+} ferry_exchange_call;
+
 typedef struct ferry_executor {
   uint32_t struct_size;
   /* Gives this process's number, from 0, and how many there are. Number 0 publishes. */
   ferry_error* (*join)(void* self, uint32_t* rank, uint32_t* rank_count);
   /* Sends `message` to every process, and visits each one's, this one's too, in the order of their numbers. It fails,
    * or ends this process, if another has died. */
-  ferry_error* (*exchange)(void* self, ferry_str message, void (*visit)(void* user, ferry_str message), void* user);
+  ferry_error* (*exchange)(void* self, const ferry_exchange_call* call);
 } ferry_executor;
 
 #ifdef __cplusplus

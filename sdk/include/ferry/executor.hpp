@@ -1,6 +1,8 @@
 // Writing an executor in C++. executor.h says what one does.
 #pragma once
 
+#include <functional>
+
 #include "ferry/executor.h"
 #include "ferry/plugin.hpp"
 
@@ -15,8 +17,8 @@ class Executor {
 
   virtual ~Executor() = default;
   virtual Place join() = 0;
-  /// Every process's message, in the order of their ranks.
-  virtual std::vector<std::string> exchange(std::string_view message) = 0;
+  /// Every process's message, in the order of their ranks. Call `keep_waiting`, which throws to give up, now and then.
+  virtual std::vector<std::string> exchange(std::string_view message, const std::function<void()>& keep_waiting) = 0;
 };
 
 inline void add_executor(Plugin& plugin, About about, std::shared_ptr<Executor> executor) {
@@ -28,9 +30,11 @@ inline void add_executor(Plugin& plugin, About about, std::shared_ptr<Executor> 
       *rank_count = place.rank_count;
     });
   };
-  table.exchange = [](void* self, ferry_str message, void (*visit)(void*, ferry_str), void* user) {
+  table.exchange = [](void* self, const ferry_exchange_call* call) {
     return guard([&] {
-      for (const std::string& one : detail::as<Executor>(self).exchange(view(message))) visit(user, to_c(one));
+      const auto keep_waiting = [call] { check(call->keep_waiting(call->user)); };
+      for (const std::string& one : detail::as<Executor>(self).exchange(view(call->message), keep_waiting))
+        call->visit(call->user, to_c(one));
     });
   };
   plugin.add("executor", std::move(about), table, std::move(executor));

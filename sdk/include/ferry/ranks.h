@@ -67,7 +67,8 @@ FERRY_EXPORT ferry_error* ferry_joint_begin(ferry_context* context, const ferry_
                                             ferry_joint** joint);
 /* Lives as long as the handle. */
 FERRY_EXPORT ferry_str ferry_joint_plan(const ferry_joint* joint);
-/* Writes the index or metadata and publishes, if there is a result from every rank. `result` may be NULL. */
+/* Writes the index or metadata and publishes, if there is a result from every rank; else it may be called again.
+ * `result`, which may be NULL, is that of the consolidated save if there is one. */
 FERRY_EXPORT ferry_error* ferry_joint_finish(ferry_joint* joint, const ferry_str* results, size_t count,
                                              ferry_save_result* result);
 /* Before a finish, this removes what the ranks wrote. */
