@@ -3,6 +3,7 @@
 #include "ferry/ferry.h"
 #include "io/decoded_source.hpp"
 #include "io/plain_sources.hpp"
+#include "kernels/cast.hpp"
 #include "load/catalog.hpp"
 #include "read/tensor_reader.hpp"
 #include "save/layout.hpp"
@@ -263,6 +264,14 @@ constexpr void add_output_functions(ferry_host& host) {
   };
 }
 
+ferry_error* cast_floats(ferry_str from, ferry_str to, const void* in, std::size_t count, void* out) {
+  return guard([&] {
+    const Dtype stored = castable_dtype_named(view(from));
+    cast(stored, castable_dtype_named(view(to)), {static_cast<const std::byte*>(in), count * stored.block_bytes},
+         static_cast<std::byte*>(out));
+  });
+}
+
 constexpr ferry_host host_table = [] {
   ferry_host host{};
   host.struct_size = sizeof host;
@@ -272,6 +281,7 @@ constexpr ferry_host host_table = [] {
   add_loading_functions(host);
   add_layout_functions(host);
   add_output_functions(host);
+  host.cast_floats = cast_floats;
   return host;
 }();
 

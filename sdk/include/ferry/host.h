@@ -210,6 +210,12 @@ typedef struct ferry_host {
   /* Reads a range back and digests it. The result is valid until the next call on this output. */
   ferry_error* (*digest_range)(ferry_output* output, const char* algorithm, uint64_t offset, uint64_t size,
                                ferry_str* digest);
+
+  /* ---- Computing. Thread-safe. ---- */
+
+  /* Converts `count` values among F64, F32, F16 and BF16, rounding to nearest even. Fails if a finite value would
+   * become infinite. The two ranges must not overlap. */
+  ferry_error* (*cast_floats)(ferry_str from, ferry_str to, const void* in, size_t count, void* out);
 } ferry_host;
 
 #ifdef __cplusplus

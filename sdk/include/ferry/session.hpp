@@ -25,6 +25,19 @@ enum class Verdict : std::uint32_t {
   deny = FERRY_VERDICT_DENY,
 };
 
+/// Converts among F64, F32, F16 and BF16 with the core's kernels. Any thread may use it while the plugin is loaded.
+class Caster {
+ public:
+  explicit Caster(const ferry_host* host) : host_(host) {}
+
+  void operator()(std::string_view from, std::string_view to, const void* in, std::size_t count, void* out) const {
+    check(host_->cast_floats(to_c(from), to_c(to), in, count, out));
+  }
+
+ private:
+  const ferry_host* host_;
+};
+
 /// Valid during the call that received it.
 class Session {
  public:
@@ -77,6 +90,8 @@ class Session {
     auto format = sized<ferry_format_names>();
     return host_->find_format(session_, to_c(name), &format) != 0 ? std::optional{format} : std::nullopt;
   }
+
+  Caster caster() const { return Caster{host_}; }
 
  protected:
   const ferry_host* host() const { return host_; }
