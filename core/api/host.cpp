@@ -178,6 +178,7 @@ constexpr void add_loading_functions(ferry_host& host) {
   host.add_chunk = [](ferry_catalog* catalog, std::size_t tensor, const ferry_chunk* chunk) {
     return guard([&] { behind<Catalog>(catalog).add_chunk(tensor, read_sized(chunk, "chunk")); });
   };
+  host.check_coverage = [](ferry_catalog* catalog) { return guard([&] { behind<Catalog>(catalog).conclude(); }); };
   host.set_metadata = [](ferry_catalog* catalog, ferry_str key, const ferry_value* value) {
     return guard(
         [&] { behind<Catalog>(catalog).checkpoint().set_metadata(view(key), from_c(required(value, "value"))); });

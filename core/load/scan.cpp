@@ -36,11 +36,11 @@ class Scanner {
       for (const Format& format : formats_of(*input, session, is_in_folder)) {
         if (file.format.empty()) file.format = format.name();
         session.involve(*format.extension);
-        const ferry_load_call call = input->call(session);
+        Catalog catalog{session, checkpoint, input->folder()};
+        const ferry_load_call call = input->call(session, format.has(FERRY_IS_CONTAINER) ? &catalog : nullptr);
         if (format.scan != nullptr) check(format.scan(format.self, &call));
         // In a folder, the files that an index names get their own turn.
-        if (format.has(FERRY_IS_CONTAINER) && !is_in_folder)
-          Catalog{session, checkpoint, input->folder()}.load(*input, format.name());
+        if (format.has(FERRY_IS_CONTAINER) && !is_in_folder) catalog.load(*input, format.name());
       }
     } catch (const Error& error) {
       file.error = error;

@@ -24,12 +24,14 @@ class DiskDestination final : public Destination {
 
   void supersede(const std::string& name) override {
     require_plain(name);
+    if (name.find('*') != std::string::npos) return patterns_.push_back(name);
     if (os::name_exists(path_of(name))) superseded_.push_back(name);
   }
 
   void check(std::uint64_t size) override {
     for (const std::string& name : superseded_) replace(name);
     std::for_each(names_.rbegin(), names_.rend(), [this](const std::string& name) { replace(name); });
+    for (const std::string& pattern : patterns_) replace_matches(pattern);
     const os::Path folder = std::filesystem::absolute(path_of("x")).parent_path();
     for (const std::string& name : superseded_) {
       for (const os::Path& file : files_of_checkpoint(source_.arena().shared_context(), path_of(name))) {
@@ -105,9 +107,19 @@ class DiskDestination final : public Destination {
     }
   }
 
+  void replace_matches(const os::Path& pattern) {
+    const os::Path subfolder = pattern.parent_path();
+    const os::Path folder = std::filesystem::absolute(path_of(pattern)).parent_path();
+    if (!os::status(folder)) return;
+    for (const std::string& name : os::list_folder(folder)) {
+      if (matches_glob(name, pattern.filename().native())) replace(subfolder / name);
+    }
+  }
+
   void warn_if_shadowed() {
     const std::vector<os::Path> opened = files_of_checkpoint(source_.arena().shared_context(), options_.folder);
-    if (opened.empty() || std::find(names_.begin(), names_.end(), opened.front().filename()) != names_.end()) return;
+    const auto is_first = [&](const os::Path& name) { return name.filename() == opened.front().filename(); };
+    if (opened.empty() || std::any_of(names_.begin(), names_.end(), is_first)) return;
     session_.warn(concat("the folder also holds ", quote(opened.front().filename().native()),
                          ", which loaders will pick instead of the new files; remove it or name the new file"));
   }
@@ -124,6 +136,7 @@ class DiskDestination final : public Destination {
   std::deque<FileSink> sinks_;
   std::vector<std::string> names_;
   std::vector<std::string> superseded_;
+  std::vector<std::string> patterns_;
   std::vector<std::string> replaced_;
   std::set<std::string> is_replaced_;
 };

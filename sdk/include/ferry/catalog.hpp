@@ -51,6 +51,9 @@ class Catalog : public Session {
     check(host()->add_chunk(handle_, tensor, &described));
   }
 
+  /// Fails now for a hole or an overlap, so that the loader can add what it knows to the error.
+  void check_coverage() { check(host()->check_coverage(handle_)); }
+
   /// Adds a tensor of a child, or of a transform's input or operand, as it is.
   void copy_tensor(const CheckpointView& from, std::size_t index) { copy_tensor(from, index, from.tensor(index).name); }
   void copy_tensor(const CheckpointView& from, std::size_t index, std::string_view new_name) {

@@ -159,6 +159,8 @@ typedef struct ferry_host {
   ferry_error* (*add_tensor)(ferry_catalog* catalog, const ferry_tensor* tensor, size_t* index);
   /* The core checks bounds now, and that the chunks cover each tensor exactly when the loader returns. */
   ferry_error* (*add_chunk)(ferry_catalog* catalog, size_t tensor, const ferry_chunk* chunk);
+  /* Checks that now, for a loader that can add what it knows to the error. */
+  ferry_error* (*check_coverage)(ferry_catalog* catalog);
   /* Adds a tensor of a child, or of a transform's input or operand, as it is but for its name. */
   ferry_error* (*copy_tensor)(ferry_catalog* catalog, const ferry_checkpoint* from, size_t index, ferry_str name);
   /* Replaces or adds a companion file. `content` NULL removes it. */
@@ -194,7 +196,8 @@ typedef struct ferry_host {
    * as a whole tensor. */
   ferry_error* (*write_part)(ferry_layout* layout, size_t part, const char* format, ferry_str name,
                              const ferry_value* metadata);
-  /* The checkpoint that opens by this file name, if the destination has one, is being replaced. */
+  /* The checkpoint that opens by this file name, if the destination has one, is being replaced. With `*`, the
+   * name is a pattern for the files of one. */
   ferry_error* (*supersede)(ferry_layout* layout, ferry_str name);
   /* Fails in lay_out after a tensor with codec steps, whose size is not known yet. */
   ferry_error* (*output_size)(const ferry_output* output, uint64_t* size);

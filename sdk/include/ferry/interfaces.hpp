@@ -30,6 +30,8 @@ class TensorLoader {
   virtual void load(const Input& input, Catalog& catalog) const = 0;
   /// Passes every global of every pickle in the input to Session::admit_global.
   virtual void scan(const Input& /*input*/, const Session& /*session*/) const {}
+  /// For a container whose pickles lie inside other files: a child that it opens here is scanned.
+  virtual void scan_parts(const Input& /*input*/, Catalog& /*catalog*/) const {}
 };
 
 /// A new one is made for each output.

@@ -133,7 +133,8 @@ class Layout : public Session {
     check(host()->write_part(call_.layout, part, format, to_c(file_name), CValue{more_metadata}.get()));
   }
 
-  /// The checkpoint that opens by this file name, if the destination has one, is being replaced.
+  /// The checkpoint that opens by this file name, if the destination has one, is being replaced. With `*`, the
+  /// name is a pattern for the files of one.
   void supersede(std::string_view file_name) { check(host()->supersede(call_.layout, to_c(file_name))); }
 
  private:

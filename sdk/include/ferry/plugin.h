@@ -34,7 +34,7 @@ typedef struct ferry_load_call {
   const ferry_host* host;
   ferry_session* session;
   const ferry_input* input;
-  ferry_catalog* catalog; /* NULL in probe and scan. */
+  ferry_catalog* catalog; /* NULL in probe, and in scan but for a container's, which may open files with it. */
 } ferry_load_call;
 
 typedef struct ferry_save_call {

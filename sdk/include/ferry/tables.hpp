@@ -28,7 +28,11 @@ inline void add_loader(ferry_format& table) {
     });
   };
   table.scan = [](void* self, const ferry_load_call* call) {
-    return guard([&] { as<TensorLoader>(self).scan(input_of(*call), Session{call->host, call->session}); });
+    return guard([&] {
+      Catalog catalog{call->host, call->session, call->catalog};
+      as<TensorLoader>(self).scan(input_of(*call), catalog);
+      if (call->catalog != nullptr) as<TensorLoader>(self).scan_parts(input_of(*call), catalog);
+    });
   };
 }
 
