@@ -13,17 +13,18 @@ Class& behind(Handle* handle) {
 }
 
 inline ferry_tensor described(const Tensor& tensor) {
-  return {
-      sizeof(ferry_tensor),
-      (tensor.has_data ? 0U : unsigned{FERRY_TENSOR_NO_DATA}) | (tensor.is_cast() ? unsigned{FERRY_TENSOR_CAST} : 0U),
-      to_c(tensor.name),
-      to_c(tensor.dtype),
-      tensor.shape.size(),
-      tensor.shape.data(),
-      to_c(tensor.location),
-      tensor.byte_size(),
-      tensor.tied_to,
-      tensor.is_cast() ? 0 : tensor.chunks.size()};
+  return {sizeof(ferry_tensor),
+          (tensor.has_data ? 0U : unsigned{FERRY_TENSOR_NO_DATA}) |
+              (tensor.is_cast() ? unsigned{FERRY_TENSOR_CAST} : 0U) |
+              (!tensor.chunks.empty() && tensor.chunks[0].source->is_computed() ? unsigned{FERRY_TENSOR_COMPUTED} : 0U),
+          to_c(tensor.name),
+          to_c(tensor.dtype),
+          tensor.shape.size(),
+          tensor.shape.data(),
+          to_c(tensor.location),
+          tensor.byte_size(),
+          tensor.tied_to,
+          tensor.is_cast() ? 0 : tensor.chunks.size()};
 }
 
 }  // namespace ferry::core

@@ -35,6 +35,7 @@ constexpr void add_session_functions(ferry_host& host) {
     ferry_error_release(guard([&] { allowed = behind<Session>(session).context().policy.user_allows(view(name)); }));
     return allowed ? 1 : 0;
   };
+  host.is_verifying = [](ferry_session* session) { return static_cast<Session*>(session)->on_flaw ? 1 : 0; };
   host.find_format = [](ferry_session* session, ferry_str name, ferry_format_names* names) {
     int found = 0;
     ferry_error_release(guard([&] {
@@ -199,6 +200,9 @@ constexpr void add_loading_functions(ferry_host& host) {
       out = behind<Catalog>(catalog).open_child(behind<const Source>(source), view(name), view(format)).release();
     });
   };
+  host.load_subfolder = [](ferry_catalog* catalog, ferry_str name) {
+    return guard([&] { behind<Catalog>(catalog).load_subfolder(view(name)); });
+  };
   host.close_child = [](const ferry_checkpoint* child) { delete static_cast<const Checkpoint*>(child); };
 }
 
@@ -228,6 +232,13 @@ constexpr void add_layout_functions(ferry_host& host) {
       const Value more = metadata == nullptr ? Value::dict() : from_c(*metadata);
       if (!more.is(Value::Kind::dict)) throw Error(Errc::invalid_argument, "a part's metadata is not a dict");
       behind<Layout>(layout).write_part(part, required_text(format, "format"), view(name), more);
+    });
+  };
+  host.write_subtree = [](ferry_layout* layout, ferry_str root, ferry_str name, const ferry_value* metadata) {
+    return guard([&] {
+      Value dict = from_c(required(metadata, "metadata"));
+      if (!dict.is(Value::Kind::dict)) throw Error(Errc::invalid_argument, "a subtree's metadata is not a dict");
+      behind<Layout>(layout).write_subtree(view(root), view(name), std::move(dict));
     });
   };
   host.supersede = [](ferry_layout* layout, ferry_str name) {

@@ -1,7 +1,6 @@
 #include "io/decoded_source.hpp"
 
 #include "context/context.hpp"
-#include "io/plain_sources.hpp"
 
 namespace ferry::core {
 namespace {
@@ -10,6 +9,21 @@ namespace {
 constexpr int most_passes = 3;
 constexpr std::uint64_t skip_block_bytes = 128 << 10;
 constexpr std::uint64_t peek_bytes = 4 << 10;
+
+class SpooledSource final : public Source {
+ public:
+  SpooledSource(const Source& input, const Arena::Spooled& spooled)
+      : Source(input.arena(), spooled.size), input_(input), range_(spooled.range) {}
+  std::vector<const Source*> inputs() const override { return {&input_}; }
+
+ private:
+  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {
+    range_.file->read_at(range_.offset + offset, buffer);
+  }
+
+  const Source& input_;
+  Arena::SpoolRange range_;
+};
 
 }  // namespace
 
@@ -99,10 +113,7 @@ const Source& decode(const Source& input, const Extension& codec, std::int64_t p
   if (size != FERRY_UNKNOWN_SIZE) return arena.make<DecodedSource>(input, codec, parameter, size);
   CodecStream stream{codec, CodecStream::Direction::decode, input, parameter};
   const Arena::Spooled spooled = arena.spool_stream([&stream](Bytes buffer) { return stream.pull(buffer); });
-  const auto read = [range = spooled.range](std::uint64_t offset, Bytes buffer) {
-    range.file->read_at(range.offset + offset, buffer);
-  };
-  return arena.make<FunctionSource>(arena, spooled.size, read, std::vector{&input});
+  return arena.make<SpooledSource>(input, spooled);
 }
 
 }  // namespace ferry::core

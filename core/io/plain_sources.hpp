@@ -39,6 +39,7 @@ class FunctionSource final : public Source {
       : Source(arena, size), read_(std::move(read)), inputs_(std::move(inputs)) {}
 
   std::vector<const Source*> inputs() const override { return inputs_; }
+  bool is_computed() const override { return !inputs_.empty(); }
   bool is_sequential() const override {
     return std::any_of(inputs_.begin(), inputs_.end(), [](const Source* input) { return input->is_sequential(); });
   }

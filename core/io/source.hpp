@@ -39,6 +39,8 @@ class Source : public ferry_source {
 
   /// Whether reading in order is much cheaper than jumping about.
   virtual bool is_sequential() const { return false; }
+  /// Whether its bytes are worked out from those of other sources, beyond decoding them.
+  virtual bool is_computed() const { return false; }
   /// What it is decoded or computed from.
   virtual std::vector<const Source*> inputs() const { return {}; }
   virtual const Window* as_window() const { return nullptr; }
@@ -69,6 +71,7 @@ class Window final : public Source {
   const std::optional<Checksum>& checksum() const { return checksum_; }
 
   bool is_sequential() const override { return parent_.is_sequential(); }
+  bool is_computed() const override { return parent_.is_computed(); }
   std::vector<const Source*> inputs() const override { return {&parent_}; }
   const Window* as_window() const override { return this; }
 

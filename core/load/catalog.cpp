@@ -1,5 +1,6 @@
 #include "load/catalog.hpp"
 
+#include "io/subfolder.hpp"
 #include "load/diagnosis.hpp"
 
 namespace ferry::core {
@@ -110,6 +111,17 @@ std::unique_ptr<Checkpoint> Catalog::open_child(const Source& source, std::strin
            Catalog{session_, *child, folder_, depth_ + 1}.load(input, format_name);
          });
   return child;
+}
+
+void Catalog::load_subfolder(std::string_view name) {
+  if (!folder_ || !stays_inside(name)) malformed(quote(name), " is not the name of a subfolder");
+  const Input input{subfolder(folder_, concat(name, '/'), UINT8_MAX)};
+  if (input.entries().empty())
+    throw Error(Errc::not_found, concat("the folder ", quote(name), " is missing or empty"),
+                "the download or copy is incomplete");
+  Catalog inner{session_, checkpoint_, input.folder(), depth_};
+  inner.root = root;
+  within([&] { return "in " + quote(name); }, [&] { inner.load(input, ""); });
 }
 
 }  // namespace ferry::core

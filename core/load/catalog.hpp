@@ -28,6 +28,7 @@ class Catalog : public ferry_catalog {
   void add_chunk(std::size_t tensor_index, const ferry_chunk& described);
   const Source& open_file(std::string_view name);
   std::unique_ptr<Checkpoint> open_child(const Source& source, std::string_view name, std::string_view format_name);
+  void load_subfolder(std::string_view name);
 
  private:
   Session& session_;

@@ -24,13 +24,16 @@ class DiskDestination final : public Destination {
 
   void supersede(const std::string& name) override {
     require_plain(name);
+    supersedes_ = true;
     if (name.find('*') != std::string::npos) return patterns_.push_back(name);
     if (os::name_exists(path_of(name))) superseded_.push_back(name);
   }
 
   void check(std::uint64_t size) override {
     for (const std::string& name : superseded_) replace(name);
-    std::for_each(names_.rbegin(), names_.rend(), [this](const std::string& name) { replace(name); });
+    // A folder's weights are superseded, so the rest are companions, which may give way to their own edited copies.
+    std::for_each(names_.rbegin(), names_.rend(),
+                  [this](const std::string& name) { replace(name, options_.file_name.empty() && supersedes_); });
     for (const std::string& pattern : patterns_) replace_matches(pattern);
     const os::Path folder = std::filesystem::absolute(path_of("x")).parent_path();
     for (const std::string& name : superseded_) {
@@ -89,7 +92,7 @@ class DiskDestination final : public Destination {
                                   : "free some space; the old files stay until the new ones are complete");
   }
 
-  void replace(const std::string& name) {
+  void replace(const std::string& name, bool may_be_read = false) {
     const os::Path path = path_of(name);
     if (!os::name_exists(path) || !is_replaced_.insert(name).second) return;
     replaced_.push_back(name);
@@ -99,6 +102,7 @@ class DiskDestination final : public Destination {
       throw Error(Errc::exists, quote(path.native()) + " exists and is not a regular file",
                   "choose another destination; '-' writes to standard output");
     }
+    if (may_be_read) return;
     if (read_files_.empty()) read_files_ = source_.arena().files();
     for (const FilePool::Member* read : read_files_) {
       if (!read->status().same_file(*status)) continue;
@@ -118,9 +122,10 @@ class DiskDestination final : public Destination {
 
   void warn_if_shadowed() {
     const std::vector<os::Path> opened = files_of_checkpoint(source_.arena().shared_context(), options_.folder);
-    const auto is_first = [&](const os::Path& name) { return name.filename() == opened.front().filename(); };
-    if (opened.empty() || std::any_of(names_.begin(), names_.end(), is_first)) return;
-    session_.warn(concat("the folder also holds ", quote(opened.front().filename().native()),
+    // Configs and indexes are opened before the weights.
+    const auto is_new = [&](const std::string& name) { return opened.back().native().ends_with('/' + name); };
+    if (opened.empty() || std::any_of(names_.begin(), names_.end(), is_new)) return;
+    session_.warn(concat("the folder also holds ", quote(opened.back().filename().native()),
                          ", which loaders will pick instead of the new files; remove it or name the new file"));
   }
 
@@ -129,6 +134,7 @@ class DiskDestination final : public Destination {
   Session& session_;
   std::optional<Staging> staging_;
   bool folder_existed_ = false;
+  bool supersedes_ = false;
   FilePool files_;
   std::vector<const FilePool::Member*> opened_;
   std::vector<const FilePool::Member*> read_files_;

@@ -1,6 +1,7 @@
 #include "save/layout.hpp"
 
 #include "annex/annex.hpp"
+#include "load/root.hpp"
 
 namespace ferry::core {
 
@@ -49,7 +50,8 @@ void Layout::lay_out(const Layout& outermost, std::size_t part_index) {
            part_index,
            outermost.checkpoint_.get(),
            part_format_.empty() ? nullptr : part_format_.c_str(),
-           plan_ ? plan_->part_of().data() : nullptr};
+           plan_ ? plan_->part_of().data() : nullptr,
+           &job_.present};
   const std::size_t files_before = job_.outputs.size();
   void* writer = nullptr;
   ferry_error* error = format_.lay_out(format_.self, &call_, &writer);
@@ -130,6 +132,19 @@ void Layout::write_part(std::size_t part, std::string_view format_name, std::str
   if (plan_->parts().size() == 1) held->set_tree(checkpoint_->tree());
   reduce_to(format.traits, std::move(metadata), *held);
   parts_.emplace_back(job_, format, std::move(held), std::string{name}, this, part);
+}
+
+void Layout::write_subtree(std::string_view root, std::string_view name, Value metadata) {
+  require_laying_out();
+  if (!plan_ || !name_.empty() || name.empty())
+    throw Error(Errc::plugin, "only the writer of a folder can write a subtree, to a named file");
+  auto subtree = select_root(*checkpoint_, root);
+  subtree->replace_metadata(std::move(metadata));
+  Plan plan = Plan::by_planners(*subtree, job_.plan_request, job_.session);
+  if (plan.is_cut()) throw Error(Errc::unsupported, concat("the tensors under ", quote(root), " cannot be cut"));
+  const std::size_t first = job_.outputs.size();
+  parts_.emplace_back(job_, format_, std::move(subtree), std::string{name}, std::move(plan), part_format_);
+  for (std::size_t index = first; index < job_.outputs.size(); ++index) job_.outputs[index].root = root;
 }
 
 void Layout::finish() {

@@ -16,6 +16,9 @@ namespace ferry::core {
 struct Job {
   Session& session;
   Destination& destination;
+  /// Its companions are the files that a destination folder has now.
+  Checkpoint present;
+  PlanRequest plan_request = {};
   std::deque<Output> outputs = {};
   bool is_laying_out = true;
 };
@@ -35,6 +38,7 @@ class Layout : public ferry_layout {
   // What the writer calls.
   Output& create_file(std::string_view name);
   void write_part(std::size_t part, std::string_view format_name, std::string_view name, const Value& more_metadata);
+  void write_subtree(std::string_view root, std::string_view name, Value metadata);
   void supersede(std::string_view name);
 
   ferry_part part(std::size_t index) const;
@@ -45,7 +49,7 @@ class Layout : public ferry_layout {
   const Checkpoint& checkpoint() const { return *checkpoint_; }
   /// Of the files that hold the tensors.
   const Format& data_format() const {
-    return parts_.empty() || format_.has(FERRY_HOLDS_PIECES) ? format_ : parts_.front().format_;
+    return parts_.empty() || format_.has(FERRY_HOLDS_PIECES) ? format_ : parts_.front().data_format();
   }
 
  private:

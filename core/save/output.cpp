@@ -60,7 +60,10 @@ std::size_t Output::append_tensor(std::size_t tensor_index, const ferry_storing&
 
 std::vector<std::string_view> Output::tensor_names() const {
   std::vector<std::string_view> names;
-  for (const Stored& stored : stored_) names.push_back(segments_[stored.segment].tensor->name);
+  for (const Stored& stored : stored_) {
+    const std::string& name = segments_[stored.segment].tensor->name;
+    names.push_back(root.empty() ? std::string_view{name} : checkpoint_.arena().intern(concat(root, '.', name)));
+  }
   return names;
 }
 

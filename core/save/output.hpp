@@ -26,6 +26,8 @@ class Output : public ferry_output {
   const std::string& digest_range(std::string_view algorithm, std::uint64_t offset, std::uint64_t size);
 
   const std::string& name() const { return name_; }
+  /// The dotted path that its tensors' names lost, if it was written as a subtree.
+  std::string root;
   /// Of the tensors that it holds all or a box of, in order.
   std::vector<std::string_view> tensor_names() const;
   bool has_encodings() const { return !encodings_.empty(); }

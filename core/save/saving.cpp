@@ -1,7 +1,9 @@
 #include "save/saving.hpp"
 
 #include "annex/annex.hpp"
+#include "io/subfolder.hpp"
 #include "kernels/cast.hpp"
+#include "os/system.hpp"
 #include "save/prepare.hpp"
 #include "save/report.hpp"
 
@@ -22,6 +24,12 @@ std::optional<Dtype> dtype_of(const SaveRequest& request) {
 
 std::uint32_t traits_of(const std::optional<Format>& format) { return format ? format->traits : 0; }
 
+std::shared_ptr<Arena> arena_over(const Route& route, const Checkpoint& source) {
+  auto arena = std::make_shared<Arena>(source.arena().shared_context());
+  if (route.is_folder && os::status(route.folder)) arena->model_folder = subfolder(local_folder(route.folder), "", 1);
+  return arena;
+}
+
 }  // namespace
 
 Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, const Overrides& overrides)
@@ -31,7 +39,7 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
       route_(route_of(request_, source.context().registry)),
       prepared_(prepare(source, dtype_of(request_), session_, workers)),
       destination_(overrides.destination ? overrides.destination() : open_destination()),
-      job_{session_, *destination_} {
+      job_{session_, *destination_, Checkpoint{arena_over(route_, source)}} {
   lay_out(std::move(prepared_), overrides);
   job_.is_laying_out = false;
   destination_->check(has_encodings() ? 0 : planned_size());
@@ -59,11 +67,9 @@ void Saving::lay_out(std::unique_ptr<Checkpoint> checkpoint, const Overrides& ov
     layout_ = std::make_unique<Layout>(job_, *route_.format, std::move(checkpoint), route_.file_name);
     return;
   }
-  Plan plan = overrides.plan
-                  ? overrides.plan(*checkpoint)
-                  : Plan::by_planners(*checkpoint,
-                                      {request_.max_shard_bytes, traits_of(route_.format), traits_of(route_.container)},
-                                      session_);
+  job_.plan_request = {request_.max_shard_bytes, traits_of(route_.format), traits_of(route_.container)};
+  Plan plan =
+      overrides.plan ? overrides.plan(*checkpoint) : Plan::by_planners(*checkpoint, job_.plan_request, session_);
   const bool needs_pieces = plan.is_cut() || overrides.plan;
   const Format container =
       route_.container ? *route_.container : default_container(source_.context().registry, needs_pieces);

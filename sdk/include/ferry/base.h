@@ -111,7 +111,8 @@ typedef struct ferry_checkpoint ferry_checkpoint;
 
 enum {
   FERRY_TENSOR_NO_DATA = 1, /* Only the shape and dtype were saved. */
-  FERRY_TENSOR_CAST = 2     /* From the core: it is stored in another dtype, so it shows no chunks. */
+  FERRY_TENSOR_CAST = 2,    /* From the core: it is stored in another dtype, so it shows no chunks. */
+  FERRY_TENSOR_COMPUTED = 4 /* From the core: a plugin works its values out from other bytes. */
 };
 
 typedef struct ferry_tensor {

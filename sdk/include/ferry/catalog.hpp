@@ -89,6 +89,9 @@ class Catalog : public Session {
     return {host(), child};
   }
 
+  /// For a container with nothing of its own: loads this subfolder in the input's place, companions and all.
+  void load_subfolder(std::string_view name) { check(host()->load_subfolder(handle_, to_c(name))); }
+
   /// `inputs` are the sources that `bytes` reads; a conversion verifies their checksums.
   Source compute(std::uint64_t size, std::span<const Source> inputs, std::unique_ptr<ComputedBytes> bytes) {
     std::vector<const ferry_source*> handles;

@@ -18,7 +18,8 @@ struct TensorInfo {
   std::uint64_t byte_size = 0;
   std::optional<std::size_t> tied_to = {};  ///< The earlier tensor of which this is another name.
   std::size_t chunk_count = 0;
-  bool is_cast = false;  ///< It is stored in another dtype, so it shows no chunks.
+  bool is_cast = false;      ///< It is stored in another dtype, so it shows no chunks.
+  bool is_computed = false;  ///< A plugin works its values out from other bytes.
 };
 
 inline TensorInfo from_c(const ferry_tensor& tensor) {
@@ -30,7 +31,8 @@ inline TensorInfo from_c(const ferry_tensor& tensor) {
           tensor.byte_size,
           tensor.tied_to == FERRY_NO_TENSOR ? std::nullopt : std::optional{tensor.tied_to},
           tensor.chunk_count,
-          (tensor.flags & FERRY_TENSOR_CAST) != 0};
+          (tensor.flags & FERRY_TENSOR_CAST) != 0,
+          (tensor.flags & FERRY_TENSOR_COMPUTED) != 0};
 }
 
 inline ferry_tensor to_c(const TensorInfo& tensor) {

@@ -112,6 +112,8 @@ typedef struct ferry_host {
   /* Finds the writable format with this name, or for this file name's suffix. Returns 0 if there is none.
    * The names live as long as the session. */
   int (*find_format)(ferry_session* session, ferry_str name, ferry_format_names* format);
+  /* Whether the input is being verified. A loader may then look for flaws that take more than headers to find. */
+  int (*is_verifying)(ferry_session* session);
 
   /* ---- Sources. All are thread-safe. ---- */
 
@@ -175,6 +177,8 @@ typedef struct ferry_host {
   ferry_error* (*open_child)(ferry_catalog* catalog, const ferry_source* source, ferry_str name, const char* format,
                              const ferry_checkpoint** child);
   void (*close_child)(const ferry_checkpoint* child);
+  /* For a container with nothing of its own: loads this subfolder in the input's place, companions and all. */
+  ferry_error* (*load_subfolder)(ferry_catalog* catalog, ferry_str name);
 
   /* ---- Planning ---- */
 
@@ -196,6 +200,10 @@ typedef struct ferry_host {
    * as a whole tensor. */
   ferry_error* (*write_part)(ferry_layout* layout, size_t part, const char* format, ferry_str name,
                              const ferry_value* metadata);
+  /* For a container that does not use its plan: has the tensors under a dotted path written as a checkpoint of their
+   * own, without that path and with `metadata` (a dict). They are planned anew, and the container is called for `name`.
+   */
+  ferry_error* (*write_subtree)(ferry_layout* layout, ferry_str root, ferry_str name, const ferry_value* metadata);
   /* The checkpoint that opens by this file name, if the destination has one, is being replaced. With `*`, the
    * name is a pattern for the files of one. */
   ferry_error* (*supersede)(ferry_layout* layout, ferry_str name);

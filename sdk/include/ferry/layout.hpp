@@ -133,6 +133,15 @@ class Layout : public Session {
     check(host()->write_part(call_.layout, part, format, to_c(file_name), CValue{more_metadata}.get()));
   }
 
+  /// In place of the plan: has the tensors under a dotted path written as a checkpoint of their own, without that path.
+  /// They are planned anew, and this container is called for `file_name`.
+  void write_subtree(std::string_view root, std::string_view file_name, const Value& metadata) {
+    check(host()->write_subtree(call_.layout, to_c(root), to_c(file_name), CValue{metadata}.get()));
+  }
+
+  /// Has no tensors. If a folder was asked for, its companions are the files there now, listed one level down.
+  CheckpointView destination() const { return {host(), call_.destination}; }
+
   /// The checkpoint that opens by this file name, if the destination has one, is being replaced. With `*`, the
   /// name is a pattern for the files of one.
   void supersede(std::string_view file_name) { check(host()->supersede(call_.layout, to_c(file_name))); }

@@ -50,6 +50,8 @@ typedef struct ferry_save_call {
   /* For a container only: */
   const char* part_format; /* The format that the user chose for the parts, or NULL. */
   const size_t* part_of;   /* [tensor count] The first part that has a box of it. */
+  /* Has no tensors. If a folder was asked for, its companions are the files there now, listed one level down. */
+  const ferry_checkpoint* destination;
 } ferry_save_call;
 
 /* What a format can store. The core carries the rest in the metadata key "ferry.tree", or reports it. */

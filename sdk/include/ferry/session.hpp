@@ -77,6 +77,9 @@ class Session {
   /// As `warn`, for a defect of the input that `ferry verify` should fail on.
   void flaw(std::string_view text) const { host_->notice(session_, FERRY_NOTICE_FLAW, to_c(text)); }
 
+  /// A loader may then look for flaws that take more than headers to find.
+  bool is_verifying() const { return host_->is_verifying(session_) != 0; }
+
   /// Throws if the file must be refused.
   Verdict admit_global(std::string_view module, std::string_view name) const {
     std::uint32_t verdict = 0;
