@@ -27,6 +27,7 @@ class DecodedSource final : public Source {
   DecodedSource(const Source& input, const Extension& codec, std::int64_t parameter, std::uint64_t size)
       : Source(input.arena(), size), input_(input), codec_(codec), parameter_(parameter) {}
 
+  void expect(std::uint64_t /*offset*/, std::uint64_t /*count*/) const override { input_.expect(0, input_.size()); }
   bool is_sequential() const override { return true; }
   std::vector<const Source*> inputs() const override { return {&input_}; }
 

@@ -31,13 +31,19 @@ class FileSource final : public Source {
 };
 
 /// Bytes that a function supplies: a caller's memory or stream, a device, a plugin's computation.
-class FunctionSource final : public Source {
+class FunctionSource : public Source {
  public:
   using Read = std::function<void(std::uint64_t offset, Bytes buffer)>;
 
   FunctionSource(Arena& arena, std::uint64_t size, Read read, std::vector<const Source*> inputs = {})
       : Source(arena, size), read_(std::move(read)), inputs_(std::move(inputs)) {}
 
+  /// Which part of a file or window a computation reads is unknown, but it will want all of a tensor that it was given.
+  void expect(std::uint64_t /*offset*/, std::uint64_t count) const override {
+    for (const Source* input : inputs_) {
+      if (count == size() && input->as_window() == nullptr && !input->inputs().empty()) input->expect(0, input->size());
+    }
+  }
   std::vector<const Source*> inputs() const override { return inputs_; }
   bool is_computed() const override { return !inputs_.empty(); }
   bool is_sequential() const override {

@@ -37,6 +37,8 @@ class Source : public ferry_source {
     if (!buffer.empty()) read_within_bounds(offset, buffer);
   }
 
+  /// Says that a range will be read soon, after those that were expected before it. A distant source fetches ahead.
+  virtual void expect(std::uint64_t /*offset*/, std::uint64_t /*count*/) const {}
   /// Whether reading in order is much cheaper than jumping about.
   virtual bool is_sequential() const { return false; }
   /// Whether its bytes are worked out from those of other sources, beyond decoding them.
@@ -70,6 +72,7 @@ class Window final : public Source {
   std::uint64_t offset() const { return offset_; }
   const std::optional<Checksum>& checksum() const { return checksum_; }
 
+  void expect(std::uint64_t offset, std::uint64_t count) const override { parent_.expect(offset_ + offset, count); }
   bool is_sequential() const override { return parent_.is_sequential(); }
   bool is_computed() const override { return parent_.is_computed(); }
   std::vector<const Source*> inputs() const override { return {&parent_}; }

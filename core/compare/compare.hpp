@@ -1,0 +1,15 @@
+// Comparing two checkpoints, name by name.
+#pragma once
+
+#include "compare/deviation.hpp"
+#include "ferry/compare.h"
+#include "model/checkpoint.hpp"
+#include "read/workers.hpp"
+
+namespace ferry::core {
+
+/// One for each name of `first` in order, then for those that only `second` has.
+std::vector<ferry_comparison> compare(const Checkpoint& first, const Checkpoint& second, const Tolerance& tolerance,
+                                      bool ignores_dtypes, Workers& workers);
+
+}  // namespace ferry::core
