@@ -7,7 +7,8 @@
 namespace ferry::torch_zip {
 namespace {
 
-constexpr std::string_view main_record = "data.pkl";
+using torch::main_record;
+using torch::metadata_record;
 
 [[noreturn]] void not_torch(const Records& records) {
   std::vector<std::string_view> names;
@@ -15,13 +16,6 @@ constexpr std::string_view main_record = "data.pkl";
   throw Error(Errc::unknown_format,
               "it is a zip archive without a 'data.pkl', so torch.save did not write it; it holds " + quote_some(names),
               "if a checkpoint is inside, unpack it first");
-}
-
-bool is_big_endian(const Records& records, const Session& session) {
-  const std::string order = records.has("byteorder") ? records.read("byteorder")
-                                                     : std::string{session.option("byteorder").value_or("little")};
-  if (!is_one_of(order, "little big native")) malformed("the byte order ", quote(order), " is not known");
-  return order == "big";
 }
 
 void load_metadata(const Records& records, Catalog& catalog) {
@@ -62,19 +56,8 @@ void Loader::load(const Input& input, Catalog& catalog) const {
         "state_dict(), and were left out");
   }
 
-  const std::uint32_t flags = is_big_endian(records, catalog) ? FERRY_CHUNK_BIG_ENDIAN : 0;
-  auto resolve = [&records, flags, opened = std::unordered_map<std::string, Source>{}](pickle::Object id) mutable {
-    const torch::StorageId storage{id};
-    const auto [record, is_new] = opened.try_emplace(storage.key);
-    if (is_new) record->second = records.open("data/" + storage.key);
-    if (record->second.size() != storage.byte_size()) {
-      malformed("storage ", quote(storage.key), " should have ", storage.byte_size(), " bytes, but its record has ",
-                record->second.size());
-    }
-    return storage.with(record->second, flags);
-  };
-  torch::describe(read_pickle(records.open(main_record), catalog), std::move(resolve), catalog,
-                  records.has("constants.pkl") ? script_state(records) : nullptr);
+  torch::describe(torch::read_pickle(records.open(main_record), catalog), torch::Storages{records, catalog}, catalog,
+                  {.script_state = records.has("constants.pkl") ? script_state(records) : nullptr});
 }
 
 void Loader::scan(const Input& input, const Session& session) const {

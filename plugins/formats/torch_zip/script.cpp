@@ -119,7 +119,7 @@ class JsonScript {
  private:
   /// A buffer is an attribute, whose value in "attributes.pkl" is a call on the tensor's index.
   std::uint64_t tensor_of_attribute(std::uint64_t id) {
-    if (!attributes_) attributes_.emplace(read_pickle(records_.open("attributes.pkl"), catalog_));
+    if (!attributes_) attributes_.emplace(torch::read_pickle(records_.open("attributes.pkl"), catalog_));
     return attributes_->root()[id].arguments()[0].natural();
   }
 

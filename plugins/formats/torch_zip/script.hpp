@@ -1,10 +1,12 @@
 // TorchScript archives.
 #pragma once
 
-#include "records.hpp"
 #include "torch/describe.hpp"
+#include "torch/records.hpp"
 
 namespace ferry::torch_zip {
+
+using torch::Records;
 
 /// The pickle does not say which tensors are state, so this reads two declarations from the classes' source text.
 torch::ScriptState script_state(const Records& records);

@@ -1,7 +1,7 @@
 #include "writer.hpp"
 
-#include "records.hpp"
 #include "torch/dump.hpp"
+#include "torch/records.hpp"
 
 namespace ferry::torch_zip {
 namespace {
@@ -40,7 +40,7 @@ void Writer::lay_out(Layout& layout) {
   }
   archive_->add_bytes(concat(folder, "version"), "3\n");
   if (const std::string json = metadata_json(checkpoint.metadata()); !json.empty())
-    archive_->add_bytes(concat(folder, metadata_record), json);
+    archive_->add_bytes(concat(folder, torch::metadata_record), json);
 }
 
 }  // namespace ferry::torch_zip

@@ -68,6 +68,16 @@ void Emitter::bytes(std::string_view bytes) {
   });
 }
 
+void Emitter::start_bytes(std::uint64_t size) {
+  const bool is_long = size > (protocol_ < 3 ? INT32_MAX : std::uint64_t{UINT32_MAX});
+  if (is_long && protocol_ < 4) {
+    throw Error(Errc::unsupported, concat("pickle protocol ", protocol_, " cannot hold ", size, " bytes in one piece"),
+                "pass -o protocol=4");
+  }
+  op(protocol_ < 3 ? Op::binstring : is_long ? Op::binbytes8 : Op::binbytes);
+  is_long ? append_le(bytes_, size) : append_le(bytes_, std::uint32_t(size));
+}
+
 void Emitter::naturals(std::span<const std::uint64_t> numbers) {
   tuple([&] {
     for (const std::uint64_t number : numbers) integer(std::int64_t(number));

@@ -4,12 +4,14 @@
 #include <map>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "pickle/opcodes.hpp"
 
 namespace ferry::pickle {
 
-/// At every protocol it keeps to the opcodes that torch.load(weights_only=True) reads, but for a huge integer's.
+/// At every protocol it keeps to the opcodes that torch.load(weights_only=True) reads, but for a huge integer's
+/// and those of `start_bytes`.
 class Emitter {
  public:
   /// The longest two's complement that those opcodes can hold.
@@ -48,6 +50,11 @@ class Emitter {
     tuple(emit_arguments);
     op(how);
   }
+
+  /// Starts raw bytes, which the caller writes after what `take` gives. Below protocol 3 they are Python 2's str.
+  void start_bytes(std::uint64_t size);
+  /// All that was emitted since the last call.
+  std::string take() { return std::exchange(bytes_, {}); }
 
   std::string finish() &&;
 

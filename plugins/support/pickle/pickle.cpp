@@ -73,6 +73,23 @@ std::optional<Object> Object::find(std::string_view key) const {
   return std::nullopt;
 }
 
+Object Object::at(std::string_view key) const {
+  if (const auto found = find(key)) return *found;
+  malformed("the pickle lacks the entry ", quote(key));
+}
+
+std::optional<Object> Object::find_attribute(std::string_view name) const {
+  const bool is_pair = state().is(Kind::tuple) && state().size() == 2;
+  std::optional<Object> found = is_pair ? state()[1].find(name) : state().find(name);
+  if (is_pair && !found) found = state()[0].find(name);
+  return found && !found->is(Kind::none) ? found : std::nullopt;
+}
+
+Object Object::attribute(std::string_view name) const {
+  if (const auto found = find_attribute(name)) return *found;
+  malformed("the pickle has a ", quote(maker()), " without its ", quote(name));
+}
+
 const Graph::Instance& Object::instance() const {
   expect(is(Kind::instance), "an object");
   return graph_->instances[node().payload];

@@ -90,6 +90,8 @@ class Object {
   Object operator[](std::size_t index) const;
   /// Under a string key of a dict, or of an instance's contents.
   std::optional<Object> find(std::string_view key) const;
+  /// As `find`, but it must be there.
+  Object at(std::string_view key) const;
 
   /// The dotted name of what made an instance; empty for anything else, or if that was no global.
   std::string_view maker() const;
@@ -100,6 +102,9 @@ class Object {
   Object state() const { return other(instance().state); }
   /// What was appended or set on it: a list, a dict or None.
   Object contents() const { return other(instance().contents); }
+  /// Of an instance whose state is a dict, or a pair of them if it has slots. Empty if it is missing or None.
+  std::optional<Object> find_attribute(std::string_view name) const;
+  Object attribute(std::string_view name) const;
 
   /// What a persistent id holds.
   Object target() const;

@@ -1,1 +1,1 @@
-ferry_support_library(support_pickle support_numpy)
+ferry_support_library(support_pickle support_numpy support_zip)

@@ -6,7 +6,6 @@
 #include "ferry/tree.hpp"
 #include "pickle/payload.hpp"
 #include "torch/arrays.hpp"
-#include "torch/rebuild.hpp"
 
 namespace ferry::torch {
 namespace {
@@ -61,15 +60,17 @@ bool holds_only_versions(const Value& state) {
   return only_versions;
 }
 
+struct Found {
+  StoredTensor tensor;
+  pickle::Id object;
+};
+
 class TreeBuilder {
  public:
-  TreeBuilder(ResolveId resolve, Catalog& catalog, ScriptState script_state, Allowance& allowance)
-      : rebuilder_(std::move(resolve), catalog),
-        catalog_(catalog),
-        script_state_(std::move(script_state)),
-        allowance_(allowance) {}
+  TreeBuilder(ResolveId resolve, Catalog& catalog, const Dialect& dialect, Allowance& allowance)
+      : rebuilder_(std::move(resolve), catalog), catalog_(catalog), dialect_(dialect), allowance_(allowance) {}
 
-  std::deque<StoredTensor> tensors;
+  std::deque<Found> tensors;
 
   Value convert(Object object) {
     allowance_.spend_value();
@@ -90,9 +91,9 @@ class TreeBuilder {
       default: break;
     }
     if (const auto payload = pickle::Payload::of(object)) return bytes_value(object, *payload);
-    if (auto tensor = rebuilder_.find(object)) {
+    if (auto tensor = find_tensor(object)) {
       const std::uint64_t roles = tensor->roles;
-      tensors.push_back(std::move(*tensor));
+      tensors.push_back({std::move(*tensor), object.id()});
       return Value::tensor("", (tensors.size() - 1) << index_shift | roles);
     }
     Value value;
@@ -101,6 +102,11 @@ class TreeBuilder {
   }
 
  private:
+  std::optional<StoredTensor> find_tensor(Object object) {
+    if (auto tensor = dialect_.find_tensor ? dialect_.find_tensor(object, rebuilder_) : std::nullopt) return tensor;
+    return rebuilder_.find(object);
+  }
+
   /// Runs `work` unless the object is one of its own ancestors.
   template <class Work>
   void enter(Object object, const Work& work) {
@@ -274,7 +280,7 @@ class TreeBuilder {
     for_each_entry(is_traced_graph ? module.arguments()[0] : module.state(), [&](Object key, Object value) {
       if (key.is_text() && !key.is_in_source()) fields.insert_or_assign(key.text(), value);
     });
-    if (script_state_ && module.maker().starts_with("__torch__."))
+    if (dialect_.script_state && module.maker().starts_with("__torch__."))
       return add_script_state(module, fields, prefix, state_dict);
     if (!fields.contains("_parameters") || !fields.contains("_buffers") || !fields.contains("_modules")) return false;
 
@@ -334,7 +340,7 @@ class TreeBuilder {
 
   bool add_script_state(Object module, const std::map<std::string_view, Object>& fields, const std::string& prefix,
                         Value& state_dict) {
-    const auto names = module.state().is(Kind::dict) ? script_state_(module.maker()) : std::nullopt;
+    const auto names = module.state().is(Kind::dict) ? dialect_.script_state(module.maker()) : std::nullopt;
     if (!names) return false;
     for (const std::string& name : *names) {
       allowance_.spend_value();
@@ -351,44 +357,51 @@ class TreeBuilder {
 
   Rebuilder rebuilder_;
   Catalog& catalog_;
-  ScriptState script_state_;
+  const Dialect& dialect_;
   Allowance& allowance_;
   std::vector<Object> path_;
   std::uint64_t depth_ = 0;
 };
 
 /// `path` is empty at the root.
-void name_tensors(Value& node, const std::optional<std::string>& path, std::deque<StoredTensor>& tensors,
-                  Catalog& catalog, Allowance& allowance) {
+void name_tensors(Value& node, const std::optional<std::string>& path, std::deque<Found>& tensors,
+                  const TakeTensor& take, Allowance& allowance) {
   if (node.is(Value::Kind::tensor)) {
     node.text = path.value_or(std::string{bare_tensor_name});
-    const StoredTensor tensor = std::move(tensors[node.bits >> index_shift]);
-    tensor.add_to(catalog, node.text);
+    const Found found = std::move(tensors[node.bits >> index_shift]);
+    take(node.text, found.tensor, found.object);
     node.bits &= (1U << index_shift) - 1;
   }
   for_each_child(node, [&](const Value& key, Value& child) {
     if (child.items.empty() && !child.is(Value::Kind::tensor)) return;
     const std::string name = path ? concat(*path, '.', key_text(key)) : key_text(key);
     allowance.spend_text(name.size());
-    name_tensors(child, name, tensors, catalog, allowance);
+    name_tensors(child, name, tensors, take, allowance);
   });
 }
 
 }  // namespace
 
-void describe(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, ScriptState script_state) {
+Value read_tree(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, const Dialect& dialect,
+                const TakeTensor& take) {
   Allowance allowance{pickle, catalog};
   Value tree;
-  std::deque<StoredTensor> tensors;
+  std::deque<Found> tensors;
   {
     const pickle::Pickle consumed = std::move(pickle);
-    TreeBuilder builder{std::move(resolve), catalog, std::move(script_state), allowance};
+    TreeBuilder builder{std::move(resolve), catalog, dialect, allowance};
     tree = builder.convert(consumed.root());
     tensors = std::move(builder.tensors);
   }
-  name_tensors(tree, std::nullopt, tensors, catalog, allowance);
-  tensors = {};
-  catalog.set_tree(tree);
+  name_tensors(tree, std::nullopt, tensors, take, allowance);
+  return tree;
+}
+
+void describe(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, const Dialect& dialect) {
+  const auto add = [&catalog](const std::string& name, const StoredTensor& tensor, pickle::Id /*object*/) {
+    tensor.add_to(catalog, name);
+  };
+  catalog.set_tree(read_tree(std::move(pickle), std::move(resolve), catalog, dialect, add));
 }
 
 }  // namespace ferry::torch

@@ -1,14 +1,28 @@
 // From a pickled object to a checkpoint's tree and tensors.
 #pragma once
 
-#include "torch/stored_tensor.hpp"
+#include "torch/rebuild.hpp"
 
 namespace ferry::torch {
 
 /// The names of a TorchScript class's parameters and buffers, in state_dict order. Empty if it is no module.
 using ScriptState = std::function<std::optional<std::vector<std::string>>(std::string_view dotted_name)>;
 
-/// Takes the pickle, so that its memory is free again before the catalog's is needed.
-void describe(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, ScriptState script_state = {});
+/// What a format knows beyond torch's plain tensors and NumPy's arrays. Either may be empty.
+struct Dialect {
+  ScriptState script_state = {};
+  /// Is asked first whether an object is a tensor.
+  std::function<std::optional<StoredTensor>(pickle::Object, Rebuilder&)> find_tensor = {};
+};
+
+/// Gets a tensor's name, the tensor, and the object that stood for it.
+using TakeTensor = std::function<void(const std::string&, const StoredTensor&, pickle::Id)>;
+
+/// Returns the tree. Takes the pickle, so that its memory is free again before the tensors are handed over.
+Value read_tree(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, const Dialect& dialect,
+                const TakeTensor& take);
+
+/// Gives the catalog that tree and those tensors.
+void describe(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, const Dialect& dialect = {});
 
 }  // namespace ferry::torch

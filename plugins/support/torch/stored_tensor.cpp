@@ -25,6 +25,15 @@ StoredTensor StoredTensor::view(const Dtype& type, std::uint64_t offset, Shape v
           location};
 }
 
+bool StoredTensor::is_dense() const {
+  if (strides.empty() || element_count(shape) == 0) return true;
+  const Shape dense = dense_strides(shape);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && strides[axis] != dense[axis]) return false;
+  }
+  return true;
+}
+
 void StoredTensor::add_to(Catalog& catalog, const std::string& name) const {
   Shape elements = shape;
   Shape steps = strides;

@@ -23,6 +23,9 @@ struct StoredTensor {
 
   /// A view of this storage. Fails if it reaches outside.
   StoredTensor view(const Dtype& type, std::uint64_t offset, Shape view_shape, Shape view_strides) const;
+  /// Whether its elements lie one after another in row-major order.
+  bool is_dense() const;
+  Chunk chunk() const { return {.source = source, .byte_offset = byte_offset, .strides = strides, .flags = flags}; }
   /// Adds it, and its companions as "<name>_scale" and "<name>_zero_point".
   void add_to(Catalog& catalog, const std::string& name) const;
 };

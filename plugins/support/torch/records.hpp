@@ -3,11 +3,12 @@
 
 #include <unordered_map>
 
-#include "pickle/pickle.hpp"
+#include "torch/stored_tensor.hpp"
 #include "zip/archive.hpp"
 
-namespace ferry::torch_zip {
+namespace ferry::torch {
 
+inline constexpr std::string_view main_record = "data.pkl";
 /// TensorFerry's own, which torch ignores: a JSON object of strings.
 inline constexpr std::string_view metadata_record = ".data/ferry_metadata.json";
 
@@ -18,8 +19,9 @@ class Records {
 
   const zip::Archive& archive() const { return archive_; }
   bool has(std::string_view name) const { return by_name_.contains(lower_case(name)); }
+  const zip::Entry& entry(std::string_view name) const;
   /// Its checksum is left to the core.
-  Source open(std::string_view name) const;
+  Source open(std::string_view name) const { return archive_.open(entry(name)); }
   /// A whole record, verified.
   std::string read(std::string_view name) const;
 
@@ -29,7 +31,19 @@ class Records {
   std::unordered_map<std::string, const zip::Entry*> by_name_;
 };
 
+/// The ResolveId of a zip, which opens each record once, when it is first asked for. The records must outlive it.
+class Storages {
+ public:
+  Storages(const Records& records, const Session& session);
+  StoredTensor operator()(pickle::Object id);
+
+ private:
+  const Records* records_;
+  std::uint32_t flags_;
+  std::unordered_map<std::string, Source> opened_;
+};
+
 /// Verifies the record first.
 pickle::Pickle read_pickle(const Source& record, const Session& session);
 
-}  // namespace ferry::torch_zip
+}  // namespace ferry::torch

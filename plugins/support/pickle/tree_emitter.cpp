@@ -1,0 +1,164 @@
+#include "pickle/tree_emitter.hpp"
+
+#include "ferry/tree.hpp"
+#include "pickle/literals.hpp"
+
+namespace ferry::pickle {
+namespace {
+
+using Kind = Value::Kind;
+
+constexpr std::size_t batch_size = 1000;
+
+bool has_kinds(const Value& tuple, std::initializer_list<Kind> kinds) {
+  return std::equal(tuple.items.begin(), tuple.items.end(), kinds.begin(), kinds.end(),
+                    [](const Value& item, Kind kind) { return item.is(kind); });
+}
+
+bool has_string_keys(const Value& dict) {
+  for (std::size_t at = 0; at < dict.entry_count(); ++at) {
+    if (!dict.key_at(at).is(Kind::string)) return false;
+  }
+  return dict.is(Kind::dict);
+}
+
+/// The nearest built-in container, in which tensors keep their names.
+Value plain_form(const Value& object) {
+  const Value& given = object.arguments();
+  if (object.text == "builtins.frozenset" && has_kinds(given, {Kind::list}))
+    return Value::with_items(Kind::set, given.items[0].items);
+  if (object.text == "collections.defaultdict")
+    return object.contents().is(Kind::dict) ? object.contents() : Value::dict();
+  if (given.items.empty() && object.state().is(Kind::null) && object.contents().is(Kind::list))
+    return object.contents();
+  if (!given.items.empty() && object.state().is(Kind::null) && object.contents().is(Kind::null)) return given;
+  Value dict = Value::dict();
+  for_each_child(object, [&dict](const Value& key, const Value& child) { dict.append(key, child); });
+  return dict;
+}
+
+}  // namespace
+
+Value tree_or_dict(const CheckpointView& checkpoint) {
+  Value tree = checkpoint.tree();
+  if (!tree.is(Kind::null)) return tree;
+  tree = Value::dict();
+  for (std::size_t index = 0; index < checkpoint.size(); ++index) {
+    const std::string_view name = checkpoint.tensor(index).name;
+    tree.append(name, Value::tensor(name));
+  }
+  return tree;
+}
+
+bool is_call_on(const Value& object, std::initializer_list<Kind> kinds) {
+  return object.state().is(Kind::null) && object.contents().is(Kind::null) && object.arguments().is(Kind::tuple) &&
+         has_kinds(object.arguments(), kinds);
+}
+
+bool TreeEmitter::knows_object(const Value& object) const {
+  if (object.text == "builtins.complex") return is_call_on(object, {Kind::real, Kind::real});
+  return object.text == "collections.OrderedDict" && object.arguments().items.empty() &&
+         (object.state().is(Kind::null) || has_string_keys(object.state())) && !object.contents().is(Kind::list);
+}
+
+void TreeEmitter::emit_tree(const Value& tree) {
+  emit(tree);
+  if (replaced_.empty()) return;
+  session_.warn(concat("written as plain data, so that ", reader_,
+                       " accepts them (--allow keeps a class): ", quote_some(replaced_, 8)));
+}
+
+void TreeEmitter::emit(const Value& value) {
+  switch (value.kind) {
+    case Kind::null: return out_.none();
+    case Kind::boolean: return out_.boolean(value.bits != 0);
+    case Kind::integer: return out_.integer(value.as_integer());
+    case Kind::unsigned_integer:
+      return out_.long_integer(std::string{reinterpret_cast<const char*>(&value.bits), 8} + '\0');
+    case Kind::big_integer: return emit_big_integer(value);
+    case Kind::real: return out_.real(value.as_real());
+    case Kind::string: return out_.string(value.text);
+    case Kind::bytes: return out_.bytes(value.text);
+    case Kind::tuple: return out_.tuple([&] { emit_each(value); });
+    case Kind::list: out_.op(Op::empty_list); return emit_contents(value);
+    case Kind::dict: out_.op(Op::empty_dict); return emit_contents(value);
+    case Kind::set:
+      return out_.call("builtins.set", [&] {
+        out_.op(Op::empty_list);
+        emit_contents(value);
+      });
+    case Kind::tensor: return within_tensor(value.text, [&] { emit_tensor(value); });
+    case Kind::symbol: return emit_symbol(value.text);
+    case Kind::object: return emit_object(value);
+  }
+}
+
+void TreeEmitter::emit_each(const Value& container) {
+  for (const Value& item : container.items) emit(item);
+}
+
+/// An allowed class must not be called with stand-ins for its arguments.
+bool TreeEmitter::is_kept(const Value& value) const {
+  if (value.is(Kind::symbol)) return is_kept_symbol(value.text);
+  if (value.is(Kind::object) && !knows_object(value) && !session_.user_allows(value.text)) return false;
+  const std::vector<Value>& parts = value.is(Kind::object) ? value.arguments().items : value.items;
+  return std::all_of(parts.begin(), parts.end(), [this](const Value& part) { return is_kept(part); });
+}
+
+bool TreeEmitter::stays_hashable(const Value& value) const {
+  if (value.is(Kind::tuple))
+    return std::all_of(value.items.begin(), value.items.end(),
+                       [this](const Value& item) { return stays_hashable(item); });
+  if (value.is(Kind::object)) return value.text != "builtins.bytearray" && is_kept(value);
+  return !value.is(Kind::list) && !value.is(Kind::dict) && !value.is(Kind::set);
+}
+
+void TreeEmitter::emit_key(const Value& key) {
+  if (stays_hashable(key)) return emit(key);
+  replaced_.insert(key.is(Kind::object) ? key.text : "a key");
+  out_.string(key_text(key));
+}
+
+/// Adds the items to the container on top of the stack.
+void TreeEmitter::emit_contents(const Value& container) {
+  const bool is_dict = container.is(Kind::dict);
+  for (std::size_t at = 0; at < container.items.size();) {
+    out_.op(Op::mark);
+    for (const std::size_t end = std::min(at + 2 * batch_size, container.items.size()); at < end; ++at) {
+      const bool is_key = container.is(Kind::set) || (is_dict && at % 2 == 0);
+      is_key ? emit_key(container.items[at]) : emit(container.items[at]);
+    }
+    out_.op(is_dict ? Op::setitems : Op::appends);
+  }
+}
+
+void TreeEmitter::emit_big_integer(const Value& value) {
+  const std::string bytes = bytes_from_hex_integer(value.text);
+  if (bytes.size() <= Emitter::longest_short_integer || is_kept_symbol("builtins.int")) return out_.long_integer(bytes);
+  session_.warn(concat("integers above 2039 bits were written as hexadecimal strings, so that ", reader_,
+                       " accepts them; --allow builtins.int keeps them"));
+  out_.string(key_text(value));
+}
+
+void TreeEmitter::emit_symbol(const std::string& name) {
+  if (is_kept_symbol(name)) return out_.global(name);
+  replaced_.insert(name);
+  out_.string(name);
+}
+
+void TreeEmitter::emit_object(const Value& object) {
+  const bool is_known = knows_object(object);
+  if (!is_known && !is_kept(object)) {
+    replaced_.insert(object.text);
+    return emit(plain_form(object));
+  }
+  const bool is_new = !is_known && (object.bits & FERRY_OBJECT_NEW) != 0;
+  out_.call(
+      object.text, [&] { emit_each(object.arguments()); }, is_new ? Op::newobj : Op::reduce);
+  emit_contents(object.contents());
+  if (object.state().is(Kind::null)) return;
+  emit(object.state());
+  out_.op(Op::build);
+}
+
+}  // namespace ferry::pickle
