@@ -42,7 +42,8 @@ Restoring restoring_of(const ferry_load_options* options) {
                                                            Mapping::shared};
   if (given.mapping >= mappings.size())
     throw Error(Errc::invalid_argument, concat("there is no mapping ", given.mapping));
-  return {given.verify_boxes != 0, mappings.at(given.mapping), view(given.location)};
+  return {given.verify_boxes != 0, mappings.at(given.mapping), view(given.location),
+          report_to(given.on_progress, given.user)};
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ bool ask_locations(const Context& context, const Ask& ask) {
 }
 
 Loaded restore(const Checkpoint& checkpoint, const Tensor& tensor, const Box& box, const Restoring& how,
-               const Budget& budget) {
+               const Budget& budget, Workers& job) {
   const Context& context = checkpoint.context();
   const std::string_view saved_tag = tensor.location.empty() ? host_tag : tensor.location;
   const std::string_view tag = how.location.empty() ? saved_tag : how.location;
@@ -66,18 +66,24 @@ Loaded restore(const Checkpoint& checkpoint, const Tensor& tensor, const Box& bo
       tag == host_tag && mapping != Mapping::off && !slice.chunks.empty()) {
     if (const auto mapped = map_tensor(slice, mapping == Mapping::shared)) {
       verify();
+      job.advance(mapped->size);
       return *mapped;
     }
   }
   const auto read = [&](std::uint64_t offset, Bytes out) {
     if (out.size() == slice.byte_size()) {
       const BoxRead all{&tensor, box, out};
-      Workers workers{budget};
+      std::uint64_t counted = 0;
+      Workers workers{budget, [&](std::uint64_t done, std::uint64_t /*total*/) {
+                        job.advance(done - std::exchange(counted, done));
+                        return true;
+                      }};
       return read_boxes(checkpoint, {&all, 1}, workers, {how.verifies_boxes});
     }
     require_data(slice);
     verify();
     TensorReader{budget.block_bytes}.read(slice, offset, out);
+    job.advance(out.size());
   };
   const FunctionSource bytes{checkpoint.arena(), slice.byte_size(), read};
   auto buffer = sized<ferry_buffer>();
@@ -111,7 +117,10 @@ ferry_buffer make_buffer(std::string text) {
 }
 
 ferry_buffer load_box(const Checkpoint& checkpoint, const Tensor& tensor, const Box& box, const Restoring& how) {
-  Loaded loaded = restore(checkpoint, tensor, box, how, checkpoint.context().budget);
+  Workers job{checkpoint.context().budget, how.on_progress};
+  if (how.on_progress && tensor.has_data) job.expect(readable_slice(checkpoint, tensor, box).byte_size());
+  Loaded loaded = restore(checkpoint, tensor, box, how, job.budget(), job);
+  job.report_now();
   return make_buffer(loaded.data, loaded.size, std::move(loaded.owner));
 }
 
@@ -131,18 +140,21 @@ std::vector<ferry_buffer> load_tensors(const Checkpoint& checkpoint, std::span<c
       total = checked_add(total, checkpoint.tensor(index).byte_size());
   }
   checkpoint.context().limits.check_expansion(total, checkpoint.arena().input_bytes());
+  Workers job{budget, how.on_progress};
+  job.expect(total);
   // A tensor that would keep one thread busy after the others are done gets all of them to itself.
   std::vector<std::size_t> small;
   for (auto& [index, memory] : loaded) {
     if (checkpoint.tensor(index).byte_size() <= total / budget.threads / 8) {
       small.push_back(index);
     } else {
-      memory = restore(checkpoint, checkpoint.tensor(index), {}, how, budget);
+      memory = restore(checkpoint, checkpoint.tensor(index), {}, how, budget, job);
     }
   }
-  Workers{budget}.for_each(small.size(), [&](std::size_t at) {
-    loaded.at(small[at]) = restore(checkpoint, checkpoint.tensor(small[at]), {}, how, budget.alone());
+  job.for_each(small.size(), [&](std::size_t at) {
+    loaded.at(small[at]) = restore(checkpoint, checkpoint.tensor(small[at]), {}, how, budget.alone(), job);
   });
+  job.report_now();
   std::vector<ferry_buffer> buffers;
   for (const std::size_t index : indices) {
     const Loaded& memory = loaded.at(first_name(index));

@@ -3,6 +3,7 @@
 
 #include "io/plain_sources.hpp"
 #include "model/checkpoint.hpp"
+#include "read/workers.hpp"
 
 namespace ferry::core {
 
@@ -10,6 +11,7 @@ struct Restoring {
   bool verifies_boxes = false;
   std::optional<Mapping> mapping = {};  ///< Empty means as the checkpoint was opened.
   std::string_view location = {};       ///< Empty goes by the tensor's tag.
+  Workers::Report on_progress = {};
 };
 
 /// Restores a box, or with an empty one all of the tensor. The buffer keeps the plugin that made it loaded.

@@ -54,6 +54,9 @@ typedef struct ferry_load_options {
   uint32_t verify_boxes;
   uint32_t mapping;
   const char* location; /* Where to put it ("cpu", "cuda:0"). NULL goes by the tensor's tag. */
+  void* user;
+  /* Called now and then on the calling thread. Returning non-zero cancels the load. May be NULL. */
+  int (*on_progress)(void* user, uint64_t done_bytes, uint64_t total_bytes);
 } ferry_load_options;
 
 /* As ferry_load_tensor, for a box. `origin` and `extent`, or `options`, may be NULL. */

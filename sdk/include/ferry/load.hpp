@@ -50,6 +50,7 @@ struct LoadOptions {
   bool verify_boxes = false;
   Mapping mapping = Mapping::as_opened;
   std::string location = {};  ///< Empty goes by the tensor's tag.
+  Progress on_progress = {};
 };
 
 namespace detail {
@@ -74,8 +75,12 @@ inline std::vector<ferry_read> reads_to_c(const Checkpoint& checkpoint, const st
 }
 
 inline ferry_load_options load_options_to_c(const LoadOptions& options) {
-  return {sizeof(ferry_load_options), options.verify_boxes ? 1U : 0U, std::uint32_t(options.mapping),
-          or_null(options.location)};
+  return {sizeof(ferry_load_options),
+          options.verify_boxes ? 1U : 0U,
+          std::uint32_t(options.mapping),
+          or_null(options.location),
+          const_cast<Progress*>(&options.on_progress),
+          options.on_progress ? call_progress : nullptr};
 }
 
 }  // namespace detail
