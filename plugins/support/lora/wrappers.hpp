@@ -1,0 +1,28 @@
+// The prefixes that trainers and pipelines put before a module's own path.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ferry::lora {
+
+/// The part of a pipeline that a prefix names.
+enum class Component { any, denoiser, denoiser_2, text, text_2, text_3, vae };
+
+struct Unwrapped {
+  /// The path, and what is left as each wrapper comes off. The last is the module's own path.
+  std::vector<std::string_view> stages;
+  Component component = Component::any;
+  /// It is Kohya's: the last stage has underscores in place of dots.
+  bool is_flat = false;
+};
+
+Unwrapped unwrap(std::string_view path);
+
+std::string flattened(std::string_view path);
+
+/// A module's own path. A flat one gets the dots around its numbers back; the others cannot be told.
+std::string own_path(std::string_view path);
+
+}  // namespace ferry::lora
