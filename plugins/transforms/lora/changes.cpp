@@ -1,0 +1,203 @@
+#include "changes.hpp"
+
+#include <cmath>
+
+namespace ferry::lora {
+namespace {
+
+[[noreturn]] void misfit(const TensorInfo& given, std::string_view name, ShapeView shape) {
+  throw Error(Errc::invalid_argument,
+              concat("tensor ", quote(given.name), ' ', shape_text(given.shape), " does not fit ", quote(name), ' ',
+                     shape_text(shape)),
+              "check that the adapter was made for this base; one that adds tokens must have its embeddings saved");
+}
+
+void require_plain_float(const TensorInfo& tensor) {
+  if (is_plain_float(tensor.dtype)) return;
+  throw Error(Errc::unsupported,
+              concat("the base's tensor ", quote(tensor.name), " is ", printable(tensor.dtype.name),
+                     ", and nothing can be folded into quantised weights"),
+              "dequantise them with --dtype bf16, or fold into the unquantised model");
+}
+
+/// Axes of length one do not count, so a linear layer's adapter fits a 1 x 1 convolution.
+bool has_same_axes(ShapeView one, ShapeView other) {
+  const auto squeezed = [](ShapeView shape) {
+    Shape kept;
+    std::copy_if(shape.begin(), shape.end(), std::back_inserter(kept), [](std::uint64_t size) { return size != 1; });
+    return kept;
+  };
+  return squeezed(one) == squeezed(other);
+}
+
+/// Makes one adapter's steps for one tensor, whose shape is that of the saved one if there is one.
+class StepMaker {
+ public:
+  StepMaker(const Update& update, std::string name, ShapeView shape, const Session& session)
+      : update_(update), name_(std::move(name)), shape_(shape), session_(session) {}
+
+  std::vector<Step> for_weight() && {
+    if (update_.has(Role::a)) add_product();
+    if (update_.has(Role::magnitude)) add_rescaling();
+    add_addend(Role::diff, 1);
+    return std::move(steps_);
+  }
+
+  std::vector<Step> for_bias() && {
+    add_addend(Role::b_bias, update_.module.scale);
+    add_addend(Role::diff_b, 1);
+    return std::move(steps_);
+  }
+
+ private:
+  Floats floats(Role role) const { return {update_.operand->checkpoint, *update_.module[role], session_}; }
+
+  float with_strength(double scale) const {
+    const auto factor = float(scale * update_.operand->strength);
+    if (std::isfinite(factor)) return factor;
+    throw Error(Errc::invalid_argument, concat("the scale for ", quote(name_), " times the strength is not finite"));
+  }
+
+  void add_product() {
+    const TensorInfo a = update_.tensor(Role::a);
+    const TensorInfo b = update_.tensor(Role::b);
+    const bool is_transposed = update_.is_transposed;
+    if (shape_.size() < 2 || (is_transposed && shape_.size() != 2)) misfit(a, name_, shape_);
+    const ShapeView in = is_transposed ? shape_.first(1) : shape_.subspan(1);
+    const bool is_flattened = a.shape.size() == 2 && a.shape[1] == element_count(in);
+    if (!is_flattened && !has_same_axes(a.shape.subspan(1), in)) misfit(a, name_, shape_);
+    if (b.shape[0] != shape_[is_transposed ? 1 : 0]) misfit(b, name_, shape_);
+    Product product{
+        {floats(Role::b), false}, {floats(Role::a), true}, update_.module.rank, with_strength(update_.module.scale)};
+    if (is_transposed) std::swap(product.of_rows, product.of_columns);
+    steps_.emplace_back(std::move(product));
+  }
+
+  void add_rescaling() {
+    const TensorInfo magnitudes = update_.tensor(Role::magnitude);
+    if (element_count(magnitudes.shape) != shape_[update_.is_transposed ? 1 : 0]) misfit(magnitudes, name_, shape_);
+    steps_.emplace_back(Rescaling{floats(Role::magnitude), update_.is_transposed});
+  }
+
+  void add_addend(Role role, double scale) {
+    if (!update_.has(role)) return;
+    if (!has_same_axes(update_.tensor(role).shape, shape_)) misfit(update_.tensor(role), name_, shape_);
+    steps_.emplace_back(Addend{floats(role), with_strength(scale)});
+  }
+
+  const Update& update_;
+  std::string name_;
+  ShapeView shape_;
+  const Session& session_;
+  std::vector<Step> steps_;
+};
+
+class Gatherer {
+ public:
+  Gatherer(const Base& base, const Session& session) : base_(base), session_(session) {}
+
+  void save(const Update& update, Role role) {
+    if (!update.has(role)) return;
+    const std::size_t place = role == Role::bias ? *update.target->bias : place_of(*update.target, base_);
+    const TensorInfo old = held_at(place, base_).info();
+    const Held saved{update.operand->checkpoint, *update.module[role]};
+    const TensorInfo given = saved.info();
+    // More tokens, or other classes, change the first axis only.
+    if (given.shape.size() != old.shape.size() ||
+        (!old.shape.empty() && !std::equal(old.shape.begin() + 1, old.shape.end(), given.shape.begin() + 1)))
+      misfit(given, old.name, old.shape);
+    if (given.dtype != old.dtype) require_plain_float(old);
+
+    Change& change = at(place);
+    if (change.saved && !has_same_bytes(*change.saved, saved)) {
+      session_.warn(concat("the adapters ", quote(change.saved_by->name), " and ", quote(update.operand->name),
+                           " each replace ", quote(old.name), "; the later one's is kept"));
+    }
+    change.saved = saved;
+    change.saved_by = update.operand;
+    change.is_copy |= role == Role::weight && update.module.is_copy;
+  }
+
+  void contribute(const Update& update) {
+    const Target& target = *update.target;
+    if (update.has(Role::a) || update.has(Role::diff)) {
+      const std::size_t place = place_of(target, base_);
+      add(place, {&update, StepMaker{update, base_.weight_name(target), shape_at(place), session_}.for_weight()});
+    }
+    if (update.has(Role::b_bias) || update.has(Role::diff_b)) {
+      const std::string name{base_.checkpoint().tensor(*target.bias).name};
+      add(*target.bias, {&update, StepMaker{update, name, shape_at(*target.bias), session_}.for_bias()});
+    }
+  }
+
+  Changes take() { return std::move(changes_); }
+
+ private:
+  Change& at(std::size_t place) {
+    auto& change = changes_[place];
+    if (!change) change = std::make_shared<Change>();
+    return *change;
+  }
+
+  ShapeView shape_at(std::size_t place) {
+    const Held old = held_at(place, base_);
+    require_plain_float(old.info());
+    return at(place).saved.value_or(old).info().shape;
+  }
+
+  void add(std::size_t place, Contribution contribution) { at(place).contributions.push_back(std::move(contribution)); }
+
+  const Base& base_;
+  const Session& session_;
+  Changes changes_;
+};
+
+}  // namespace
+
+bool has_same_bytes(const Held& one, const Held& other) {
+  const TensorInfo first = one.info();
+  const TensorInfo second = other.info();
+  if (first.dtype != second.dtype ||
+      !std::equal(first.shape.begin(), first.shape.end(), second.shape.begin(), second.shape.end()))
+    return false;
+  if (one.checkpoint.handle() == other.checkpoint.handle() &&
+      first.tied_to.value_or(one.index) == second.tied_to.value_or(other.index))
+    return true;
+  constexpr std::uint64_t step = 64 << 10;
+  const Source left = one.checkpoint.tensor_source(one.index);
+  const Source right = other.checkpoint.tensor_source(other.index);
+  for (std::uint64_t at = 0; at < first.byte_size; at += step) {
+    const std::uint64_t count = std::min(step, first.byte_size - at);
+    if (left.read(at, count) != right.read(at, count)) return false;
+  }
+  return true;
+}
+
+const Change* change_at(const Changes& changes, std::size_t place) {
+  const auto found = changes.find(place);
+  return found == changes.end() ? nullptr : found->second.get();
+}
+
+std::size_t place_of(const Target& target, const Base& base) {
+  return target.is_implied ? base.checkpoint().size() : *target.weight;
+}
+
+Held held_at(std::size_t place, const Base& base) {
+  return {base.checkpoint(), place == base.checkpoint().size() ? *base.head()->weight : place};
+}
+
+Changes gather_changes(const std::vector<Update>& updates, const Base& base, const Session& session) {
+  Gatherer gatherer{base, session};
+  const auto for_each_update = [&](const auto& work) {
+    for (const Update& update : updates)
+      within([&] { return "adapter " + quote(update.operand->name); }, [&] { work(update); });
+  };
+  for_each_update([&](const Update& update) {
+    gatherer.save(update, Role::weight);
+    gatherer.save(update, Role::bias);
+  });
+  for_each_update([&](const Update& update) { gatherer.contribute(update); });
+  return gatherer.take();
+}
+
+}  // namespace ferry::lora
