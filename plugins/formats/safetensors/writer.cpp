@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "header.hpp"
+#include "safetensors/header.hpp"
 
 namespace ferry::safetensors {
 namespace {

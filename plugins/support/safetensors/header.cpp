@@ -1,6 +1,6 @@
-#include "header.hpp"
+#include "safetensors/header.hpp"
 
-#include "compact_header.hpp"
+#include "safetensors/compact_header.hpp"
 #include "ferry/json.hpp"
 
 namespace ferry::safetensors {

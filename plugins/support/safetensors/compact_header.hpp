@@ -2,7 +2,7 @@
 // listing a large one.
 #pragma once
 
-#include "header.hpp"
+#include "safetensors/header.hpp"
 
 namespace ferry::safetensors {
 

@@ -1,4 +1,4 @@
-#include "compact_header.hpp"
+#include "safetensors/compact_header.hpp"
 
 namespace ferry::safetensors {
 namespace {

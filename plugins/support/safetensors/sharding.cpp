@@ -1,0 +1,79 @@
+#include "safetensors/sharding.hpp"
+
+#include <unordered_map>
+
+#include "ferry/json.hpp"
+
+namespace ferry::safetensors {
+namespace {
+
+bool take_number_after(std::string_view prefix, std::string_view& text, std::uint64_t& number) {
+  if (!text.starts_with(prefix)) return false;
+  const auto [end, failure] = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), number);
+  text.remove_prefix(std::size_t(end - text.data()));
+  return failure == std::errc{};
+}
+
+bool has_offset_above_zero(std::string_view json) {
+  for (std::size_t at = json.find(offsets_key); at != std::string_view::npos;) {
+    const std::size_t end = json.find(']', at);
+    if (json.substr(at, end - at).find_first_of("123456789") != std::string_view::npos) return true;
+    at = json.find(offsets_key, end);
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<ShardName> ShardName::parse(std::string_view file_name) {
+  ShardName name{};
+  if (!take_number_after("shard-", file_name, name.rank) || !take_number_after("-model-", file_name, name.index) ||
+      !take_number_after("-of-", file_name, name.index_count) || file_name != ".safetensors" || name.rank == 0)
+    return std::nullopt;
+  --name.rank;
+  return name;
+}
+
+std::string ShardName::text() const {
+  return concat("shard-", five_digits(rank + 1), "-model-", five_digits(index), "-of-", five_digits(index_count),
+                ".safetensors");
+}
+
+bool is_rank_shard(std::string_view file_name, std::string_view json) {
+  const auto has = [json](std::string_view key) { return json.find(concat('"', key, '"')) != std::string_view::npos; };
+  return has(sharding_key) && (ShardName::parse(file_name) || has(ranks_key) || has_offset_above_zero(json));
+}
+
+std::optional<Shape> naturals_of(const Value& list) {
+  if (!list.is(Value::Kind::list)) return std::nullopt;
+  Shape numbers;
+  numbers.reserve(list.items.size());
+  for (const Value& item : list.items) {
+    if (!item.is(Value::Kind::integer) || item.as_integer() < 0) return std::nullopt;
+    numbers.push_back(item.bits);
+  }
+  return numbers;
+}
+
+Origins::Origins(const Contents& contents, const Session& session) : origins_(contents.header().extents.size()) {
+  const std::string* json = contents.find_metadata(sharding_key);
+  if (json == nullptr) return;
+  const Value info = within([] { return "metadata " + quote(sharding_key); },
+                            [&] { return parse_json(*json, session.limit(Limit::objects)); });
+  std::unordered_map<std::string_view, const Value*> offsets_of{info.entry_count()};
+  for (std::size_t at = 0; info.is(Value::Kind::dict) && at < info.entry_count(); ++at)
+    offsets_of[info.key_at(at).text] = info.value_at(at).find(offsets_key);
+
+  for (const Entry& entry : contents.header().entries) {
+    const Value* offsets = offsets_of[entry.name];
+    std::optional<Shape> origin = offsets == nullptr ? std::nullopt : naturals_of(*offsets);
+    if (!origin || origin->size() != entry.rank) {
+      malformed("tensor ", quote(entry.name), ": ", sharding_key, " does not say where its piece of shape ",
+                shape_text(contents.header().shape_of(entry)), " starts");
+    }
+    if (entry.rank > 0) origin->back() = checked_mul(origin->back(), entry.dtype.block_elements);
+    std::copy(origin->begin(), origin->end(), origins_.begin() + std::ptrdiff_t(entry.first_extent));
+  }
+}
+
+}  // namespace ferry::safetensors
