@@ -74,6 +74,10 @@ void Collector::store(Tensor& tensor, const Piece& piece, const Chunk& stored) {
   tensor.axes.insert(tensor.axes.end(), stored.strides.begin(), stored.strides.end());
 }
 
+void Collector::declare(std::string_view name, const Dtype& type, ShapeView shape, const Source& source) {
+  admit({name, type, Shape(shape.size()), shape, shape}, source);
+}
+
 void Collector::add(const Piece& piece, const Chunk& stored) { store(admit(piece, stored.source), piece, stored); }
 
 void Collector::add(const Piece& piece, const CheckpointView& child, std::size_t index) {
@@ -116,8 +120,17 @@ void Collector::add_chunks(const Tensor& tensor, std::size_t index, Catalog& cat
     if (repeats_ == Repeats::replicas && !boxes.insert(box).second) continue;
     const Chunk chunk{stored.source,    stored.byte_offset,       axes.subspan(2 * rank, stored.is_strided ? rank : 0),
                       axes.first(rank), axes.subspan(rank, rank), stored.flags};
-    within([&] { return "for " + place_text(region_text(chunk.origin, chunk.extent), chunk.source); },
-           [&] { catalog.add_chunk(index, chunk); });
+    try {
+      catalog.add_chunk(index, chunk);
+    } catch (const Error& error) {
+      // The core's message starts with the tensor, and the region belongs after that.
+      const std::string_view cause = error.message();
+      const std::string place = concat("tensor ", quote(tensor.name), ": ");
+      throw Error(error.code(),
+                  concat(place, place_text(region_text(chunk.origin, chunk.extent), chunk.source), ": ",
+                         cause.substr(cause.starts_with(place) ? place.size() : 0)),
+                  error.hint());
+    }
   }
 }
 

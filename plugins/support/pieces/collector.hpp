@@ -29,6 +29,8 @@ class Collector {
  public:
   explicit Collector(Repeats repeats) : repeats_(repeats) {}
 
+  /// Says what a tensor is, for a format that lists them apart from their pieces. `source` is that list.
+  void declare(std::string_view name, const Dtype& type, ShapeView shape, const Source& source);
   /// The origin and extent of `stored` are within the piece; empty ones mean all of it.
   void add(const Piece& piece, const Chunk& stored);
   /// The child's tensor must have the piece's dtype and extent. The child may be closed afterwards.

@@ -1,0 +1,50 @@
+#include "writer.hpp"
+
+#include "loader.hpp"
+#include "safetensors/sharding.hpp"
+
+namespace ferry::hf_shards {
+namespace {
+
+std::string sharding_json(const CheckpointView& checkpoint, const std::vector<Piece>& pieces) {
+  std::string json = "{";
+  for (const Piece& piece : pieces) {
+    const TensorInfo tensor = checkpoint.tensor(piece.tensor);
+    Shape offsets{piece.origin.begin(), piece.origin.end()};
+    if (!offsets.empty()) offsets.back() /= tensor.dtype.block_elements;
+    append_json_string(json += json.size() == 1 ? "" : ",", tensor.name);
+    json += concat(":{\"", safetensors::offsets_key, "\":", shape_text(offsets), '}');
+  }
+  return json + '}';
+}
+
+std::string tensors_json(const CheckpointView& checkpoint) {
+  std::string json = "{";
+  for (std::size_t index = 0; index < checkpoint.size(); ++index) {
+    const TensorInfo tensor = checkpoint.tensor(index);
+    append_json_string(json += index == 0 ? "" : ",", tensor.name);
+    append_json_string(json += ":[", tensor.dtype.name);
+    json += concat(',', shape_text(tensor.shape), ']');
+  }
+  return json + '}';
+}
+
+}  // namespace
+
+// A rank that holds nothing gets a file too, so that the reader can count them.
+void Writer::lay_out(Layout& layout) {
+  if (!layout.name().empty())
+    throw Error(Errc::invalid_argument, "a file for each rank needs a folder", "end the destination with '/'");
+  const std::string_view folder = layout.flag_option(subfolder_option.name, false) ? subfolder : "";
+  layout.supersede(concat(folder, "shard-*-model-*-of-*.safetensors"));
+  for (std::size_t part = 0; part < layout.part_count(); ++part) {
+    Value metadata = Value::dict();
+    metadata.append(safetensors::dcp_version_key, Value::string("1.0"));
+    metadata.append(safetensors::ranks_key, Value::string(std::to_string(layout.part_count())));
+    metadata.append(safetensors::sharding_key, Value::string(sharding_json(layout.checkpoint(), layout.pieces(part))));
+    if (part == 0) metadata.append(safetensors::tensors_key, Value::string(tensors_json(layout.checkpoint())));
+    layout.write_part(part, "safetensors", concat(folder, safetensors::ShardName{part}.text()), metadata);
+  }
+}
+
+}  // namespace ferry::hf_shards
