@@ -31,6 +31,8 @@ void load_metadata(const Records& records, Catalog& catalog) {
 Match Loader::probe(const Input& input) const {
   const auto first = zip::first_name(input.head);
   if (!first) return Match::no;
+  // A distributed checkpoint's data file is many archives end to end.
+  if (input.name.ends_with(".distcp")) return Match::likely;
   const auto is_main = [](std::string_view name) { return lower_case(name).ends_with(concat('/', main_record)); };
   if (is_main(*first)) return Match::certain;
   const std::vector<zip::Entry> entries = zip::Archive::peek(input.source);

@@ -12,7 +12,7 @@ struct Names {
   std::string_view names;
 };
 
-constexpr std::array<Names, 15> data_types{{
+constexpr auto data_types = std::to_array<Names>({
     {"builtins",
      "set frozenset bytes bytearray complex tuple list dict int long float bool str unicode object slice range"},
     {"collections", "OrderedDict Counter defaultdict deque"},
@@ -31,10 +31,17 @@ constexpr std::array<Names, 15> data_types{{
      "_rebuild_device_tensor_from_cpu_tensor _rebuild_xla_tensor"},
     {"torch.jit._pickle",
      "build_intlist build_doublelist build_boollist build_tensorlist build_tensor_from_id restore_type_tag"},
+    // The .metadata of torch.distributed.checkpoint, which records the path that it was saved to.
+    {"torch.distributed.checkpoint.metadata torch.distributed._shard.checkpoint.metadata",
+     "Metadata MetadataIndex TensorStorageMetadata BytesStorageMetadata ChunkStorageMetadata TensorProperties "
+     "StorageMeta _MEM_FORMAT_ENCODING"},
+    {"torch.distributed.checkpoint.filesystem torch.distributed._shard.checkpoint.filesystem", "_StorageInfo"},
+    {"torch.distributed._shard.sharded_tensor.metadata", "TensorProperties MEM_FORMAT_ENCODING"},
+    {"pathlib pathlib._local", "PosixPath WindowsPath PurePosixPath PureWindowsPath"},
     {"numpy", "ndarray dtype"},
     {"numpy.core.multiarray numpy._core.multiarray", "_reconstruct scalar"},
     {"numpy.core.numeric numpy._core.numeric", "_frombuffer"},
-}};
+});
 
 // Everything in these, and in their submodules, runs code or reaches processes, files or the network.
 constexpr std::string_view denied_packages =

@@ -14,17 +14,29 @@ using Kind = Value::Kind;
 
 constexpr std::string_view ordered_dict = "collections.OrderedDict";
 
+int protocol_of(const Session& session) {
+  return int(session.number_option(protocol_option.name, 2, 2, pickle::highest_protocol));
+}
+
 class Dumper final : public pickle::TreeEmitter {
  public:
-  Dumper(const Layout& layout, Container container, int protocol)
-      : TreeEmitter(layout, protocol, "torch.load(weights_only=True)"),
+  Dumper(const Layout& layout, Container container)
+      : TreeEmitter(layout, protocol_of(layout), "torch.load(weights_only=True)"),
         checkpoint_(layout.checkpoint()),
         container_(container),
-        protocol_(protocol) {}
+        protocol_(protocol_of(layout)) {}
 
   Dump run(const Value& tree) && {
     emit_tree(tree);
     return {protocol_, std::move(out()).finish(), std::move(storages_)};
+  }
+
+  std::string run(const Piece& piece) && {
+    TensorInfo tensor = checkpoint_.tensor(piece.tensor);
+    tensor.shape = piece.extent;
+    tensor.byte_size = byte_size(tensor.dtype, piece.extent);
+    within_tensor(tensor.name, [&] { emit_plain_tensor(piece.tensor, tensor, false); });
+    return std::move(out()).finish();
   }
 
  private:
@@ -132,8 +144,11 @@ class Dumper final : public pickle::TreeEmitter {
 }  // namespace
 
 Dump dump(const Layout& layout, Container container) {
-  const auto protocol = int(layout.number_option(protocol_option.name, 2, 2, pickle::highest_protocol));
-  return Dumper{layout, container, protocol}.run(pickle::tree_or_dict(layout.checkpoint()));
+  return Dumper{layout, container}.run(pickle::tree_or_dict(layout.checkpoint()));
 }
+
+Dump dump_value(const Layout& layout, const Value& value) { return Dumper{layout, Container::zip}.run(value); }
+
+std::string dump_piece(const Layout& layout, const Piece& piece) { return Dumper{layout, Container::zip}.run(piece); }
 
 }  // namespace ferry::torch

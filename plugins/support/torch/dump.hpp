@@ -20,5 +20,9 @@ struct Dump {
 
 /// Emits no global that torch.load(weights_only=True) refuses, unless the user allowed it.
 Dump dump(const Layout& layout, Container container);
+/// As `dump`, for a zip that holds only this part of the tree.
+Dump dump_value(const Layout& layout, const Value& value);
+/// The pickle of a zip that holds only this box, as a bare tensor in storage 0.
+std::string dump_piece(const Layout& layout, const Piece& piece);
 
 }  // namespace ferry::torch

@@ -68,7 +68,7 @@ Builder::Record& Builder::start_record(std::string name, std::uint64_t size, std
     if (padding > most_padding_in_header) padding = 0;
     extra += concat("FB", packed(std::uint16_t(padding)), std::string(padding, 'Z'));
   }
-  Record& record = records_.emplace_back(Record{std::move(name), size, std::uint32_t(crc), file_.size()});
+  Record& record = records_.emplace_back(Record{std::move(name), size, std::uint32_t(crc), file_.size() - start_});
   file_.append(concat(local_signature, common_fields(record.name, record.crc, size, is_zip64, extra.size()),
                       record.name, extra, first_bytes));
   return record;
@@ -79,27 +79,43 @@ void Builder::add_bytes(std::string name, std::string_view bytes) {
 }
 
 void Builder::add_tensor(std::string name, std::size_t tensor, std::uint64_t byte_size, std::string_view prefix) {
+  add_piece(std::move(name), {tensor, {}, {}}, byte_size, prefix);
+}
+
+void Builder::add_piece(std::string name, const Piece& piece, std::uint64_t byte_size, std::string_view prefix) {
   Record& record = start_record(std::move(name), prefix.size() + byte_size, prefix);
-  const std::size_t extent = file_.append_tensor(tensor, {.checksum = with_crc_ ? "crc32" : nullptr});
+  const std::size_t extent = file_.append_tensor(
+      piece.tensor, {.checksum = with_crc_ ? "crc32" : nullptr, .origin = piece.origin, .extent = piece.extent});
   if (with_crc_) record.extent = extent;
 }
 
-void Builder::finish() {
+std::string Builder::directory_at(std::uint64_t file_offset) const {
   std::string directory;
-  for (Record& record : records_) {
-    if (record.extent) {
-      const Extent extent = file_.extent(*record.extent);
-      record.crc = std::uint32_t(
-          crc32_combine64(record.crc, load_le<std::uint32_t>(extent.checksum.data()), z_off64_t(extent.size)));
-      file_.patch(record.header_offset + crc_offset_in_header, packed(record.crc));
-    }
+  for (const Record& record : records_) {
     const std::string extra = zip64_extra({record.size, record.size, record.header_offset});
     const std::string no_comment_disk_or_attributes(10, '\0');
     directory += concat(central_signature, packed(zip64_version),
                         common_fields(record.name, record.crc, record.size, !extra.empty(), extra.size()),
                         no_comment_disk_or_attributes, packed(narrowed(record.header_offset)), record.name, extra);
   }
-  file_.append(directory + end_records(records_.size(), directory.size(), file_.size()));
+  return directory + end_records(records_.size(), directory.size(), file_offset - start_);
+}
+
+void Builder::reserve_directory() {
+  reserved_at_ = file_.size();
+  file_.append_zeros(directory_at(*reserved_at_).size());
+}
+
+void Builder::finish() {
+  for (Record& record : records_) {
+    if (!record.extent) continue;
+    const Extent extent = file_.extent(*record.extent);
+    record.crc = std::uint32_t(
+        crc32_combine64(record.crc, load_le<std::uint32_t>(extent.checksum.data()), z_off64_t(extent.size)));
+    file_.patch(start_ + record.header_offset + crc_offset_in_header, packed(record.crc));
+  }
+  if (reserved_at_) return file_.patch(*reserved_at_, directory_at(*reserved_at_));
+  file_.append(directory_at(file_.size()));
 }
 
 }  // namespace ferry::zip

@@ -7,16 +7,20 @@ namespace ferry::zip {
 
 class Builder {
  public:
-  /// Each record's bytes start on a multiple of `alignment`. Without `with_crc`, every CRC is 0.
+  /// The archive starts where the file ends now. Each record's bytes start on a multiple of `alignment`. Without `with_crc`, every CRC is 0.
   Builder(Output file, std::uint64_t alignment, bool with_crc)
-      : file_(file), alignment_(alignment), with_crc_(with_crc) {}
+      : file_(file), start_(file.size()), alignment_(alignment), with_crc_(with_crc) {}
 
   // In lay_out.
   void add_bytes(std::string name, std::string_view bytes);
   /// The record holds `prefix` and then the tensor.
   void add_tensor(std::string name, std::size_t tensor, std::uint64_t byte_size, std::string_view prefix = {});
+  /// The record holds a box of a tensor.
+  void add_piece(std::string name, const Piece& piece, std::uint64_t byte_size, std::string_view prefix = {});
+  /// After the last record, if more is to follow the archive: makes room for its central directory.
+  void reserve_directory();
 
-  /// In finish: fills in the CRCs, and appends the central directory.
+  /// In finish: fills in the CRCs, and writes the central directory.
   void finish();
 
  private:
@@ -24,13 +28,16 @@ class Builder {
     std::string name;
     std::uint64_t size;
     std::uint32_t crc;  ///< Until finish, without the tensor.
-    std::uint64_t header_offset = 0;
+    std::uint64_t header_offset = 0;  ///< From the archive's start.
     std::optional<std::size_t> extent = {};
   };
 
   Record& start_record(std::string name, std::uint64_t size, std::string_view first_bytes);
+  std::string directory_at(std::uint64_t file_offset) const;
 
   Output file_;
+  std::uint64_t start_;
+  std::optional<std::uint64_t> reserved_at_;
   std::uint64_t alignment_;
   bool with_crc_;
   std::vector<Record> records_;

@@ -1,0 +1,1 @@
+ferry_builtin_plugin(LIBRARIES support_pieces support_safetensors support_torch support_zip)

@@ -1,0 +1,99 @@
+#include "data_files.hpp"
+
+#include "zip/archive.hpp"
+
+namespace ferry::dcp {
+namespace {
+
+constexpr const char* item_format = "torch-zip";
+
+std::string first_bytes(const Source& source, std::uint64_t offset = 0) {
+  constexpr std::uint64_t count = 16;
+  return offset >= source.size() ? "" : source.read(offset, std::min(source.size() - offset, count));
+}
+
+bool is_zip(const Source& item) { return zip::first_name(first_bytes(item)).has_value(); }
+
+}  // namespace
+
+DataFiles::Blob::Blob(const Source& file, std::uint64_t start, const Session& session)
+    : offset(start), contents(file.window(start, file.size() - start), session), origins(contents, session) {
+  for (const safetensors::Entry& entry : contents.header().entries) entries.emplace(entry.name, &entry);
+}
+
+void DataFiles::move_to(const Place& place) {
+  if (file_ && std::string_view{path_}.substr(folder_.size()) == place.file) return;
+  path_ = concat(folder_, place.file);
+  file_ = {};
+  file_ = catalog_.open_file(path_);
+  used_up_to_ = 0;
+  blob_.reset();
+}
+
+const DataFiles::Blob* DataFiles::blob_at(const Place& place) {
+  move_to(place);
+  if (blob_ && blob_->offset == place.offset) return blob_.get();
+  if (place.is_compressed || place.offset < used_up_to_) return nullptr;
+  const std::string head = first_bytes(file_, place.offset);
+  if (zip::first_name(head) || !safetensors::starts_like_header(head)) return nullptr;
+  blob_ = within([&] { return "in " + quote(path_); },
+                 [&] { return std::make_unique<Blob>(file_, place.offset, catalog_); });
+  used_up_to_ = file_.size();
+  return blob_.get();
+}
+
+Source DataFiles::item_at(const Place& place) {
+  move_to(place);
+  return within([&] { return "in " + quote(path_); },
+                [&] {
+                  file_.require(place.offset, place.length, "its item");
+                  if (place.offset < used_up_to_) malformed("its item at offset ", place.offset, " overlaps another");
+                  used_up_to_ = place.offset + place.length;
+                  const Source stored = file_.window(place.offset, place.length);
+                  // A frame does not record its size, and the archive in it is read from the end.
+                  return place.is_compressed ? stored.decoded("zstd", FERRY_UNKNOWN_SIZE) : stored;
+                });
+}
+
+void DataFiles::add_piece(const Place& place, const pieces::Piece& piece, pieces::Collector& collector) {
+  const auto where = [&] {
+    return concat("tensor ", quote(piece.name), ": ", pieces::region_text(piece.origin, piece.extent));
+  };
+  const Blob* blob = within(where, [&] { return blob_at(place); });
+  if (blob == nullptr) {
+    const ChildCheckpoint child = within(where, [&] { return catalog_.open_child(item_at(place), path_, item_format); });
+    if (child.size() != 1) {
+      throw Error(Errc::unsupported,
+                  concat(where(), " is stored in ", quote(path_), " as ", count_of(child.size(), "tensor")));
+    }
+    return collector.add(piece, child, 0);
+  }
+  const auto same = [](ShapeView one, ShapeView other) {
+    return std::equal(one.begin(), one.end(), other.begin(), other.end());
+  };
+  const auto found = blob->entries.find(piece.name);
+  const safetensors::Entry* entry = found == blob->entries.end() ? nullptr : found->second;
+  if (entry == nullptr || entry->dtype != piece.dtype || !same(blob->origins.of(*entry), piece.origin) ||
+      !same(blob->contents.header().shape_of(*entry), piece.extent)) {
+    throw Error(Errc::malformed, concat(where(), " is not in ", quote(path_), " as the metadata says"),
+                "the files may come from different saves; also, torch's safetensors variant keeps only one of a "
+                "rank's pieces of a tensor");
+  }
+  collector.add(piece, blob->contents.chunk_of(*entry));
+}
+
+std::variant<ChildCheckpoint, Value> DataFiles::read_value(const Place& place) {
+  const Source item = item_at(place);
+  if (is_zip(item)) return catalog_.open_child(item, path_, item_format);
+  catalog_.check_limit(Limit::header_bytes, item.size(), "its size");
+  return Value::with_text(Value::Kind::bytes, item.read_all());
+}
+
+void DataFiles::scan(const Place& place, bool is_tensor) {
+  if (is_tensor && blob_at(place) != nullptr) return;
+  // torch.load takes what is no archive for a pickle.
+  const Source item = item_at(place);
+  catalog_.open_child(item, path_, is_zip(item) ? item_format : "pickle");
+}
+
+}  // namespace ferry::dcp

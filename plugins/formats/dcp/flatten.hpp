@@ -1,0 +1,18 @@
+// From a tree to the flat entries that torch's default planner would make of it.
+#pragma once
+
+#include "ferry/layout.hpp"
+#include "metadata.hpp"
+
+namespace ferry::dcp {
+
+struct Leaf {
+  Entry entry;
+  /// A tensor, which is stored in pieces, or anything else, which is pickled whole with any tensors inside it.
+  Value value;
+};
+
+/// Each tensor is in exactly one of them, under its own name.
+std::vector<Leaf> flatten(const Layout& layout);
+
+}  // namespace ferry::dcp

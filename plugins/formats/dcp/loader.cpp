@@ -1,0 +1,108 @@
+#include "loader.hpp"
+
+#include "assembly.hpp"
+#include "pickle/pickle.hpp"
+#include "pieces/rank_files.hpp"
+
+namespace ferry::dcp {
+namespace {
+
+/// Of "__3_0.distcp" or "__3.metadata".
+std::optional<std::uint64_t> rank_of(std::string_view name, std::string_view pattern) {
+  std::uint64_t rank = 0;
+  if (!matches_glob(name, pattern) || std::from_chars(name.data() + 2, name.data() + name.size(), rank).ec != std::errc{})
+    return std::nullopt;
+  return rank;
+}
+
+std::optional<std::uint64_t> data_rank(std::string_view name) { return rank_of(name, "__*_*.distcp"); }
+std::optional<std::uint64_t> metadata_rank(std::string_view name) { return rank_of(name, "__*.metadata"); }
+
+// Other programs keep a ".metadata" too, so that alone does not make a folder ours.
+bool is_rank_file(std::string_view name) { return data_rank(name) || metadata_rank(name); }
+
+std::vector<std::string_view> checkpoint_folders(const Input& input) {
+  std::vector<std::string_view> folders = pieces::folders_with(input, is_rank_file);
+  if (folders.empty() && input.has_entry(metadata_name) && !pieces::has_weights(input)) folders.emplace_back();
+  return folders;
+}
+
+/// The pickle's first global is its class, Metadata.
+bool is_metadata(const Input& input) {
+  constexpr std::size_t class_bytes = 80;
+  const std::string_view start = input.head.substr(0, class_bytes);
+  return start.starts_with('\x80') && matches_glob(start, "*torch.distributed*.checkpoint.metadata*Metadata*");
+}
+
+void add_file(Assembly& assembly, const std::string& path, Catalog& catalog) {
+  const Source file = catalog.open_file(path);
+  assembly.add(within([&] { return "in " + quote(path); }, [&] { return read_metadata(file, catalog); }), file);
+}
+
+/// Without collectives, each rank lists what it holds, replicas included.
+void load_by_rank(const Input& input, const std::string& folder, Catalog& catalog) {
+  pieces::Ranks ranks{.present = {}, .each_has_a_file = true};
+  for (const std::string_view name : pieces::files_in(input, folder)) {
+    if (const auto rank = metadata_rank(name)) ranks.add(*rank);
+    if (const auto rank = data_rank(name)) ranks.count = std::max(ranks.count, checked_add(*rank, 1));
+  }
+  if (ranks.present.empty()) {
+    throw Error(Errc::not_found, concat("the file ", quote(concat(folder, metadata_name)), " is missing"),
+                "it is hidden, so a copy of '*' leaves it behind; it is also written last, so the save may have failed");
+  }
+  const auto file_of = [&folder](std::uint64_t rank) { return concat(folder, "__", rank, metadata_name); };
+  Assembly assembly{catalog, folder, pieces::Repeats::replicas};
+  for (const std::uint64_t rank : ranks.present) add_file(assembly, file_of(rank), catalog);
+  assembly.finish();
+  pieces::report_absent(ranks, file_of, catalog);
+}
+
+}  // namespace
+
+Match Loader::probe(const Input& input) const {
+  if (!input.is_folder()) return is_metadata(input) || data_rank(input.name) ? Match::certain : Match::no;
+  const std::vector<std::string_view> folders = checkpoint_folders(input);
+  if (folders.empty()) return Match::no;
+  return (folders.front().empty() ? pieces::has_usual_model(input) : pieces::has_weights(input)) ? Match::no
+                                                                                                 : Match::certain;
+}
+
+void Loader::load(const Input& input, Catalog& catalog) const {
+  if (!input.is_folder() && is_rank_file(input.name))
+    throw Error(Errc::invalid_argument, "it is one rank's part of a distributed checkpoint", "name its folder");
+  const std::string folder = input.is_folder() ? pieces::choose_folder(checkpoint_folders(input), catalog) : "";
+  const std::string path = concat(folder, metadata_name);
+  if (input.is_folder() && !input.has_entry(path)) return load_by_rank(input, folder, catalog);
+
+  Assembly assembly{catalog, folder, pieces::Repeats::overlap};
+  if (input.is_folder()) {
+    add_file(assembly, path, catalog);
+  } else {
+    assembly.add(read_metadata(input.source, catalog), input.source);
+  }
+  assembly.finish();
+}
+
+void Loader::scan(const Input& input, const Session& session) const {
+  if (is_metadata(input)) pickle::scan_all(input.source, session);
+}
+
+void Loader::scan_parts(const Input& input, Catalog& catalog) const {
+  if (!is_metadata(input)) return;
+  std::set<std::string, std::less<>> file_names;
+  std::vector<std::pair<Place, bool>> places = read_places(input.source, file_names, catalog);
+  std::sort(places.begin(), places.end(), [](const auto& one, const auto& other) { return one.first < other.first; });
+  // One broken item must not hide what the others hold.
+  std::optional<Error> first_failure;
+  DataFiles files{catalog, ""};
+  for (const auto& [place, is_tensor] : places) {
+    try {
+      files.scan(place, is_tensor);
+    } catch (const Error& error) {
+      if (!first_failure) first_failure = error;
+    }
+  }
+  if (first_failure) throw Error{*first_failure};
+}
+
+}  // namespace ferry::dcp
