@@ -107,17 +107,18 @@ bool is_nan(const Wide& number) { return std::isnan(number.real()) || std::isnan
 bool is_finite(const Wide& number) { return std::isfinite(number.real()) && std::isfinite(number.imag()); }
 
 // It divides only when the largest relative error grows.
-inline void add_finite(Deviation& found, double error, double size, const Tolerance& tolerance) {
+template <class Real>
+void add_finite(Deviation& found, Real error, Real size, const Tolerance& tolerance) {
   found.differing_count += error > tolerance.absolute + tolerance.relative * size ? 1 : 0;
-  found.absolute_error = std::max(found.absolute_error, error);
-  if (error > found.relative_error * size) found.relative_error = error / size;
+  found.absolute_error = std::max(found.absolute_error, double(error));
+  if (error > found.relative_error * size) found.relative_error = double(error / size);
 }
 
 Deviation deviation_of(const Wide& first, const Wide& second, const Tolerance& tolerance) {
   if (first == second || (is_nan(first) && is_nan(second))) return {};
   if (!is_finite(first) || !is_finite(second)) return {1, 1};
   Deviation found;
-  add_finite(found, double(std::abs(first - second)), double(std::abs(second)), tolerance);
+  add_finite(found, std::abs(first - second), std::abs(second), tolerance);
   return found;
 }
 
