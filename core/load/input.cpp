@@ -1,5 +1,6 @@
 #include "load/input.hpp"
 
+#include "ferry/url.hpp"
 #include "io/plain_sources.hpp"
 #include "os/system.hpp"
 
@@ -69,15 +70,23 @@ std::vector<Format> Input::probe(Session& session) const {
 
 std::string Origin::label() const {
   if (path.empty()) return memory ? "the memory" : "the stream";
-  return path == "-" ? "standard input" : quote(path);
+  return path == "-" ? "standard input" : quote(without_secrets(path));
 }
 
-std::unique_ptr<Input> Origin::open(Arena& arena) const {
+std::unique_ptr<Input> open_stored(const StoredPlace& place, Arena& arena) {
+  if (place.file_name.empty()) return std::make_unique<Input>(place.folder);
+  const Source* source = place.folder->open(arena, place.file_name);
+  if (source == nullptr) throw Error(Errc::not_found, "no such file or folder", "check the address");
+  return std::make_unique<Input>(*source, os::Path{place.file_name}.filename(), place.folder);
+}
+
+std::unique_ptr<Input> Origin::open(Arena& arena, Session& session) const {
   const auto unnamed = [](const Source& source) { return std::make_unique<Input>(source, "", nullptr); };
   if (memory) return unnamed(arena.make_input<FunctionSource>(memory->size(), reading_memory(memory->data())));
   if (read_at) return unnamed(arena.make_input<FunctionSource>(size, read_at));
   if (read) return unnamed(spool(arena, read));
   if (path == "-") return unnamed(open_stream(arena, os::File::standard_input()));
+  if (is_url(path)) return open_stored(open_url(path, arena.shared_context(), session), arena);
 
   const os::Path given{path};
   const auto status = os::status(given);

@@ -4,6 +4,7 @@
 #include "context/formats.hpp"
 #include "context/session.hpp"
 #include "io/arena.hpp"
+#include "remote/store_folder.hpp"
 
 namespace ferry::core {
 
@@ -36,7 +37,9 @@ class Input {
   ferry_input described_{};
 };
 
-/// A path, "-", memory or a stream, as the embedding API gives them.
+std::unique_ptr<Input> open_stored(const StoredPlace& place, Arena& arena);
+
+/// A path, a URL, "-", memory or a stream, as the embedding API gives them.
 struct Origin {
   std::string path = {};
   std::optional<ConstBytes> memory = {};
@@ -47,7 +50,7 @@ struct Origin {
   /// For messages.
   std::string label() const;
   /// What cannot seek is copied to a temporary file first.
-  std::unique_ptr<Input> open(Arena& arena) const;
+  std::unique_ptr<Input> open(Arena& arena, Session& session) const;
 };
 
 }  // namespace ferry::core

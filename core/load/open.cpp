@@ -9,16 +9,16 @@ namespace ferry::core {
 namespace {
 
 void load(Checkpoint& checkpoint, const OpenRequest& request, Session& session) {
-  const auto input = request.origin.open(checkpoint.arena());
+  const auto input = request.origin.open(checkpoint.arena(), session);
   Catalog catalog{session, checkpoint, input->folder()};
   catalog.root = request.root;
   catalog.load(*input, request.format);
 }
 
-std::shared_ptr<const Folder> companion_folder(const std::string& path, Arena& arena) {
-  return within([&] { return "cannot take companions from " + quote(path); },
+std::shared_ptr<const Folder> companion_folder(const Origin& origin, Arena& arena, Session& session) {
+  return within([&] { return "cannot take companions from " + origin.label(); },
                 [&] {
-                  const auto input = Origin{path}.open(arena);
+                  const auto input = origin.open(arena, session);
                   if (input->source() != nullptr)
                     throw Error(Errc::invalid_argument, "it is a file", "name the model's folder");
                   return input->folder();
@@ -60,7 +60,7 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
            if (was_packed) report(changes, session);
            if (!request.root.empty()) checkpoint = select_root(*checkpoint, request.root);
          });
-  if (!request.companions.empty()) arena->model_folder = companion_folder(request.companions, *arena);
+  if (!request.companions.empty()) arena->model_folder = companion_folder({request.companions}, *arena, session);
   if (session.option("skip-data") == "true") {
     checkpoint->blank();
     session.warn("skip-data: every tensor reads as zeros");

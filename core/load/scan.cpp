@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "ferry/url.hpp"
 #include "load/catalog.hpp"
 #include "load/diagnosis.hpp"
 #include "os/system.hpp"
@@ -24,16 +25,24 @@ class Scanner {
           const std::function<void(const ScannedFile&)>& visit)
       : context_(context), request_(request), visit_(visit) {}
 
+  using Open = std::function<std::unique_ptr<Input>(Arena&, Session&)>;
+
   void scan_file(const Origin& origin, bool is_in_folder) {
+    scan_file(
+        origin.path, [&](Arena& arena, Session& session) { return origin.open(arena, session); }, is_in_folder);
+  }
+
+  void scan_file(const std::string& name, const Open& open, bool is_in_folder) {
     Session session{*context_, FERRY_OPTION_READ, request_.settings, Session::Mode::scanning};
-    ScannedFile file{origin.path};
+    ScannedFile file{name};
     try {
       Checkpoint checkpoint{std::make_shared<Arena>(context_)};
       // A pickle with a wrong checksum still runs in Python, so it must still be listed.
       checkpoint.arena().verifies = false;
-      const auto input = origin.open(checkpoint.arena());
-      scan_as_other_formats(*input, session, file);
-      for (const Format& format : formats_of(*input, session, is_in_folder)) {
+      const auto input = open(checkpoint.arena(), session);
+      const std::vector<Format> matching = input->probe(session);
+      scan_as_other_formats(*input, matching, session, file);
+      for (const Format& format : formats_of(*input, matching, is_in_folder)) {
         if (file.format.empty()) file.format = format.name();
         session.involve(*format.extension);
         Catalog catalog{session, checkpoint, input->folder()};
@@ -66,11 +75,30 @@ class Scanner {
     }
   }
 
+  void scan_url(const std::string& url) {
+    const std::string shown = without_secrets(url);
+    const auto scan_stored = [this](const std::string& name, const StoredPlace& place, bool is_in_folder) {
+      scan_file(
+          name, [&](Arena& arena, Session& /*session*/) { return open_stored(place, arena); }, is_in_folder);
+    };
+    try {
+      Session session{*context_, FERRY_OPTION_READ, request_.settings};
+      const StoredPlace place = open_url(url, context_, session);
+      if (!place.file_name.empty()) return scan_stored(shown, place, false);
+      for (const std::string& name : place.folder->files(deepest_subfolder))
+        scan_stored(concat(shown, shown.ends_with('/') ? "" : "/", name), {place.folder, name}, true);
+    } catch (const Error& error) {
+      visit_({shown, {}, {}, error});
+    }
+  }
+
  private:
+  static constexpr unsigned deepest_subfolder = 64;
+
   /// Python reads a file as whatever its caller expects, so one that is sound in its own format may still run as
   /// another. Failing as that other is no fault, but a global that it reaches on the way counts.
-  void scan_as_other_formats(const Input& input, Session& session, ScannedFile& file) const {
-    const std::vector<Format> matching = input.probe(session);
+  void scan_as_other_formats(const Input& input, const std::vector<Format>& matching, Session& session,
+                             ScannedFile& file) const {
     for (const Format& format : formats(context_->registry, Access::read)) {
       const auto is_same = [&](const Format& other) { return other.extension == format.extension; };
       if (format.scan == nullptr || format.has(FERRY_IS_CONTAINER) ||
@@ -88,9 +116,8 @@ class Scanner {
   }
 
   /// All that match, since one file can be valid in two formats.
-  std::vector<Format> formats_of(const Input& input, Session& session, bool is_in_folder) const {
+  std::vector<Format> formats_of(const Input& input, const std::vector<Format>& matching, bool is_in_folder) const {
     if (!request_.format.empty()) return {require_format(context_->registry, Access::read, request_.format)};
-    std::vector<Format> matching = input.probe(session);
     const bool should_match = !is_in_folder || format_for_file(context_->registry, Access::read, input.name());
     if (matching.empty() && should_match) throw unrecognised(input);
     return matching;
@@ -108,6 +135,7 @@ void scan(const std::shared_ptr<Context>& context, const OpenRequest& request,
           const std::function<void(const ScannedFile&)>& visit) {
   Scanner scanner{context, request, visit};
   const std::string& path = request.origin.path;
+  if (is_url(path)) return scanner.scan_url(path);
   const auto status = path.empty() || path == "-" ? std::nullopt : os::status(path);
   if (status && status->kind == os::Status::Kind::folder) return scanner.scan_folder(path, *status);
   scanner.scan_file(request.origin, false);

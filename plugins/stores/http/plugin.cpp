@@ -1,0 +1,40 @@
+#include "ferry/url.hpp"
+#include "hub.hpp"
+#include "web_folder.hpp"
+
+namespace ferry::http {
+namespace {
+
+class WebStore final : public Store {
+ public:
+  WebStore() {
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) throw Error(Errc::plugin, "libcurl cannot start");
+  }
+  WebStore(const WebStore&) = delete;
+  WebStore& operator=(const WebStore&) = delete;
+  ~WebStore() override { curl_global_cleanup(); }
+
+  std::unique_ptr<StoredFolder> open(std::string_view url, const Session& session,
+                                     const StoreCaller& caller) const override {
+    const auto most_reads = std::uint32_t(session.number_option("connections", 8, 1, 256));
+    const Url endpoint = hub_endpoint();
+    const std::optional<Url> address = scheme_of(url) == "hf" ? std::nullopt : std::optional{Url{std::string{url}}};
+    const std::optional<HubPlace> place = address ? HubPlace::of_web_url(*address, endpoint) : HubPlace::of_hf_url(url);
+    // Another server must not borrow the token by redirecting to the Hub.
+    auto client =
+        std::make_unique<Client>(session, caller, place ? Credentials{endpoint.origin, hub_token()} : Credentials{});
+    auto folder =
+        place ? open_hub_folder(std::move(client), endpoint, *place) : open_web_folder(std::move(client), *address);
+    folder->most_reads = most_reads;
+    return folder;
+  }
+};
+
+}  // namespace
+}  // namespace ferry::http
+
+// The manifest has the summaries and the options.
+FERRY_PLUGIN(plugin) {
+  const auto store = std::make_shared<ferry::http::WebStore>();
+  for (const char* scheme : {"https", "http", "hf"}) ferry::add_store(plugin, {.name = scheme, .priority = 100}, store);
+}
