@@ -63,6 +63,20 @@ struct DestinationArguments {
   EditArguments edits;
 };
 
+struct InspectArguments {
+  bool tree = false;
+  bool hash = false;
+  bool pieces = false;
+};
+
+struct DiffArguments {
+  std::string second_path;
+  std::string first_root;
+  std::string second_root;
+  std::string atol;
+  std::string rtol;
+};
+
 struct VerifyArguments {
   bool finite = false;
   std::string trust_file;
@@ -84,7 +98,9 @@ struct CheckArguments {
 };
 
 int convert(const CommonArguments& common, const SourceArguments& source, const DestinationArguments& destination);
-int inspect(const CommonArguments& common, const SourceArguments& source);
+int inspect(const CommonArguments& common, const SourceArguments& source, const InspectArguments& wanted);
+/// `source` has the first path, and the options for both.
+int diff(const CommonArguments& common, const SourceArguments& source, const DiffArguments& arguments);
 int verify(const CommonArguments& common, const SourceArguments& source, const VerifyArguments& checks);
 int sign(const CommonArguments& common, const SourceArguments& source, const SignArguments& signer);
 int scan(const CommonArguments& common, const SourceArguments& source);

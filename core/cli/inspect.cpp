@@ -1,6 +1,9 @@
 #include <cmath>
 
+#include "ferry/compare.hpp"
 #include "ferry/tree.hpp"
+#include "name_tree.hpp"
+#include "progress.hpp"
 #include "table.hpp"
 #include "terminal.hpp"
 #include "units.hpp"
@@ -10,12 +13,14 @@ namespace ferry::cli {
 namespace {
 
 constexpr std::size_t longest_shown_value = 100;
+constexpr std::size_t most_pieces_unasked = 64;
 
 /// Tied tensors count once.
 struct Totals {
   std::uint64_t parameters = 0;
   std::uint64_t bytes = 0;
   std::size_t tied = 0;
+  std::size_t pieces = 0;  ///< Of the tensors that have several.
   std::map<std::string_view, std::size_t> tensors_by_dtype;
 };
 
@@ -24,6 +29,7 @@ Totals totals_of(const Checkpoint& checkpoint) {
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const TensorInfo tensor = checkpoint.tensor(index);
     ++totals.tensors_by_dtype[tensor.dtype.name];
+    if (tensor.chunk_count > 1) totals.pieces += tensor.chunk_count;
     if (tensor.tied_to) {
       ++totals.tied;
     } else {
@@ -56,19 +62,54 @@ std::string value_json(const Value& value) {
   return json + '}';
 }
 
-void print_json(const Checkpoint& checkpoint, const Workspace& workspace) {
+struct Piece {
+  Shape origin;
+  Shape extent;
+  std::string_view file;
+};
+
+/// In the order of their places in the tensor.
+std::vector<Piece> pieces_of(const Checkpoint& checkpoint, std::size_t index) {
+  const TensorInfo tensor = checkpoint.tensor(index);
+  std::vector<Piece> pieces;
+  for (std::size_t at = 0; at < tensor.chunk_count; ++at) {
+    const Chunk chunk = checkpoint.chunk(index, at);
+    const ShapeView extent = chunk.extent.empty() ? tensor.shape : chunk.extent;
+    pieces.push_back(
+        {{chunk.origin.begin(), chunk.origin.end()}, {extent.begin(), extent.end()}, chunk.source.file_name()});
+    pieces.back().origin.resize(extent.size());
+  }
+  std::sort(pieces.begin(), pieces.end(),
+            [](const Piece& one, const Piece& other) { return one.origin < other.origin; });
+  return pieces;
+}
+
+std::string piece_json(const Piece& piece) {
+  return concat(R"({"file":)", json_string(piece.file), R"(,"origin":)", shape_text(piece.origin), R"(,"extent":)",
+                shape_text(piece.extent), '}');
+}
+
+void print_json(const Checkpoint& checkpoint, const InspectArguments& wanted, const Hashes& hashes,
+                const Workspace& workspace) {
   const Totals totals = totals_of(checkpoint);
   print(concat(R"({"format":)", json_string(checkpoint.format()), R"(,"tensor_count":)", checkpoint.size(),
                R"(,"parameters":)", totals.parameters, R"(,"bytes":)", totals.bytes, R"(,"metadata":)",
                value_json(checkpoint.metadata()), R"(,"roots":)", json_array(checkpoint.likely_roots(), json_string),
-               ',', workspace.notices_json(), R"(,"tensors":[)"));
+               ',', workspace.notices_json()));
+  if (wanted.hash) print(R"(,"hash":)" + json_string(hashes.checkpoint));
+  if (wanted.tree) print(R"(,"tree":)" + name_tree_json(checkpoint));
+  print(R"(,"tensors":[)");
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const TensorInfo tensor = checkpoint.tensor(index);
     print(concat(index == 0 ? "\n" : ",\n", R"({"name":)", json_string(tensor.name), R"(,"dtype":)",
                  json_string(tensor.dtype.name), R"(,"shape":)", shape_text(tensor.shape), R"(,"bytes":)",
                  tensor.byte_size, R"(,"location":)", tensor.location.empty() ? "null" : json_string(tensor.location),
                  R"(,"tied_to":)", tensor.tied_to ? json_string(checkpoint.tensor(*tensor.tied_to).name) : "null",
-                 R"(,"has_data":)", tensor.has_data ? "true}" : "false}"));
+                 R"(,"has_data":)", tensor.has_data ? "true" : "false"));
+    if (wanted.hash) print(R"(,"sha256":)" + json_string(hashes.tensors[index]));
+    if (wanted.pieces || totals.pieces > 0)
+      print(R"(,"pieces":)" + json_array(pieces_of(checkpoint, index), piece_json));
+    print("}");
   }
   print("\n]}\n");
 }
@@ -78,11 +119,12 @@ std::string remarks_on(const TensorInfo& tensor, const Checkpoint& checkpoint) {
   const auto add = [&remarks](const std::string& remark) { remarks += concat(remarks.empty() ? "" : ", ", remark); };
   if (!tensor.location.empty() && tensor.location != "cpu") add(printable(tensor.location));
   if (!tensor.has_data) add("no data");
+  if (tensor.chunk_count > 1) add(count_of(tensor.chunk_count, "piece"));
   if (tensor.tied_to) add("tied to " + printable(checkpoint.tensor(*tensor.tied_to).name));
   return remarks;
 }
 
-void print_text(const Checkpoint& checkpoint) {
+void print_heading(const Checkpoint& checkpoint) {
   print(concat("format: ", printable(checkpoint.format()), '\n'));
   const Value metadata = checkpoint.metadata();
   if (!metadata.items.empty()) print("metadata:\n");
@@ -93,9 +135,33 @@ void print_text(const Checkpoint& checkpoint) {
                  text.size() > longest_shown_value ? "...\n" : "\n"));
   }
   print("\n");
-  print_table({"NAME", "DTYPE", "SHAPE", "SIZE", ""}, "lllrl", checkpoint.size(), [&](std::size_t index) {
-    const TensorInfo tensor = checkpoint.tensor(index);
+}
+
+/// Lists the pieces of the tensors that have at least `least_pieces`.
+void print_tensors(const Checkpoint& checkpoint, std::size_t least_pieces) {
+  const auto listed_pieces = [&](const TensorInfo& tensor) {
+    return tensor.chunk_count < least_pieces ? 0 : tensor.chunk_count;
+  };
+  std::size_t row_count = checkpoint.size();
+  for (std::size_t index = 0; least_pieces != SIZE_MAX && index < checkpoint.size(); ++index)
+    row_count += listed_pieces(checkpoint.tensor(index));
+  std::size_t next_tensor = 0;
+  TensorInfo tensor;
+  std::vector<Piece> pieces;
+  std::size_t next_piece = 0;
+  print_table({"NAME", "DTYPE", "SHAPE", "SIZE", ""}, "lllrl", row_count, [&](std::size_t /*row*/) {
     Row row(5);
+    if (next_piece < pieces.size()) {
+      const Piece& piece = pieces[next_piece++];
+      row[0] = "  at " + shape_text(piece.origin);
+      row[2] = shape_text(piece.extent);
+      row[3] = size_text(double(byte_size(tensor.dtype, piece.extent)));
+      row[4] = printable(piece.file);
+      return row;
+    }
+    tensor = checkpoint.tensor(next_tensor++);
+    pieces = listed_pieces(tensor) == 0 ? std::vector<Piece>{} : pieces_of(checkpoint, next_tensor - 1);
+    next_piece = 0;
     row[0] = printable(tensor.name);
     row[1] = printable(tensor.dtype.name);
     row[2] = shape_text(tensor.shape);
@@ -103,24 +169,41 @@ void print_text(const Checkpoint& checkpoint) {
     row[4] = remarks_on(tensor, checkpoint);
     return row;
   });
+}
 
+void print_text(const Checkpoint& checkpoint, const InspectArguments& wanted, const Hashes& hashes) {
   const Totals totals = totals_of(checkpoint);
+  const bool has_few_pieces = totals.pieces > 0 && totals.pieces <= most_pieces_unasked;
+  print_heading(checkpoint);
+  if (wanted.tree) print_name_tree(checkpoint);
+  if (wanted.tree && wanted.pieces) print("\n");
+  if (!wanted.tree || wanted.pieces) print_tensors(checkpoint, wanted.pieces ? 1 : has_few_pieces ? 2 : SIZE_MAX);
+
   std::string kinds;
   for (const auto& [name, count] : totals.tensors_by_dtype)
     kinds += concat(kinds.empty() ? " (" : ", ", count, ' ', printable(name));
   if (totals.tied > 0) kinds += concat("; ", totals.tied, " tied, counted once");
   print(concat("\ntotal: ", count_of(checkpoint.size(), "tensor"), kinds, kinds.empty() ? "" : ")", ", ",
                grouped(totals.parameters), " parameters, ", size_text(double(totals.bytes)), '\n'));
+  if (totals.pieces > most_pieces_unasked && !wanted.pieces)
+    print(concat("pieces: ", grouped(totals.pieces), "; --pieces lists them with their files\n"));
+  if (wanted.hash) print(concat("hash: ", hashes.checkpoint, '\n'));
+}
+
+Hashes hashes_of(const Checkpoint& checkpoint, bool quiet) {
+  const ProgressBar bar{!quiet};
+  return hash(checkpoint, bar.listener());
 }
 
 }  // namespace
 
-int inspect(const CommonArguments& common, const SourceArguments& source) {
+int inspect(const CommonArguments& common, const SourceArguments& source, const InspectArguments& wanted) {
   Workspace workspace{common};
   const Checkpoint checkpoint = workspace.open(source);
-  if (!common.json) print_text(checkpoint);
+  const Hashes hashes = wanted.hash ? hashes_of(checkpoint, common.quiet) : Hashes{};
+  if (!common.json) print_text(checkpoint, wanted, hashes);
   workspace.suggest_root(checkpoint, source);
-  if (common.json) print_json(checkpoint, workspace);
+  if (common.json) print_json(checkpoint, wanted, hashes, workspace);
   return 0;
 }
 

@@ -15,6 +15,13 @@ class ProgressBar {
   ~ProgressBar();
 
   void update(std::uint64_t done, std::uint64_t total) const;
+  /// For work that has nothing to clean up, and so is never cancelled.
+  auto listener() const {
+    return [this](std::uint64_t done, std::uint64_t total) {
+      update(done, total);
+      return true;
+    };
+  }
 
  private:
   bool is_shown_;

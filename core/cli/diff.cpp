@@ -1,0 +1,190 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "ferry/compare.hpp"
+#include "ferry/url.hpp"
+#include "progress.hpp"
+#include "table.hpp"
+#include "terminal.hpp"
+#include "units.hpp"
+#include "workspace.hpp"
+
+namespace ferry::cli {
+namespace {
+
+/// One name, and what each side has under it.
+struct Entry : ferry_comparison {
+  std::optional<TensorInfo> a;
+  std::optional<TensorInfo> b;
+};
+
+struct Outcome {
+  Checkpoint a;
+  Checkpoint b;
+  std::vector<ferry_comparison> all = {};
+
+  Entry entry(const ferry_comparison& one) const {
+    return {one, one.first == FERRY_NO_TENSOR ? std::nullopt : std::optional{a.tensor(one.first)},
+            one.second == FERRY_NO_TENSOR ? std::nullopt : std::optional{b.tensor(one.second)}};
+  }
+  template <class Test>
+  std::size_t count(const Test& test) const {
+    return std::size_t(std::count_if(all.begin(), all.end(), test));
+  }
+  std::size_t mismatches() const {
+    return count([](const ferry_comparison& one) { return one.matches == 0; });
+  }
+  /// The one with the largest such error; one with none if there are no tensors.
+  ferry_comparison worst(double ferry_comparison::*error) const {
+    ferry_comparison found{};
+    for (const ferry_comparison& one : all) found = one.*error > found.*error ? one : found;
+    return found;
+  }
+};
+
+double parse_tolerance(std::string_view text, std::string_view flag) {
+  double number = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (text.empty() ||
+      (failure == std::errc{} && end == text.data() + text.size() && std::isfinite(number) && number >= 0))
+    return number;
+  throw Error(Errc::invalid_argument, concat(flag, ' ', quote(text), " is not a tolerance"),
+              "write it like 0.001 or 1e-3");
+}
+
+std::string error_text(double error) { return fmt::format("{:.3g}", error); }
+std::string number_json(double number) { return std::isfinite(number) ? fmt::format("{}", number) : R"("inf")"; }
+
+/// Each kind of difference, with its word for JSON and its text for people.
+std::vector<std::pair<const char*, std::string>> differences_of(const Entry& entry) {
+  if (!entry.b) return {{"only_in_a", "only in A"}};
+  if (!entry.a) return {{"only_in_b", "only in B"}};
+  std::vector<std::pair<const char*, std::string>> found;
+  if (shape_text(entry.a->shape) != shape_text(entry.b->shape))
+    found.emplace_back("shape", concat("shape ", shape_text(entry.a->shape), " vs ", shape_text(entry.b->shape)));
+  if (entry.a->dtype != entry.b->dtype) {
+    const bool is_the_obstacle =
+        found.empty() && entry.compared == FERRY_COMPARED_NOTHING && entry.a->has_data && entry.b->has_data;
+    found.emplace_back("dtype", printable(concat("dtype ", entry.a->dtype.name, " vs ", entry.b->dtype.name,
+                                                 is_the_obstacle ? ", whose values cannot be compared" : "")));
+  }
+  if (entry.a->has_data != entry.b->has_data)
+    found.emplace_back("data", entry.a->has_data ? "no data in B" : "no data in A");
+  if (entry.differing_count == 0) return found;
+  const bool are_bytes = entry.compared == FERRY_COMPARED_BYTES;
+  found.emplace_back(
+      "values",
+      concat(
+          grouped(entry.differing_count), " of ",
+          grouped(are_bytes ? entry.a->byte_size : element_count(entry.a->shape)), are_bytes ? " bytes" : " values",
+          entry.not_finite_count == 0 ? "" : concat(" (", grouped(entry.not_finite_count), " with NaN or infinity)")));
+  return found;
+}
+
+std::string side_json(const std::optional<TensorInfo>& tensor) {
+  return !tensor
+             ? "null"
+             : concat(R"({"dtype":)", json_string(tensor->dtype.name), R"(,"shape":)", shape_text(tensor->shape), '}');
+}
+
+std::string entry_json(const Entry& entry) {
+  const bool has_errors = entry.compared == FERRY_COMPARED_NUMBERS;
+  return concat(R"({"name":)", json_string(view(entry.name)), R"(,"matches":)", entry.matches != 0 ? "true" : "false",
+                R"(,"differences":)",
+                json_array(differences_of(entry), [](const auto& one) { return json_string(one.first); }), R"(,"a":)",
+                side_json(entry.a), R"(,"b":)", side_json(entry.b), R"(,"compared":)",
+                has_errors                               ? R"("numbers")"
+                : entry.compared == FERRY_COMPARED_BYTES ? R"("bytes")"
+                                                         : "null",
+                R"(,"differing_count":)", entry.differing_count, R"(,"not_finite_count":)", entry.not_finite_count,
+                R"(,"absolute_error":)", has_errors ? number_json(entry.absolute_error) : "null",
+                R"(,"relative_error":)", has_errors ? number_json(entry.relative_error) : "null", '}');
+}
+
+void print_json(const Outcome& outcome, const Workspace& workspace) {
+  print(concat(R"({"matches":)", outcome.mismatches() == 0 ? "true" : "false", R"(,"tensor_count":)",
+               outcome.all.size(), R"(,"mismatch_count":)", outcome.mismatches(), R"(,"absolute_error":)",
+               number_json(outcome.worst(&ferry_comparison::absolute_error).absolute_error), R"(,"relative_error":)",
+               number_json(outcome.worst(&ferry_comparison::relative_error).relative_error), ',',
+               workspace.notices_json(), R"(,"tensors":[)"));
+  for (const ferry_comparison& one : outcome.all)
+    print(concat(&one == outcome.all.data() ? "\n" : ",\n", entry_json(outcome.entry(one))));
+  print("\n]}\n");
+}
+
+void print_mismatches(const Outcome& outcome) {
+  auto next = outcome.all.begin();
+  print_table({"NAME", "ABSOLUTE", "RELATIVE", "DIFFERENCE"}, "lrrl", outcome.mismatches(), [&](std::size_t /*row*/) {
+    while (next->matches != 0) ++next;
+    const Entry entry = outcome.entry(*next++);
+    std::string text;
+    for (const auto& difference : differences_of(entry)) text += concat(text.empty() ? "" : "; ", difference.second);
+    const bool has_errors = entry.compared == FERRY_COMPARED_NUMBERS;
+    return Row{printable(view(entry.name)), has_errors ? error_text(entry.absolute_error) : "",
+               has_errors ? error_text(entry.relative_error) : "", text};
+  });
+}
+
+void print_summary(const Outcome& outcome) {
+  const std::string all = count_of(outcome.all.size(), "tensor");
+  const ferry_comparison absolute = outcome.worst(&ferry_comparison::absolute_error);
+  const ferry_comparison relative = outcome.worst(&ferry_comparison::relative_error);
+  if (outcome.mismatches() > 0) {
+    print(concat("\ndifferent: ", outcome.mismatches(), " of ", all, '\n'));
+  } else {
+    const std::size_t retyped = outcome.count(
+        [&](const auto& one) { return outcome.a.tensor(one.first).dtype != outcome.b.tensor(one.second).dtype; });
+    print(concat(absolute.absolute_error > 0 ? "close: " : "same: ", all,
+                 retyped == 0 ? "" : concat(", ", retyped, " in another dtype"), '\n'));
+  }
+  if (absolute.absolute_error == 0) return;
+  print(concat("largest absolute error: ", error_text(absolute.absolute_error), " in ", quote(view(absolute.name)),
+               "\nlargest relative error: ", error_text(relative.relative_error), " in ", quote(view(relative.name)),
+               '\n'));
+}
+
+/// Points out a root that would bring unmatched names together.
+void suggest_root(const Checkpoint& nested, const Checkpoint& other, const SourceArguments& source, const char* flag) {
+  if (other.size() == 0 || nested.find(other.tensor(0).name)) return;
+  const std::string ending = concat('.', other.tensor(0).name);
+  for (std::size_t index = 0; index < nested.size(); ++index) {
+    const std::string_view name = nested.tensor(index).name;
+    if (!name.ends_with(ending)) continue;
+    return print_notice(
+        false, concat("the names in ", quote(without_secrets(source.path)), " have a prefix; try ", flag, ' ',
+                      source.root, source.root.empty() ? "" : ".", name.substr(0, name.size() - ending.size())));
+  }
+}
+
+}  // namespace
+
+int diff(const CommonArguments& common, const SourceArguments& source, const DiffArguments& arguments) {
+  CompareOptions options{parse_tolerance(arguments.atol, "--atol"), parse_tolerance(arguments.rtol, "--rtol"),
+                         !arguments.atol.empty() || !arguments.rtol.empty()};
+  SourceArguments first = source;
+  SourceArguments second = source;
+  second.path = arguments.second_path;
+  if (!arguments.first_root.empty()) first.root = arguments.first_root;
+  if (!arguments.second_root.empty()) second.root = arguments.second_root;
+  if (first.path == "-" && second.path == "-")
+    throw Error(Errc::invalid_argument, "only one side can be standard input");
+
+  Workspace workspace{common};
+  Outcome outcome{workspace.open(first), workspace.open(second)};
+  {
+    const ProgressBar bar{!common.quiet};
+    options.on_progress = bar.listener();
+    outcome.all = compare(outcome.a, outcome.b, options);
+  }
+  const int status = outcome.mismatches() == 0 ? 0 : exit_finding;
+  if (common.json) print_json(outcome, workspace);
+  if (!common.json && status != 0) print_mismatches(outcome);
+  if (common.json || common.quiet) return status;
+  print_summary(outcome);
+  suggest_root(outcome.a, outcome.b, first, "--root-a");
+  suggest_root(outcome.b, outcome.a, second, "--root-b");
+  return status;
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,323 @@
+// This is the only file that compiles CLI11.
+#include "grammar.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "completion.hpp"
+#include "ferry/ferry.h"
+#include "terminal.hpp"
+
+namespace ferry::cli {
+namespace {
+
+constexpr const char* overview_footer = R"(Examples:
+  ferry convert model.pt model.safetensors
+  ferry inspect model.safetensors
+  ferry convert --help
+
+Exit status: 0 success, 1 a finding, 2 an error.)";
+
+constexpr const char* convert_footer = R"(Examples:
+  ferry convert model.pt model.safetensors
+  ferry convert last.ckpt model.safetensors --root state_dict --dtype bf16
+  ferry convert old-model/ new-model/ --max-shard-size 2GB
+  ferry convert model.safetensors bin-model/ --to pt
+  cat model.pt | ferry convert - - --to safetensors > model.safetensors)";
+
+constexpr const char* inspect_footer = R"(Examples:
+  ferry inspect model.safetensors
+  ferry inspect last.ckpt --root state_dict
+  ferry inspect my-model/ --tree
+  ferry inspect my-model/ --hash --json
+  ferry inspect hf://openai-community/gpt2)";
+
+constexpr const char* diff_footer = R"(Examples:
+  ferry diff model.pt model.safetensors
+  ferry diff last.ckpt my-model/ --root-a state_dict
+  ferry diff bf16-model/ f32-model/ --rtol 0.004
+
+Values agree if |a - b| <= atol + rtol * |b|. With either tolerance, dtypes may differ.
+Exit status: 0 they match, 1 they differ, 2 they could not be compared.)";
+
+constexpr const char* completion_footer = R"(Examples:
+  ferry completion bash > ~/.local/share/bash-completion/completions/ferry
+  ferry completion zsh > "${fpath[1]}/_ferry"
+  ferry completion fish > ~/.config/fish/completions/ferry.fish)";
+
+constexpr const char* verify_footer = R"(Examples:
+  ferry verify model.pt
+  ferry verify my-model/ --finite
+  ferry verify model.mega --trust roots.pem
+
+Exit status: 0 nothing is wrong, 1 a finding, 2 it could not be examined.)";
+
+constexpr const char* sign_footer = R"(Examples:
+  ferry sign model.mega --key key.pem --cert cert.pem
+  ferry sign my-model/ --key key.pem --cert cert.pem --chain intermediates.pem)";
+
+constexpr const char* scan_footer = R"(Examples:
+  ferry scan model.pt
+  ferry scan downloads/ --strict --allow argparse.Namespace
+
+Exit status: 0 clean, 1 a global is denied (or inert, with --strict), 2 a file could not be read to its end.)";
+
+constexpr const char* plugins_footer = R"(Examples:
+  ferry plugins
+  ferry plugins --plugin ./my_format.so --json
+  ferry plugins check ./my_format.so)";
+
+constexpr const char* check_footer = R"(Examples:
+  ferry plugins check ./my_format.so
+  ferry plugins check ./my_reader.so small.my other.my
+  ferry plugins check torch-zip -o protocol=4 --json
+
+Exit status: 0 it conforms, 1 a check failed, 2 it could not be checked.)";
+
+Syntax syntax_of(const CLI::App& verb) {
+  Syntax syntax{verb.get_name(), verb.get_description()};
+  for (const CLI::Option* option : verb.get_options()) {
+    Syntax::Option described{
+        {}, option->get_expected_max() == 0 ? "" : option->get_type_name(), option->get_description()};
+    for (const std::string& name : option->get_snames()) described.names.push_back('-' + name);
+    for (const std::string& name : option->get_lnames()) described.names.push_back("--" + name);
+    if (described.names.empty()) syntax.operands = described.value.empty() ? "PATH" : described.value;
+    if (!described.names.empty()) syntax.options.push_back(std::move(described));
+  }
+  for (const CLI::App* inner : verb.get_subcommands({})) syntax.verbs.push_back(syntax_of(*inner));
+  return syntax;
+}
+
+class Grammar {
+ public:
+  explicit Grammar(CommonArguments& common) : common_(common) {
+    app_.set_version_flag("--version", concat("ferry ", ferry_version()));
+    app_.footer(overview_footer);
+    app_.require_subcommand(0, 1);
+    app_.get_formatter()->column_width(28);
+    add_common(app_);
+
+    CLI::App& converting = add_verb("convert", "Convert a checkpoint to another format, dtype or sharding",
+                                    convert_footer, [this] { return convert(common_, source_, destination_); });
+    add_source(converting);
+    add_selection(converting);
+    add_destination(converting);
+    add_edits(converting);
+
+    add_inspect();
+    add_diff();
+    add_verify();
+    add_sign();
+    add_source(add_verb("scan", "List the globals of every pickle in a file or folder, with their verdicts",
+                        scan_footer, [this] { return scan(common_, source_); }));
+    add_plugins();
+    add_verb("completion", "Print the script that completes this command in a shell", completion_footer,
+             [this] { return print_completion(common_, shell_, syntax_of(app_)); })
+        .add_option("SHELL", shell_, "The shell")
+        ->type_name("bash|zsh|fish")
+        ->required();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw usage_error(error.what(), syntax_of(app_), app_.remaining(true), chosen_verbs());
+    }
+    if (chosen_) return chosen_();
+    print_to_error_stream(app_.help());
+    return exit_error;
+  }
+
+ private:
+  std::vector<std::string> chosen_verbs() const {
+    std::vector<std::string> names;
+    for (auto verbs = app_.get_subcommands(); !verbs.empty(); verbs = verbs.front()->get_subcommands())
+      names.push_back(verbs.front()->get_name());
+    return names;
+  }
+
+  static CLI::Option* add_list(CLI::App& verb, const char* name, std::vector<std::string>& values, const char* type,
+                               const char* help) {
+    return verb.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+  }
+
+  void add_common(CLI::App& verb) {
+    verb.add_flag("--json", common_.json, "Print the result as JSON");
+    verb.add_flag("-q,--quiet", common_.quiet, "Print no progress, summary or notes");
+    verb.add_option_function<std::vector<std::string>>(
+            "--plugin",
+            [this](const auto& paths) { common_.plugins.insert(common_.plugins.end(), paths.begin(), paths.end()); },
+            "Also load this plugin, or those in this folder")
+        ->type_name("PATH")
+        ->allow_extra_args(false);
+  }
+
+  CLI::App& add_verb(const char* name, const char* summary, const char* footer, const std::function<int()>& action) {
+    CLI::App& verb = *app_.add_subcommand(name, summary);
+    verb.footer(footer);
+    verb.callback([this, action] { chosen_ = action; });
+    add_common(verb);
+    return verb;
+  }
+
+  static void add_path(CLI::App& verb, const char* name, std::string& path, const char* help) {
+    verb.add_option(name, path, help)->required()->type_name("");
+  }
+
+  void add_source(CLI::App& verb) {
+    add_path(verb, "SRC", source_.path, "A file, an index, a folder, a URL, or - for standard input");
+    verb.add_option("--from", source_.format, "Its format, if the content is not to decide")->type_name("FORMAT");
+    add_reading(verb);
+  }
+
+  void add_reading(CLI::App& verb) {
+    add_list(verb, "-i", source_.settings, "KEY=VALUE", "A reading option; 'ferry plugins' lists them");
+    add_list(verb, "--allow", common_.allowed, "MODULE.NAME", "Treat this pickle global as a known data type");
+    verb.add_flag("--strict", common_.strict, "Refuse unknown pickle globals too");
+    add_list(verb, "--limit", common_.limits, "NAME=N", "Set header-bytes, tensors, rank, depth, objects or expansion");
+  }
+
+  void add_selection(CLI::App& verb) {
+    verb.add_option("--root", source_.root, "Take only this subtree, such as state_dict")->type_name("KEY");
+    add_list(verb, "--map-location", source_.location_map, "[FROM=]TO", "Retag devices: cpu, or cuda:1=cuda:0");
+    verb.add_flag("--no-verify", source_.no_verify, "Do not check checksums");
+  }
+
+  void add_budget(CLI::App& verb) {
+    verb.add_option("--threads", common_.threads, "Threads (by default one per processor, up to 8)")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1024).description(""));
+    verb.add_option("--memory", common_.memory, "Memory for data in flight (48MiB by default)")->type_name("SIZE");
+  }
+
+  void add_destination(CLI::App& verb) {
+    add_path(verb, "DST", destination_.path,
+             "A file, whose suffix picks the format; a folder; or - for standard output");
+    verb.add_option("--to", destination_.format, "The format to write (in a folder, safetensors by default)")
+        ->type_name("FORMAT");
+    add_list(verb, "-o", destination_.settings, "KEY=VALUE", "A writing option; 'ferry plugins' lists them");
+    verb.add_option("--dtype", destination_.dtype, "Cast floating-point tensors to this")
+        ->type_name("f64|f32|f16|bf16");
+    verb.add_option("--max-shard-size", destination_.max_shard_size,
+                    "Tensor bytes per file (in a folder, 5GB by default)")
+        ->type_name("SIZE");
+    add_budget(verb);
+    verb.add_flag("-f,--force", destination_.force, "Replace an existing checkpoint");
+    verb.add_flag("--sync", destination_.sync, "Return only once the output would survive a power loss");
+    verb.add_flag("--dry-run", destination_.dry_run, "Print the files, sizes and names, and write nothing");
+    verb.add_option("--report", destination_.report_file, "Account in JSON for every input tensor")->type_name("FILE");
+    verb.add_flag("--resume", destination_.resume,
+                  "Continue an interrupted conversion, and keep this one's work if it is");
+    verb.add_option("--companions", source_.companions, "Take config and tokenizer files from this model")
+        ->type_name("DIR");
+    verb.add_option("--layout-like", destination_.layout_like, "Put each tensor in the shard that this index names")
+        ->type_name("INDEX");
+    verb.add_option("--ranks", destination_.ranks, "Cut the tensors among this many ranks")->type_name("N");
+    add_list(verb, "--split", destination_.splits, "GLOB=AXIS",
+             "With --ranks: cut these tensors along this axis, or 'none'");
+    verb.add_option("--executor", destination_.executor, "Share the work among processes, as under mpirun with 'mpi'")
+        ->type_name("NAME");
+  }
+
+  void add_edits(CLI::App& verb) {
+    EditArguments& edits = destination_.edits;
+    add_list(verb, "--include", edits.includes, "GLOB", "Take only the tensors that match");
+    add_list(verb, "--exclude", edits.excludes, "GLOB", "Leave out the tensors that match");
+    add_list(verb, "--strip-prefix", edits.stripped_prefixes, "PREFIX", "Take this off the front of names");
+    add_list(verb, "--rename", edits.renames, "REGEX=TEXT", "Replace matches in names");
+    verb.add_option("--add-prefix", edits.added_prefix, "Put this before every name")->type_name("PREFIX");
+    add_list(verb, "--lora", edits.adapters, "PATH[:STRENGTH]", "Fold in a LoRA adapter");
+    verb.add_flag("--skip-unmatched", edits.skips_unmatched, "Leave out adapter tensors that cannot be folded");
+    verb.add_option("--tied", edits.tied, "Keep every name of a tied tensor (the default), or one")
+        ->type_name("keep|drop");
+    add_list(verb, "--keep", edits.kept, "GLOB", "Do not cast the tensors that match");
+    verb.add_flag("--cast-all", edits.casts_all, "Also narrow scales, and F32 tensors among 16-bit ones");
+    verb.add_option("--on-overflow", edits.on_overflow, "For a value too large for the dtype (error by default)")
+        ->type_name("error|saturate|inf");
+    add_list(verb, "--metadata", edits.metadata, "KEY=VALUE", "Set a metadata key");
+  }
+
+  void add_inspect() {
+    CLI::App& verb = add_verb("inspect", "List a checkpoint's tensors, from its headers alone", inspect_footer,
+                              [this] { return inspect(common_, source_, listing_); });
+    add_source(verb);
+    add_selection(verb);
+    verb.add_flag("--tree", listing_.tree, "Nest the names, and fold repeated layers");
+    verb.add_flag("--pieces", listing_.pieces, "List every piece of every tensor, with its file");
+    verb.add_flag("--hash", listing_.hash, "Read all tensors, for a digest that does not depend on format or sharding");
+    add_budget(verb);
+  }
+
+  void add_diff() {
+    CLI::App& verb = add_verb("diff", "Compare the names, shapes, dtypes and values of two checkpoints", diff_footer,
+                              [this] { return diff(common_, source_, comparing_); });
+    add_path(verb, "A", source_.path, "A file, an index, a folder, a URL, or - for standard input");
+    add_path(verb, "B", comparing_.second_path, "Another, which relative errors refer to");
+    verb.add_option("--atol", comparing_.atol, "The absolute tolerance (0 by default)")->type_name("NUMBER");
+    verb.add_option("--rtol", comparing_.rtol, "The relative tolerance (0 by default)")->type_name("NUMBER");
+    verb.add_option("--root", source_.root, "Take only this subtree of both")->type_name("KEY");
+    verb.add_option("--root-a", comparing_.first_root, "Take only this subtree of A")->type_name("KEY");
+    verb.add_option("--root-b", comparing_.second_root, "Take only this subtree of B")->type_name("KEY");
+    verb.add_flag("--no-verify", source_.no_verify, "Do not check checksums");
+    add_reading(verb);
+    add_budget(verb);
+  }
+
+  void add_verify() {
+    CLI::App& verb = add_verb("verify", "Read all of a checkpoint, and check its structure, checksums and signatures",
+                              verify_footer, [this] { return verify(common_, source_, checks_); });
+    add_source(verb);
+    verb.add_flag("--finite", checks_.finite, "Also look for NaN and infinity");
+    verb.add_option("--trust", checks_.trust_file, "Require a signature under one of these root certificates")
+        ->type_name("ROOTS.pem");
+  }
+
+  void add_sign() {
+    CLI::App& verb = add_verb("sign", "Append a signature to each file of a checkpoint", sign_footer,
+                              [this] { return sign(common_, source_, signer_); });
+    add_source(verb);
+    verb.add_option("--key", signer_.key_file, "The private key")->type_name("KEY.pem")->required();
+    verb.add_option("--cert", signer_.certificate_file, "Its certificate, which intermediates may follow")
+        ->type_name("CERT.pem")
+        ->required();
+    verb.add_option("--chain", signer_.chain_file, "Intermediate certificates")->type_name("CHAIN.pem");
+    add_list(verb, "-o", signer_.settings, "KEY=VALUE", "A signing option; 'ferry plugins' lists them");
+  }
+
+  void add_plugins() {
+    CLI::App& listing = add_verb("plugins", "List the plugins and their options, or check one", plugins_footer, [this] {
+      const bool is_check = app_.get_subcommand("plugins")->got_subcommand("check");
+      return is_check ? check_plugin(common_, conformance_) : list_plugins(common_);
+    });
+    CLI::App& verb = *listing.add_subcommand("check", "Run the conformance suite on a plugin");
+    verb.footer(check_footer);
+    add_common(verb);
+    add_path(verb, "PLUGIN", conformance_.plugin, "A shared object's path, or an installed plugin's name");
+    verb.add_option("SAMPLE", conformance_.samples, "Small, sound files or folders in its format")->type_name("");
+    add_list(verb, "-i", conformance_.read_settings, "KEY=VALUE", "A reading option to check it with");
+    add_list(verb, "-o", conformance_.write_settings, "KEY=VALUE", "A writing option to check it with");
+    verb.add_option("--timeout", conformance_.timeout_seconds, "When one step counts as hung (30 by default)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(1, 86400).description(""));
+  }
+
+  CLI::App app_{"Converts model checkpoints, without running any code in them.", "ferry"};
+  CommonArguments& common_;
+  SourceArguments source_;
+  DestinationArguments destination_;
+  InspectArguments listing_;
+  DiffArguments comparing_;
+  VerifyArguments checks_;
+  SignArguments signer_;
+  CheckArguments conformance_;
+  std::string shell_;
+  std::function<int()> chosen_;
+};
+
+}  // namespace
+
+int parse_and_run(int argc, char** argv, CommonArguments& common) { return Grammar{common}.run(argc, argv); }
+
+}  // namespace ferry::cli
