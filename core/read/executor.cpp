@@ -1,6 +1,7 @@
 #include "read/executor.hpp"
 
 #include "kernels/strided_copy.hpp"
+#include "read/expectation.hpp"
 #include "read/tensor_reader.hpp"
 
 namespace ferry::core {
@@ -111,6 +112,7 @@ Execution::Execution(std::span<const Target> targets, Workers& workers) : target
   for (const Target& target : targets) {
     for (Segment& segment : target.segments) {
       if (!segment.is_written) bytes_ += segment.size;
+      if (!segment.is_written && segment.tensor != nullptr) expect(*segment.tensor);
       segment.claims.clear();
       if (segment.tensor == nullptr || !segment.is_verified) continue;
       verifier_.touch(*segment.tensor);

@@ -3,9 +3,32 @@
 #include "io/plain_sources.hpp"
 #include "kernels/cast.hpp"
 #include "kernels/fix_up.hpp"
+#include "read/expectation.hpp"
 #include "read/gather.hpp"
 
 namespace ferry::core {
+namespace {
+
+class TensorSource final : public FunctionSource {
+ public:
+  TensorSource(Arena& arena, Tensor tensor, std::vector<const Source*> inputs)
+      : FunctionSource(
+            arena, tensor.byte_size(),
+            [this, block_bytes = arena.context().budget.block_bytes](std::uint64_t offset, Bytes out) {
+              TensorReader{block_bytes}.read(tensor_, offset, out);
+            },
+            std::move(inputs)),
+        tensor_(std::move(tensor)) {}
+
+  void expect(std::uint64_t /*offset*/, std::uint64_t count) const override {
+    if (count == size()) core::expect(tensor_);
+  }
+
+ private:
+  Tensor tensor_;
+};
+
+}  // namespace
 
 Bytes Scratch::get(std::size_t size) {
   constexpr std::size_t cache_line = 64;
@@ -121,10 +144,7 @@ std::unique_ptr<Source> make_tensor_source(Arena& arena, const Tensor& tensor) {
   require_data(tensor);
   std::vector<const Source*> inputs;
   for (const Chunk& chunk : tensor.chunks) inputs.push_back(chunk.source);
-  const auto read = [tensor, block_bytes = arena.context().budget.block_bytes](std::uint64_t offset, Bytes out) {
-    TensorReader{block_bytes}.read(tensor, offset, out);
-  };
-  return std::make_unique<FunctionSource>(arena, tensor.byte_size(), read, std::move(inputs));
+  return std::make_unique<TensorSource>(arena, tensor, std::move(inputs));
 }
 
 void cast(const Tensor& tensor, ConstBytes stored, std::byte* out) {

@@ -71,6 +71,8 @@ void Verifier::conclude(Workers& workers) {
 
 void Verifier::read_unclaimed(Workers& workers, Share share) {
   const std::vector<Unread> unread = unread_ranges();
+  for (std::size_t index = share.rank; index < unread.size(); index += share.rank_count)
+    unread[index].check->window->expect(unread[index].begin, unread[index].end - unread[index].begin);
   workers.for_each(unread.size(), [&](std::size_t index) {
     if (index % share.rank_count != share.rank) return;
     const Unread& range = unread[index];

@@ -2,6 +2,8 @@
 
 #include <condition_variable>
 
+#include "io/waiting.hpp"
+
 namespace ferry::core {
 namespace {
 
@@ -19,6 +21,7 @@ void Workers::run(std::uint64_t most_threads, const std::function<void()>& work)
 
   const auto guarded = [&](const auto& step) {
     try {
+      const WhileWaiting cancellable{[this] { advance(0); }};
       step();
     } catch (...) {
       const std::lock_guard lock{mutex};

@@ -4,6 +4,7 @@
 
 #include "io/decoded_source.hpp"
 #include "io/plain_sources.hpp"
+#include "read/expectation.hpp"
 #include "read/tensor_reader.hpp"
 
 namespace ferry::core {
@@ -115,6 +116,7 @@ class Encoder {
 void encode_and_place(const Target& target, const std::map<std::size_t, Encoding>& encodings, Arena& arena,
                       const os::Path& scratch_folder, Workers& workers) {
   Encoder encoder{target, arena, scratch_folder, workers};
+  for (const auto& encoding : encodings) expect(*target.segments[encoding.first].tensor);
   workers.for_each(target.segments.size(), [&](std::size_t index) {
     const auto encoding = encodings.find(index);
     const Segment& segment = target.segments[index];

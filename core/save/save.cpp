@@ -1,5 +1,6 @@
 #include "save/save.hpp"
 
+#include "io/waiting.hpp"
 #include "save/cluster.hpp"
 #include "save/resume.hpp"
 
@@ -8,6 +9,7 @@ namespace {
 
 ferry_save_result save_alone(const Checkpoint& source, const SaveRequest& request) {
   Workers workers{source.context().budget, request.on_progress};
+  const WhileWaiting cancellable{[&workers] { workers.advance(0); }};
   Saving saving{source, request, workers, {}};
   if (request.dry_run) return saving.account();
   ResumeRecord record{saving};
