@@ -34,8 +34,8 @@ std::string identity_of(const Tensor& tensor) {
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> Checkpoint::without_tensors() const {
-  auto made = std::make_unique<Checkpoint>(arena_);
+std::unique_ptr<Checkpoint> Checkpoint::without_tensors(const std::shared_ptr<Arena>& arena) const {
+  auto made = std::make_unique<Checkpoint>(arena ? arena : arena_);
   made->format = format;
   made->name = name;
   made->metadata_ = metadata_;
@@ -47,8 +47,8 @@ std::unique_ptr<Checkpoint> Checkpoint::without_tensors() const {
   return made;
 }
 
-std::unique_ptr<Checkpoint> Checkpoint::copy() const {
-  auto made = without_tensors();
+std::unique_ptr<Checkpoint> Checkpoint::copy(const std::shared_ptr<Arena>& arena) const {
+  auto made = without_tensors(arena);
   for (const Tensor& tensor : tensors_) made->add(tensor);
   return made;
 }

@@ -22,9 +22,9 @@ class Checkpoint : public ferry_checkpoint {
   const std::shared_ptr<Arena>& shared_arena() const { return arena_; }
   Context& context() const { return arena_->context(); }
 
-  /// One with the same arena, metadata, tree and companions, and no tensors.
-  std::unique_ptr<Checkpoint> without_tensors() const;
-  std::unique_ptr<Checkpoint> copy() const;
+  /// One with the same metadata, tree and companions, and no tensors. Its arena is this one's, or one that depends on it.
+  std::unique_ptr<Checkpoint> without_tensors(const std::shared_ptr<Arena>& arena = {}) const;
+  std::unique_ptr<Checkpoint> copy(const std::shared_ptr<Arena>& arena = {}) const;
 
   const std::deque<Tensor>& tensors() const { return tensors_; }
   const Tensor& tensor(std::size_t index) const;
@@ -67,7 +67,7 @@ class Checkpoint : public ferry_checkpoint {
   std::string name;  ///< The path that it was opened by, quoted, for messages.
   /// The options of opening and editing that made it. With its sources, they decide its values.
   std::string recipe;
-  /// What became of each tensor that was opened. Null until it is edited.
+  /// What became of each tensor that was opened. Null while that is nothing.
   std::shared_ptr<const Ledger> ledger;
   /// The first tensor that an embedder added for each address, dtype and shape.
   std::map<std::tuple<const void*, std::string_view, Shape>, std::size_t> memory_tensors;
