@@ -42,7 +42,7 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
       job_{session_, *destination_, Checkpoint{arena_over(route_, source)}} {
   lay_out(std::move(prepared_), overrides);
   job_.is_laying_out = false;
-  destination_->check(has_encodings() ? 0 : planned_size());
+  destination_->check(has_encodings() ? 0 : planned_size() - std::min(planned_size(), overrides.freed_bytes));
   session_.conclude();
 }
 

@@ -10,12 +10,12 @@ namespace ferry::core {
 /// Dropping it before `publish` leaves the destination as it was.
 class Saving {
  public:
-  /// Either may be empty.
   struct Overrides {
     std::function<std::unique_ptr<Destination>()> destination = {};
     /// Takes the planners' place, and asks for a container that holds pieces.
     std::function<Plan(const Checkpoint&)> plan = {};
     Session::Mode mode = Session::Mode::normal;
+    std::uint64_t freed_bytes = 0;  ///< Of temporary files that are removed while the output is made.
   };
 
   /// Prepares the checkpoint, has the writers lay it out, and checks the destination. The source must outlive it.

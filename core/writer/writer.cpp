@@ -1,0 +1,330 @@
+#include "writer/writer.hpp"
+
+#include "os/system.hpp"
+#include "read/locations.hpp"
+
+namespace ferry::core {
+namespace {
+
+/// Whether the segment is all of a slot's bytes in order, so that a fill can write it.
+bool is_plain_copy(const Segment& segment, const Source& source) {
+  const Tensor& tensor = *segment.tensor;
+  return tensor.is_linear() && tensor.chunks[0].source == &source && tensor.chunks[0].flags == 0 &&
+         byte_size(tensor.stored_dtype, tensor.shape) == source.size();
+}
+
+std::uint64_t unwritten_bytes(const std::vector<Target>& targets) {
+  std::uint64_t bytes = 0;
+  for (const Target& target : targets) {
+    for (const Segment& segment : target.segments) bytes += segment.is_written ? 0 : segment.size;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+template <class Work>
+decltype(auto) Writer::naming_destination(const Work& work) const {
+  return within([this] { return action_; }, work);
+}
+
+template <class Work>
+void Writer::describing(const Work& work) {
+  naming_destination([&] {
+    const std::lock_guard lock{mutex_};
+    require_open();
+    if (phase_ != Phase::describing) {
+      throw Error(Errc::invalid_argument, "the first fill has settled the layout, so nothing can be added",
+                  "declare all tensors, and set the metadata and tree, before filling any");
+    }
+    work();
+  });
+}
+
+/// For work that leaves the output in an unknown state if it fails.
+template <class Work>
+decltype(auto) Writer::or_fail(const Work& work) {
+  try {
+    return work();
+  } catch (...) {
+    phase_ = Phase::failed;
+    throw;
+  }
+}
+
+Writer::Writer(std::shared_ptr<Context> context, SaveRequest request)
+    : request_(std::move(request)),
+      context_(std::move(context)),
+      action_(failed_action(Checkpoint{nullptr}, request_)),
+      checkpoint_(std::make_unique<Checkpoint>(std::make_shared<Arena>(context_))) {
+  naming_destination([this] {
+    if (request_.dry_run || request_.resume || !request_.executor.empty())
+      throw Error(Errc::invalid_argument, "a writer takes no dry run, resuming or executor");
+    hold_destination();
+    check_destination(*checkpoint_);
+  });
+}
+
+void Writer::hold_destination() {
+  if (!request_.is_on_disk()) return;
+  const Route route = route_for_path(context_->registry, request_.path, request_.format);
+  staging_.emplace(route.folder, route.file_name);
+}
+
+// Only the formats know what their files are called, so they lay out a checkpoint that is as small as they take.
+void Writer::check_destination(const Checkpoint& empty) const {
+  SaveRequest rehearsal = request_;
+  rehearsal.dry_run = true;
+  Workers workers{context_->budget};
+  const auto rehearse = [&](const Checkpoint& checkpoint) {
+    const Saving saving{checkpoint, rehearsal, workers, {.mode = Session::Mode::quiet}};
+  };
+  try {
+    rehearse(empty);
+  } catch (const Error& error) {
+    if (error.code() == Errc::exists) throw;
+    const auto one = empty.copy();
+    Tensor tensor{"tensor", dtype::f32, dtype::f32, {1}};
+    tensor.blank(one->arena());
+    one->add(std::move(tensor));
+    rehearse(*one);
+  }
+}
+
+void Writer::require_open() const {
+  const Phase phase = phase_;
+  if (phase == Phase::finishing) throw Error(Errc::invalid_argument, "the writer is finished");
+  if (phase == Phase::failed) throw Error(Errc::invalid_argument, "the writer has failed earlier", "start a new one");
+}
+
+void Writer::require_new(std::string_view name) const {
+  if (checkpoint_->find(name) != FERRY_NO_TENSOR)
+    throw Error(Errc::invalid_argument, concat("there is a tensor ", quote(name), " already"));
+}
+
+std::size_t Writer::index_of(std::string_view name) const {
+  const std::size_t index = checkpoint_->find(name);
+  if (index == FERRY_NO_TENSOR) throw Error(Errc::not_found, concat("no tensor ", quote(name), " was declared"));
+  return index;
+}
+
+void Writer::inherit(const Checkpoint& source) {
+  describing([&] {
+    if (!slots_.empty() || checkpoint_->metadata().entry_count() > 0 || !checkpoint_->tree().is(Value::Kind::null))
+      throw Error(Errc::invalid_argument, "inheriting must come before all tensors, metadata and trees");
+    const auto arena = std::make_shared<Arena>(context_);
+    arena->depend_on(source.shared_arena());
+    arena->model_folder = source.arena().model_folder;
+    auto heir = source.without_tensors(arena);
+    heir->ledger.reset();
+    check_destination(*heir);
+    checkpoint_ = std::move(heir);
+  });
+}
+
+void Writer::set_metadata(std::string_view key, Value value) {
+  describing([&] { checkpoint_->set_metadata(key, std::move(value)); });
+}
+
+void Writer::set_tree(Value tree) {
+  describing([&] { checkpoint_->set_tree(std::move(tree)); });
+}
+
+Slot& Writer::add(Tensor tensor) {
+  require_new(tensor.name);
+  if (!tensor.has_data)
+    throw Error(Errc::invalid_argument, concat("tensor ", quote(tensor.name), " has no data, so it cannot be saved"));
+  Tensor& added = checkpoint_->add(std::move(tensor));
+  Slot& slot = slots_.emplace_back();
+  slot.tensor = &added;
+  const Source& source = checkpoint_->arena().make_input<FunctionSource>(
+      added.byte_size(), [this, &slot](std::uint64_t offset, Bytes buffer) { read(slot, offset, buffer); });
+  added.add_chunk({&source});
+  slot_of_tensor_.push_back(&slot);
+  slot_of_source_.emplace(&source, &slot);
+  return slot;
+}
+
+void Writer::declare(const ferry_tensor& described) {
+  describing([&] { add(checkpoint_->describe(described)); });
+}
+
+void Writer::tie(std::string_view name, std::string_view existing) {
+  describing([&] {
+    require_new(name);
+    const std::size_t index = index_of(existing);
+    Tensor twin = checkpoint_->tensor(index);
+    twin.name = name;
+    if (twin.tied_to == FERRY_NO_TENSOR && !twin.chunks.empty()) twin.tied_to = index;
+    checkpoint_->add(std::move(twin));
+    slot_of_tensor_.push_back(slot_of_tensor_[index]);
+  });
+}
+
+void Writer::spool(Slot& slot) {
+  const os::Path folder = saving_    ? saving_->destination().scratch_folder()
+                          : staging_ ? staging_->files()
+                                     : os::temporary_folder();
+  slot.spooled = spool_.reserve(slot.tensor->byte_size(), folder);
+  slot.places = {{slot.spooled.file.get(), slot.spooled.offset, slot.tensor}};
+}
+
+void Writer::read(const Slot& slot, std::uint64_t offset, Bytes buffer) {
+  if (phase_ == Phase::finishing && slot.spooled.file)
+    return slot.spooled.file->read(slot.spooled.offset + offset, buffer);
+  was_read_early_ = true;
+  throw Error(Errc::unsupported, concat("a plugin read tensor ", quote(slot.tensor->name), " after it was written"),
+              "save a checkpoint that holds all its tensors instead");
+}
+
+void Writer::write(const Slot& slot, const Box& box, const FunctionSource::Read& values) {
+  Workers workers{context_->budget};
+  naming_destination([&] {
+    within_tensor(slot.tensor->name,
+                  [&] { or_fail([&] { scatter(*slot.tensor, box, values, slot.places, workers); }); });
+  });
+}
+
+void Writer::append(const ferry_tensor& described, const void* data, std::uint64_t size) {
+  const std::shared_lock running{running_};
+  const CallerMemory memory =
+      size > 0 ? locate(*context_, &required(static_cast<const char*>(data), "the data")) : CallerMemory{};
+  Slot* slot = nullptr;
+  describing([&] {
+    Tensor tensor = checkpoint_->describe(described);
+    within_tensor(tensor.name, [&] { require_size(tensor.dtype, tensor.shape, size); });
+    if (tensor.location.empty()) tensor.location = checkpoint_->arena().intern(memory.tag);
+    slot = &add(std::move(tensor));
+    slot->is_appended = true;
+    slot->claim({});
+    if (size > 0) or_fail([&] { spool(*slot); });
+  });
+  if (size > 0) write(*slot, {}, memory.read);
+}
+
+void Writer::fill(std::string_view name, Box box, const void* data, std::uint64_t size) {
+  const std::shared_lock running{running_};
+  const CallerMemory memory =
+      size > 0 ? locate(*context_, &required(static_cast<const char*>(data), "the data")) : CallerMemory{};
+  Slot* slot = nullptr;
+  naming_destination([&] {
+    const std::lock_guard lock{mutex_};
+    require_open();
+    slot = slot_of_tensor_[index_of(name)];
+    box = within_tensor(name, [&] { return slot->check(std::move(box), size); });
+    if (phase_ == Phase::describing) or_fail([this] { settle(); });
+    if (size > 0) slot->claim(box);
+  });
+  if (size > 0) write(*slot, box, memory.read);
+}
+
+void Writer::lay_out(Workers& workers) {
+  staging_.reset();
+  saving_.emplace(*checkpoint_, request_, workers, Saving::Overrides{.freed_bytes = spool_.size()});
+}
+
+void Writer::settle() {
+  Workers workers{context_->budget};
+  try {
+    lay_out(workers);
+  } catch (const Error&) {
+    if (!was_read_early_) throw;
+  }
+  if (was_read_early_) {
+    // This layout depends on the values, so it is made again when they have all come.
+    saving_.reset();
+    hold_destination();
+  } else {
+    place_directly(workers);
+  }
+  for (Slot& slot : slots_) {
+    if (slot.places.empty() && slot.tensor->byte_size() > 0) spool(slot);
+  }
+  Phase expected = Phase::describing;  // Unless an append has failed meanwhile.
+  phase_.compare_exchange_strong(expected, Phase::filling);
+}
+
+std::vector<Slot*> Writer::slots_behind(const Tensor& tensor) const {
+  std::vector<const Source*> sources;
+  for (const Chunk& chunk : tensor.chunks) sources.push_back(chunk.source);
+  std::vector<Slot*> slots;
+  while (!sources.empty()) {
+    const Source* source = sources.back();
+    sources.pop_back();
+    if (const auto found = slot_of_source_.find(source); found != slot_of_source_.end()) slots.push_back(found->second);
+    for (const Source* input : source->inputs()) sources.push_back(input);
+  }
+  return slots;
+}
+
+// A tensor that is compressed, cut into pieces or computed from goes through the spool instead.
+void Writer::place_directly(Workers& workers) {
+  saving_->destination().open();
+  is_placed_ = true;
+  std::unordered_set<const Slot*> indirect;
+  std::vector<std::tuple<Slot*, Sink*, Segment*>> copies;
+  for (Output& output : saving_->outputs()) {
+    if (!output.has_encodings()) output.place(workers, {});
+    const Target target = output.target();
+    for (Segment& segment : target.segments) {
+      if (segment.tensor == nullptr) continue;
+      for (Slot* slot : slots_behind(*segment.tensor)) {
+        if (!slot->is_appended && !output.has_encodings() && is_plain_copy(segment, *slot->tensor->chunks[0].source)) {
+          copies.emplace_back(slot, target.sink, &segment);
+        } else {
+          indirect.insert(slot);
+        }
+      }
+    }
+  }
+  for (const auto& [slot, sink, segment] : copies) {
+    if (indirect.contains(slot)) continue;
+    slot->places.push_back({sink, segment->offset, segment->tensor, segment->sum});
+    segment->is_written = true;
+  }
+}
+
+// One file at a time, so that the spool shrinks as the output grows.
+void Writer::empty_spool(Workers& workers) {
+  std::deque<Output>& outputs = saving_->outputs();
+  const std::vector<Target> targets = saving_->targets();
+  std::unordered_map<Slot*, std::size_t> last_output_of;
+  for (std::size_t index = 0; index < targets.size(); ++index) {
+    for (const Segment& segment : targets[index].segments) {
+      if (segment.tensor == nullptr) continue;
+      for (Slot* slot : slots_behind(*segment.tensor)) last_output_of[slot] = index;
+    }
+  }
+  std::vector<std::vector<Slot*>> done_after(outputs.size());
+  for (const auto& [slot, index] : last_output_of) done_after[index].push_back(slot);
+
+  workers.expect(unwritten_bytes(targets));
+  if (!is_placed_) saving_->destination().open();
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    workers.report_now();
+    if (!is_placed_ || outputs[index].has_encodings())
+      outputs[index].place(workers, saving_->destination().scratch_folder());
+    execute({&targets[index], 1}, workers);
+    for (Slot* slot : done_after[index]) slot->spooled = {};
+  }
+}
+
+ferry_save_result Writer::finish() {
+  const std::lock_guard running{running_};
+  const std::lock_guard lock{mutex_};
+  return naming_destination([this] {
+    require_open();
+    for (const Slot& slot : slots_) within_tensor(slot.tensor->name, [&] { slot.require_filled(); });
+    phase_ = Phase::finishing;
+    return or_fail([this] {
+      Workers workers{context_->budget, request_.on_progress};
+      if (!saving_) lay_out(workers);
+      empty_spool(workers);
+      const ferry_save_result result = saving_->publish(workers);
+      saving_.reset();
+      return result;
+    });
+  });
+}
+
+}  // namespace ferry::core
