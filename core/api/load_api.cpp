@@ -1,9 +1,9 @@
 // The embedding API: tensors and boxes of them into memory.
+#include "api/load_api.hpp"
+
 #include "api/handles.hpp"
 #include "api/requests.hpp"
-#include "ferry/load.h"
 #include "read/boxes.hpp"
-#include "read/locations.hpp"
 
 using namespace ferry;
 using namespace ferry::core;
@@ -35,7 +35,9 @@ ReadHooks hooks_of(const ferry_read_options& options) {
   return hooks;
 }
 
-Restoring restoring_of(const ferry_load_options* options) {
+}  // namespace
+
+Restoring ferry::core::restoring_of(const ferry_load_options* options) {
   if (options == nullptr) return {};
   const ferry_load_options given = read_sized(options, "options");
   constexpr std::array<std::optional<Mapping>, 4> mappings{std::nullopt, Mapping::off, Mapping::copy_on_write,
@@ -45,8 +47,6 @@ Restoring restoring_of(const ferry_load_options* options) {
   return {given.verify_boxes != 0, mappings.at(given.mapping), view(given.location),
           report_to(given.on_progress, given.user)};
 }
-
-}  // namespace
 
 ferry_error* ferry_read_boxes(const ferry_checkpoint* handle, const ferry_read* reads, size_t count,
                               const ferry_read_options* options) {

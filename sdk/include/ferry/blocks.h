@@ -22,13 +22,14 @@ typedef struct ferry_blocks ferry_blocks;
 typedef struct ferry_blocks_options {
   uint32_t struct_size;
   uint32_t prefetch_next; /* Loading or reading a block prefetches the one after it. */
-  /* A regular expression (RE2) that is searched for in each key. Its one group is the block's number, and the text
-   * before that is the stack. NULL takes the first "h.N", "blk.N", "*block(s).N" or "*layer(s).N". */
+  /* How blocks are named, with N for the number: "double_blocks.N". It fits wherever a part of a key begins, and after
+   * a leading '*' anywhere. Several are separated by spaces. The first number that fits counts, and all of the key
+   * before it is the stack. NULL means "*blocks.N *block.N *layers.N *layer.N h.N blk.N". */
   const char* pattern;
   /* Removed from the front of a name, again and again. NULL means the usual ones; a count of 0 means none. */
   const char* const* prefixes;
   size_t prefix_count;
-  const ferry_load_options* loading; /* For new buffers. May be NULL. */
+  const ferry_load_options* loading; /* The location and mapping of new buffers. May be NULL. */
 } ferry_blocks_options;
 
 /* Reads no tensor data. The checkpoint may be released, and `options` may be NULL. */
