@@ -38,7 +38,7 @@ echo "== Building the samples"
 cp -r "$source_folder/samples" .
 cmake -S samples -B built >/dev/null
 says 0 "=$prefix/" grep ^TensorFerry_DIR built/CMakeCache.txt
-cmake --build built --parallel 2 --target slab per_layer house_rules shm share
+cmake --build built --parallel 2 --target slab per_layer house_rules shm share merge stream_blocks
 
 echo "== A format in C++ keeps a training checkpoint whole"
 ferry convert -q "$fixtures/checkpoint.pt" direct.safetensors
@@ -84,6 +84,62 @@ name=ferry-install-test-$$
 } | { built/shared_memory/share built/shared_memory/shm.so "$fixtures/small.safetensors" "$name" || echo ended; } >shared.txt
 cmp b.bin <(printf '\0\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0')
 [[ ! -e /dev/shm/$name-0 ]]
+
+# floats NUMBER...: as F32 bytes.
+floats() {
+  local -A bytes=([0]='\0\0\0\0' [1]='\0\0\200\77' [2]='\0\0\0\100' [3]='\0\0\100\100' [4]='\0\0\200\100' [root]='\363\4\65\77')
+  # shellcheck disable=SC2059
+  for number; do printf "${bytes[$number]}"; done
+}
+
+# model FILE [NAME SHAPE NUMBERS]...: a safetensors file of F32 tensors.
+model() {
+  local file=$1 header= begin=0 numbers=()
+  for (( ; $# > 1; begin = 4 * ${#numbers[@]})); do
+    read -ra numbers <<<"${numbers[*]} $4"
+    header+=",\"$2\":{\"dtype\":\"F32\",\"shape\":[$3],\"data_offsets\":[$begin,$((4 * ${#numbers[@]}))]}"
+    shift 3
+  done
+  { printf '\0\2\0\0\0\0\0\0%-512s' "{${header#,}}" && floats "${numbers[@]}"; } >"$file"
+}
+
+echo "== The merger weighs, crops embeddings, goes by the angle, and takes the base's config along"
+mkdir base
+echo '{"model_type": "test"}' >base/config.json
+model base/model.safetensors embed.weight 2,1 "1 1" w 2 "1 0"
+model other.safetensors embed.weight 3,1 "1 1 4" w 2 "0 1"
+ferry convert -q other.safetensors other.pt
+says 0 "cropping 'embed.weight'" built/merge/merge linear sum.safetensors base:3 other.pt:1 --no-normalize
+cmp <(tail -c 16 sum.safetensors) <(floats 4 4 3 1)
+says 0 "merged 2 tensors" built/merge/merge linear same.safetensors base:3 base:1
+cmp <(tail -c 16 same.safetensors) <(floats 1 1 1 0)
+says 0 "merged 2 tensors" built/merge/merge slerp halfway/ base other.pt --t 0.5
+cmp <(tail -c 16 halfway/model.safetensors) <(floats 1 1 root root)
+says 1 "already exists" built/merge/merge slerp halfway/ base other.pt
+model longer.safetensors embed.weight 2,1 "1 1" w 3 "0 1 2"
+says 1 "'w' is F32[3]" built/merge/merge linear none.safetensors base longer.safetensors
+
+echo "== The block loader gives the same whether it or the library adds an adapter"
+model wan.safetensors model.blocks.0.q.weight 2,2 "1 0 0 0" model.blocks.1.q.weight 2,2 "0 0 0 2" model.head.weight 1 3
+model style.safetensors diffusion_model.blocks.0.q.lora_down.weight 1,2 "1 2" \
+  diffusion_model.blocks.0.q.lora_up.weight 2,1 "1 0" diffusion_model.head.diff 1 1
+built/stream_blocks/stream_blocks wan.safetensors style.safetensors:2 >folded.txt
+built/stream_blocks/stream_blocks wan.safetensors style.safetensors:2 --apply >applied.txt
+diff folded.txt applied.txt
+diff folded.txt - <<'END'
+peripheral: 4 bytes
+  head.weight 5
+blocks 0: 16 bytes
+  blocks.0.q.weight 5
+blocks 1: 16 bytes
+  blocks.1.q.weight 2
+END
+
+echo "== The examples in the page on streaming compile"
+awk '/^```/ {on = $0 == "```cpp"; next} on' "$source_folder/docs/streaming.md" >streaming.cpp
+says 0 "LoraReader" cat streaming.cpp
+# shellcheck disable=SC2046
+"${CXX:-c++}" -std=c++20 -fsyntax-only streaming.cpp $(pkg-config --cflags tensorferry)
 
 echo "== The tutorial, as printed"
 mkdir idx
