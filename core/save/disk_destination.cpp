@@ -87,7 +87,7 @@ class DiskDestination final : public Destination {
     const auto room = os::free_space(options_.folder);
     if (!room || size <= *room) return;
     throw Error(Errc::no_space,
-                concat("No space left on device: the output needs ", size, " bytes, and ", *room, " are free"),
+                concat("the disk is too full: the output needs ", size, " bytes, and ", *room, " are free"),
                 replaced_.empty() ? "free some space, or choose another disk"
                                   : "free some space; the old files stay until the new ones are complete");
   }

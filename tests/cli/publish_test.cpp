@@ -135,6 +135,38 @@ TEST_CASE("a signal leaves no destination and a killed run's leftovers go with t
   CHECK(dir.names() == Names{"in.safetensors", "out.pt"});
 }
 
+TEST_CASE("a killed conversion is resumed from what it had finished") {
+  const TempDir dir;
+  constexpr std::size_t size = 70'000'000;
+  const std::string header = R"({"a":{"dtype":"U8","shape":[70000000],"data_offsets":[0,70000000]},)"
+                             R"("b":{"dtype":"U8","shape":[140000000],"data_offsets":[70000000,210000000]}})";
+  const std::string source = dir.write("in.safetensors", safetensors_bytes(header, random_bytes(1000, 1)));
+  std::filesystem::resize_file(source, 8 + header.size() + 3 * size);
+  const auto kill = [&](int pid) {
+    siginfo_t ended{};
+    const std::string record = dir / ".out.pt.ferry-staging/resume";
+    while (ended.si_pid == 0 && (!std::filesystem::exists(record) || std::filesystem::is_empty(record)))
+      ::waitid(P_PID, id_t(pid), &ended, WEXITED | WNOHANG | WNOWAIT);
+    ::kill(pid, SIGKILL);
+  };
+  REQUIRE(run_ferry({"convert", source, dir / "out.pt", "--memory", "16KiB"}, {.meanwhile = kill}).status ==
+          128 + SIGKILL);
+  CHECK_CONTAINS(ferry_ok({"convert", source, dir / "out.pt", "--resume"}).err, "resumed: 70000000 of");
+  ferry_ok({"convert", source, dir / "again/out.pt"});
+  CHECK(read_file(dir / "out.pt") == read_file(dir / "again/out.pt"));
+  CHECK(dir.names() == Names{"again", "in.safetensors", "out.pt"});
+}
+
+TEST_CASE("too little disk space is an error before any work") {
+  const TempDir dir;
+  const std::string size = std::to_string(std::filesystem::space(dir.path()).free + (10ULL << 30U));
+  const std::string header = R"({"w":{"dtype":"U8","shape":[)" + size + R"(],"data_offsets":[0,)" + size + "]}}";
+  const std::string source = dir.write("in.safetensors", safetensors_bytes(header));
+  std::filesystem::resize_file(source, 8 + header.size() + std::stoull(size));
+  CHECK_CONTAINS(ferry_fails({"convert", source, dir / "new/out.pt"}), "the output needs");
+  CHECK(dir.names() == Names{"in.safetensors"});
+}
+
 TEST_CASE("a move that was cut short is completed by the next run") {
   const TempDir dir;
   dir.write("m/arrived", "new");

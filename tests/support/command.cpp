@@ -20,9 +20,10 @@ namespace {
   if (!options.folder.empty() && ::chdir(options.folder.c_str()) != 0) ::_exit(126);
   if (options.before_exec) options.before_exec();
   arguments.insert(arguments.begin(), built("bin/ferry"));
+  arguments.insert(arguments.begin(), options.launcher.begin(), options.launcher.end());
   std::vector<char*> argv(arguments.size() + 1);
   for (std::size_t index = 0; index < arguments.size(); ++index) argv[index] = arguments[index].data();
-  ::execv(argv[0], argv.data());
+  ::execvp(argv[0], argv.data());
   ::_exit(127);
 }
 

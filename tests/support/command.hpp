@@ -18,6 +18,7 @@ struct RunOptions {
   std::string input = {};                       ///< Arrives through a pipe.
   std::function<void()> before_exec = {};       ///< Runs in the child.
   std::function<void(int pid)> meanwhile = {};  ///< Runs in the test while the child does.
+  Names launcher = {};                          ///< A program on the PATH, with its arguments, that is to start ferry.
 };
 
 Outcome run_ferry(const std::vector<std::string>& arguments, const RunOptions& options = {});

@@ -1,0 +1,82 @@
+// Real MPI ranks on this machine, which talk through shared memory.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "support/command.hpp"
+#include "support/library.hpp"
+
+namespace ferry::test {
+namespace {
+
+constexpr const char* why_skipped = "needs the mpi executor, which is built only where MPI is found";
+const bool lacks_mpi = !std::filesystem::exists(built("lib/ferry/plugins/mpi.so"));
+
+Names mpirun(const Names& ranks) {
+  Names command{"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca",
+                "btl",    "self,vader",          "--mca",           "oob",       "^tcp"};
+  command.insert(command.end(), ranks.begin(), ranks.end());
+  return command;
+}
+
+TEST_CASE("MPI ranks write the bytes that one process does" * doctest::skip(lacks_mpi) *
+          doctest::description(why_skipped)) {
+  const TempDir dir;
+  const Ferry ferry;
+  const std::string bytes = random_bytes(8'000'000, 1);
+  Checkpoint checkpoint = ferry.create();
+  checkpoint.add_tensor({"large", dtype::i32, Shape{1500, 1000}}, bytes.data());
+  checkpoint.add_tensor({"small", dtype::u8, Shape{2'000'000}}, bytes.data() + 6'000'000);
+  checkpoint.save(dir / "in", {.format = "dcp", .settings = {{"ranks", "3"}, {"split", "large=1"}}});
+
+  ferry_ok({"convert", dir / "in", dir / "alone", "--to", "pt", "--max-shard-size", "6MB"});
+  const Outcome outcome =
+      ferry_ok({"convert", dir / "in", dir / "shared", "--to", "pt", "--max-shard-size", "6MB", "--executor", "mpi"},
+               {.launcher = mpirun({"-n", "4"})});
+  CHECK(outcome.out.starts_with("wrote 2 tensors"));
+  CHECK(split(outcome.out, '\n').size() == 1);
+  REQUIRE(dir.names("shared") == dir.names("alone"));
+  for (const std::string& name : dir.names("alone"))
+    CHECK(read_file(dir / ("shared/" + name)) == read_file(dir / ("alone/" + name)));
+}
+
+TEST_CASE("when an MPI rank is killed nothing is published" * doctest::skip(lacks_mpi) *
+          doctest::description(why_skipped)) {
+  const TempDir dir;
+  const std::string header = R"({"w":{"dtype":"U8","shape":[2000000000],"data_offsets":[0,2000000000]}})";
+  const std::string source = dir.write("in.safetensors", safetensors_bytes(header));
+  std::filesystem::resize_file(source, 8 + header.size() + 2'000'000'000);
+  const std::string old = dir.write("out.pt", "old");
+  const TempDir mail;
+
+  // The smallest budget makes the copy slow enough to be caught.
+  const Names arguments{"convert", source, old, "--force", "--executor", "mpi", "--memory", "16KiB"};
+  Names ranks{"-n", "3", built("bin/ferry")};
+  ranks.insert(ranks.end(), arguments.begin(), arguments.end());
+  ranks.insert(ranks.end(), {":", "-n", "1", "sh", "-c", R"(echo $$ >"$0" && exec "$@")", mail / "pid"});
+  bool was_killed = false;
+  const auto kill_last_rank = [&](int mpirun_pid) {
+    for (siginfo_t ended{}; ended.si_pid == 0 && !was_killed; ::usleep(1000)) {
+      ::waitid(P_PID, id_t(mpirun_pid), &ended, WEXITED | WNOHANG | WNOWAIT);
+      was_killed = std::filesystem::exists(dir / ".out.pt.ferry-staging/files/out.pt") &&
+                   ::kill(std::stoi(read_file(mail / "pid")), SIGKILL) == 0;
+    }
+  };
+  const Outcome outcome = run_ferry(arguments, {.meanwhile = kill_last_rank, .launcher = mpirun(ranks)});
+  REQUIRE_MESSAGE(was_killed, outcome.err);
+  CHECK(outcome.status != 0);
+  CHECK(read_file(old) == "old");
+
+  ferry_ok({"convert", fixture("checkpoint.pt"), old, "--force"});
+  CHECK(dir.names() == Names{"in.safetensors", "out.pt"});
+}
+
+TEST_CASE("an unknown executor is refused") {
+  const TempDir dir;
+  CHECK_CONTAINS(ferry_fails({"convert", fixture("checkpoint.pt"), dir / "out.pt", "--executor", "slurm"}),
+                 "there is no executor 'slurm'");
+}
+
+}  // namespace
+}  // namespace ferry::test

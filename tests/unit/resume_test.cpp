@@ -1,0 +1,151 @@
+// Continuing an interrupted save.
+#include <atomic>
+
+#include "support/library.hpp"
+
+namespace ferry::test {
+namespace {
+
+constexpr std::uint64_t tensor_bytes = 100'000;
+constexpr std::uint64_t tensor_count = 6;
+
+struct Line {
+  std::atomic<std::uint64_t> drops_at = UINT64_MAX;
+  std::atomic<std::uint64_t> bytes_read = 0;
+  Errc failure = Errc::io;
+};
+
+/// Reads any file as six tensors, over a line that can drop.
+class Flaky final : public TensorLoader {
+ public:
+  explicit Flaky(Line& line) : line_(line) {}
+  Match probe(const Input& input) const override { return input.name == "in.raw" ? Match::certain : Match::no; }
+  void load(const Input& input, Catalog& catalog) const override {
+    const Source bytes =
+        catalog.compute(input.source.size(), {&input.source, 1}, std::make_unique<Bytes>(input.source, line_));
+    for (std::uint64_t index = 0; index < tensor_count; ++index)
+      catalog.add_dense(concat('t', index), dtype::u8, {tensor_bytes}, bytes, index * tensor_bytes);
+  }
+
+ private:
+  struct Bytes final : ComputedBytes {
+    Bytes(Source from, Line& over) : file(from), line(over) {}
+    void read(std::uint64_t offset, std::span<std::byte> buffer) const override {
+      if (offset + buffer.size() > line.drops_at) throw Error(line.failure, "the line dropped");
+      line.bytes_read += buffer.size();
+      file.read(offset, buffer.data(), buffer.size());
+    }
+    Source file;
+    Line& line;
+  };
+
+  Line& line_;
+};
+
+struct Interrupted {
+  explicit Interrupted(SaveOptions given, Errc failure = Errc::io) : options(std::move(given)) {
+    Plugin plugin;
+    plugin.add_format({.name = "flaky"}, {}, std::make_shared<Flaky>(line));
+    ferry.add_plugin(std::move(plugin));
+    options.max_shard_bytes = 2 * tensor_bytes;
+    ferry.open(source).save(reference / "out", options);
+    options.resume = true;
+    line.drops_at = 5 * tensor_bytes;
+    line.failure = failure;
+    CHECK(failure_of([&] { save(); }).code() == failure);
+    line.drops_at = UINT64_MAX;
+    line.bytes_read = 0;
+  }
+
+  void save() const { ferry.open(source).save(dir / "out", options); }
+
+  void check_whole() const {
+    CHECK(dir.names() == Names{"out"});
+    REQUIRE(dir.names("out") == reference.names("out"));
+    for (const std::string& name : dir.names("out"))
+      CHECK(read_file(dir / ("out/" + name)) == read_file(reference / ("out/" + name)));
+  }
+
+  void edit_record(std::string_view from, std::string_view to) const {
+    dir.write(".out.ferry-staging/resume", replaced(read_file(dir / ".out.ferry-staging/resume"), from, to));
+  }
+
+  Line line;
+  Ferry ferry{1};
+  TempDir inputs;
+  TempDir reference;
+  TempDir dir;
+  std::string source = inputs.write("in.raw", random_bytes(tensor_count* tensor_bytes, 1));
+  SaveOptions options;
+};
+
+TEST_CASE("a resumed save keeps the finished files and gives the same bytes") {
+  for (const char* format : {"safetensors", "pt", "mega", "dcp"}) {
+    CAPTURE(format);
+    const Interrupted run{{.format = format}};
+    CHECK(run.dir.names() == Names{".out.ferry-staging"});
+    run.save();
+    run.check_whole();
+    CHECK(run.line.bytes_read == 2 * tensor_bytes);
+    CHECK_CONTAINS(run.ferry.notices(), "resumed: 400000 of");
+  }
+}
+
+TEST_CASE("a save is not resumed once its source or options have changed") {
+  Interrupted run{{}};
+  run.options.format = "pt";
+  CHECK_CONTAINS(failure_of([&] { run.save(); }).message(), "the source or the options have changed");
+  run.options.format = "";
+  const auto written = std::filesystem::last_write_time(run.source);
+  std::filesystem::last_write_time(run.source, written + std::chrono::seconds{1});
+  CHECK(failure_of([&] { run.save(); }).hint() == "leave out --resume to start over");
+
+  // Neither refusal has cost the earlier work.
+  std::filesystem::last_write_time(run.source, written);
+  run.save();
+  run.check_whole();
+  CHECK(run.line.bytes_read == 2 * tensor_bytes);
+}
+
+TEST_CASE("files that cannot be trusted are written again") {
+  for (const std::string_view doubt : {"no --resume", "a restart", "a lost file"}) {
+    CAPTURE(doubt);
+    Interrupted run{{}};
+    if (doubt == "no --resume") run.options.resume = false;
+    if (doubt == "a restart") run.edit_record(R"("boot":")", R"("boot":"other)");
+    if (doubt == "a lost file")
+      std::filesystem::remove(run.dir / ".out.ferry-staging/files/model-00001-of-00003.safetensors");
+    run.save();
+    run.check_whole();
+    CHECK(run.line.bytes_read == tensor_count * tensor_bytes);
+  }
+}
+
+TEST_CASE("synced files are kept across a restart") {
+  const Interrupted run{{.sync = true}};
+  run.edit_record(R"("boot":")", R"("boot":"other)");
+  run.save();
+  run.check_whole();
+  CHECK(run.line.bytes_read == 2 * tensor_bytes);
+}
+
+TEST_CASE("a damaged or newer record is refused and a hopeless failure keeps nothing") {
+  const Interrupted run{{}};
+  run.edit_record(R"("version":1)", R"("version":2)");
+  CHECK_CONTAINS(failure_of([&] { run.save(); }).message(), "a newer version");
+  run.edit_record("{", "?");
+  CHECK_CONTAINS(failure_of([&] { run.save(); }).message(), "is damaged");
+  CHECK(Interrupted{{}, Errc::malformed}.dir.names().empty());
+}
+
+TEST_CASE("memory cannot be resumed from") {
+  const Ferry ferry;
+  const TempDir dir;
+  const std::string file = read_file(fixture("checkpoint.pt"));
+  CHECK_CONTAINS(failure_of([&] { ferry.open_memory(as_span(file)).save(dir / "out.pt", {.resume = true}); }).message(),
+                 "no telling whether its source has changed");
+  CHECK(dir.names().empty());
+}
+
+}  // namespace
+}  // namespace ferry::test
