@@ -1,4 +1,4 @@
-// Real MPI ranks on this machine, which talk through shared memory.
+// Real MPI ranks on this machine.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,12 +10,19 @@
 namespace ferry::test {
 namespace {
 
-constexpr const char* why_skipped = "needs the mpi executor, which is built only where MPI is found";
-const bool lacks_mpi = !std::filesystem::exists(built("lib/ferry/plugins/mpi.so"));
+constexpr const char* why_skipped = "needs the mpi executor, which is built where MPI is found, and network namespaces";
+const bool lacks_mpi =
+    !std::filesystem::exists(built("lib/ferry/plugins/mpi.so")) || std::system("unshare -rn ip link set lo up") != 0;
 
+/// mpirun listens on every interface whatever it is told, so it gets a network of its own with only loopback.
 Names mpirun(const Names& ranks) {
-  Names command{"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", "--mca",
-                "btl",    "self,vader",          "--mca",           "oob",       "^tcp"};
+  Names command{"unshare",
+                "-rn",
+                "sh",
+                "-c",
+                "ip link set lo up && exec mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 "
+                R"(--mca btl self,vader --mca btl_vader_single_copy_mechanism none "$@")",
+                "sh"};
   command.insert(command.end(), ranks.begin(), ranks.end());
   return command;
 }

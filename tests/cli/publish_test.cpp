@@ -153,7 +153,8 @@ TEST_CASE("a killed conversion is resumed from what it had finished") {
           128 + SIGKILL);
   CHECK_CONTAINS(ferry_ok({"convert", source, dir / "out.pt", "--resume"}).err, "resumed: 70000000 of");
   ferry_ok({"convert", source, dir / "again/out.pt"});
-  CHECK(read_file(dir / "out.pt") == read_file(dir / "again/out.pt"));
+  const bool is_identical = read_file(dir / "out.pt") == read_file(dir / "again/out.pt");
+  CHECK(is_identical);
   CHECK(dir.names() == Names{"again", "in.safetensors", "out.pt"});
 }
 
