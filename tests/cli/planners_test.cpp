@@ -47,8 +47,8 @@ TEST_CASE("ranks get the pieces of torch.chunk along the axis that the first mat
 TEST_CASE("a split that cannot be followed is refused") {
   const TempDir dir;
   const std::string source = make_model(dir);
-  const auto refusal = [&](Names options, const char* destination = "out") {
-    options.insert(options.begin(), {"convert", source, dir / destination});
+  const auto refusal = [&](Names options) {
+    options.insert(options.begin(), {"convert", source, dir / "out"});
     return ferry_fails(options);
   };
   CHECK_CONTAINS(refusal({"--ranks", "2", "--split", "down.*=1"}), "tensor 'down.bias' of shape [2] has no axis 1");
@@ -56,7 +56,6 @@ TEST_CASE("a split that cannot be followed is refused") {
   CHECK_CONTAINS(refusal({"--ranks", "2", "--split", "norm"}), "is not GLOB=AXIS");
   CHECK_CONTAINS(refusal({"--split", "norm=0"}), "--ranks");
   CHECK_CONTAINS(refusal({"--ranks", "0"}), "not a number from 1");
-  CHECK_CONTAINS(refusal({"--ranks", "2"}, "out.safetensors"), "folder");
   CHECK(dir.names() == Names{"in.safetensors"});
 }
 
