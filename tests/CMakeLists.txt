@@ -28,7 +28,7 @@ foreach(suite unit cli)
   add_dependencies(${suite}_tests product test_plugins)
   doctest_discover_tests(${suite}_tests TEST_PREFIX "${suite}: " PROPERTIES TIMEOUT 300)
 endforeach()
-target_link_libraries(unit_tests PRIVATE ferry_vector_kernels)
+target_link_libraries(unit_tests PRIVATE ferry_vector_kernels support_config)
 
 # The concurrent tests with only the plugins that they use, since a whole build under ThreadSanitizer takes long.
 add_executable(thread_tests EXCLUDE_FROM_ALL unit/threads_test.cpp)

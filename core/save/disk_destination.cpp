@@ -94,8 +94,8 @@ class DiskDestination final : public Destination {
 
   void replace(const std::string& name, bool may_be_read = false) {
     const os::Path path = path_of(name);
-    if (!os::name_exists(path) || !is_replaced_.insert(name).second) return;
-    replaced_.push_back(name);
+    if (!os::name_exists(path)) return;
+    if (is_replaced_.insert(name).second) replaced_.push_back(name);
     const auto status = os::status(path);
     if (!status) return;
     if (status->kind != os::Status::Kind::file) {

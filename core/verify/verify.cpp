@@ -1,5 +1,6 @@
 #include "verify/verify.hpp"
 
+#include "ferry/url.hpp"
 #include "kernels/finite.hpp"
 #include "os/system.hpp"
 #include "read/executor.hpp"
@@ -94,12 +95,7 @@ class Examination {
     }
     for (const Window* window : checkpoint.arena().checksummed_windows()) {
       if (window->outcome == Window::Outcome::held || is_known_damaged(*window)) continue;
-      attempt([&] {
-        Verifier verifier;
-        verifier.touch(*window);
-        Workers workers{context.budget};
-        verifier.conclude(workers);
-      });
+      attempt([&] { verify_now(*window, context.budget); });
     }
     attempt([&] { judge_signatures(checkpoint); });
   }
@@ -147,7 +143,7 @@ class Examination {
 
 ferry_verify_result verify(const std::shared_ptr<Context>& context, OpenRequest opening, const VerifyRequest& request) {
   const std::string& path = opening.origin.path;
-  if (!path.empty() && path != "-" && !os::name_exists(path)) {
+  if (!path.empty() && path != "-" && !is_url(path) && !os::name_exists(path)) {
     throw Error(Errc::not_found, concat("cannot open ", quote(path), ": no such file or folder"), "check the path");
   }
   if (!opening.verifies || opening.settings.contains("skip-data") || opening.settings.contains("skip_data")) {

@@ -116,7 +116,8 @@ TEST_CASE("mega: a model folder becomes shards with an index that describes the 
   dir.write("tiny/config.json", R"({"model_type": "demo", "text_config": {"hidden_size": 3}})");
   dir.write("tiny/tokenizer.json", R"({"model": {"type": "BPE", "vocab": {"b": 1, "a": 0}, "merges": [["a", "b"]]}})");
   ferry_ok({"convert", dir / "tiny", dir / "out/", "--to", "mega", "--max-shard-size", "32"});
-  CHECK(dir.names("out") == Names{"model-00001-of-00002.mega", "model-00002-of-00002.mega", "model.mega.index.json"});
+  CHECK(dir.names("out") == Names{"config.json", "model-00001-of-00002.mega", "model-00002-of-00002.mega",
+                                  "model.mega.index.json", "tokenizer.json"});
   const std::string index = read_file(dir / "out/model.mega.index.json");
   for (const char* part :
        {R"("general.name":"tiny")", R"("demo.embedding_length":3)", R"("tokenizer.tokens":["a","b"])",
@@ -138,7 +139,7 @@ TEST_CASE("mega: a folder always gets an index and a damaged tokenizer does not 
   dir.write("tiny/tokenizer.json", R"({"model": {"vocab": {"a": 5}}})");
   CHECK_CONTAINS(ferry_ok({"convert", dir / "tiny", dir / "out/", "--to", "mega"}).err,
                  "left out the tokenizer metadata");
-  CHECK(dir.names("out") == Names{"model-00001-of-00001.mega", "model.mega.index.json"});
+  CHECK(dir.names("out") == Names{"model-00001-of-00001.mega", "model.mega.index.json", "tokenizer.json"});
 }
 
 TEST_CASE("mega: a nested checkpoint comes back whole from shards") {

@@ -60,8 +60,8 @@ TEST_CASE("replacing a folder's checkpoint removes its old files and no others")
   CHECK_CONTAINS(ferry_fails({"convert", dir / "m", dir / "m", "--force"}), "is the source");
   ferry_ok({"convert", small, dir / "m", "--force"});
   CHECK(holds({"model.safetensors"}));
-  CHECK_CONTAINS(ferry_ok({"convert", small, dir / "m", "--to", "pt"}).err,
-                 "also holds 'model.safetensors', which loaders will pick");
+  ferry_ok({"convert", small, dir / "m", "--to", "pt", "--force"});
+  CHECK(holds({"pytorch_model.bin"}));
 }
 
 TEST_CASE("replacing a copy of an index leaves the original's shards") {

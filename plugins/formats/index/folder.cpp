@@ -1,49 +1,7 @@
 #include "folder.hpp"
 
-#include <functional>
-
 namespace ferry::index {
 namespace {
-
-// In the order in which transformers, diffusers and PEFT look for them.
-constexpr std::array usual_names{
-    "model.safetensors",           "pytorch_model.bin",         "diffusion_pytorch_model.safetensors",
-    "diffusion_pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin"};
-
-bool is_trainer_state(std::string_view name) {
-  return is_one_of(name, "optimizer.pt optimizer.bin scheduler.pt scheduler.bin scaler.pt training_args.bin") ||
-         name.starts_with("rng_state") || name.starts_with("random_states");
-}
-
-std::optional<std::string> find_usual(const std::function<bool(const std::string&)>& exists) {
-  for (const std::string single : usual_names) {
-    const std::string index = concat(single, index_suffix);
-    if (exists(single) && exists(index)) {
-      throw Error(Errc::invalid_argument,
-                  concat("the folder holds both ", quote(single), " and ", quote(index), ", and one may be stale"),
-                  "name the one that you mean");
-    }
-    if (exists(single)) return single;
-    if (exists(index)) return index;
-  }
-  return std::nullopt;
-}
-
-/// A repository in a Hugging Face cache names its current snapshot in refs/main.
-std::optional<std::string> find_in_cache(Catalog& catalog) {
-  const Source reference = catalog.open_file("refs/main");
-  const std::string commit = reference.read(0, std::min<std::uint64_t>(reference.size(), 128));
-  const std::string snapshot = concat("snapshots/", commit.substr(0, commit.find_first_of(" \r\n")), '/');
-  const auto name = find_usual([&](const std::string& candidate) {
-    try {
-      return bool(catalog.open_file(snapshot + candidate));
-    } catch (const Error& error) {
-      if (error.code() != Errc::not_found) throw;
-      return false;
-    }
-  });
-  return name ? std::optional{snapshot + *name} : std::nullopt;
-}
 
 /// "model-00001-of-00003.safetensors" is, unless it is the only one.
 bool is_one_shard_of_many(std::string_view name) {
@@ -54,18 +12,19 @@ bool is_one_shard_of_many(std::string_view name) {
   return count > 1;
 }
 
-}  // namespace
+void refuse_lone_shard(std::string_view name) {
+  if (!is_one_shard_of_many(name)) return;
+  throw Error(Errc::not_found, concat("the folder holds shards such as ", quote(name), ", but their index is missing"),
+              "fetch the *.index.json file into the same folder; for a split GGUF, name its first part");
+}
 
-std::string find_entry_point(const Input& folder, Catalog& catalog) {
-  if (auto usual = find_usual([&](const std::string& name) { return folder.has_entry(name); })) return *usual;
-  if (auto cached = folder.has_entry("refs/main") ? find_in_cache(catalog) : std::nullopt) return *cached;
-
+std::string find_only_checkpoint(const Input& folder, const Session& session) {
   std::vector<std::string_view> indexes;
   std::vector<std::string_view> weights;
   std::vector<std::string_view> deeper;
   for (const std::string_view name : folder.entries) {
     if (name.starts_with('.') || is_trainer_state(name) || name.find('.') == std::string_view::npos ||
-        !catalog.find_format(name))
+        !(is_index_name(name) || session.find_format(name)))
       continue;
     (name.find('/') != std::string_view::npos ? deeper : is_index_name(name) ? indexes : weights).push_back(name);
   }
@@ -76,16 +35,65 @@ std::string find_entry_point(const Input& folder, Catalog& catalog) {
                 deeper.empty() ? "name the checkpoint's file or index"
                                : "name one in a subfolder, such as " + quote(deeper.front()));
   }
-  if (indexes.empty() && is_one_shard_of_many(found.front())) {
-    throw Error(Errc::not_found,
-                concat("the folder holds shards such as ", quote(found.front()), ", but their index is missing"),
-                "fetch the *.index.json file into the same folder; for a split GGUF, name its first part");
-  }
+  if (indexes.empty()) refuse_lone_shard(found.front());
   if (found.size() > 1) {
     throw Error(Errc::invalid_argument, "the folder holds several checkpoints: " + quote_some(found, 6),
                 "name the one that you mean");
   }
   return std::string{found.front()};
+}
+
+}  // namespace
+
+std::optional<std::string> find_snapshot(const Input& folder, Catalog& catalog) {
+  if (!folder.has_entry("refs/main") || folder.has_entry(config_name)) return std::nullopt;
+  const Source reference = catalog.open_file("refs/main");
+  const std::string commit = reference.read(0, std::min<std::uint64_t>(reference.size(), 128));
+  return "snapshots/" + commit.substr(0, commit.find_first_of(" \r\n"));
+}
+
+std::optional<config::Config> read_config(const Input& folder, std::string_view subfolder, Catalog& catalog) {
+  const std::string name = concat(subfolder, config_name);
+  try {
+    if (folder.has_entry(name)) return config::Config{catalog.open_file(name), catalog};
+  } catch (const Error& error) {
+    if (error.code() == Errc::io || error.code() == Errc::cancelled) throw;
+    if (catalog.is_verifying()) catalog.flaw(concat("cannot read ", quote(name), ": ", error.message()));
+  }
+  return std::nullopt;
+}
+
+std::string find_entry_point(const Input& folder, const std::optional<config::Config>& settings, Catalog& catalog) {
+  if (const Value* named = settings ? settings->find(named_weights_key) : nullptr;
+      named != nullptr && named->is(Value::Kind::string)) {
+    if (folder.has_entry(named->text)) return named->text;
+    catalog.flaw(
+        concat(quote(config_name), " names ", quote(named->text), " as its 'transformers_weights', which is missing"));
+  }
+  std::vector<WeightName> usual = weight_names(folder.entries, catalog);
+  std::erase_if(usual, [](const WeightName& name) {
+    return !name.folder.empty() || name.preference == WeightName::unknown_to_loaders ||
+           name.role == WeightName::Role::shard;
+  });
+  // Of several variants and no plain weights, none is the obvious one.
+  const bool is_clear =
+      !usual.empty() && (usual.front().variant.empty() || usual.front().variant == usual.back().variant);
+  return is_clear ? sole_entry_point(usual, 0, catalog) : find_only_checkpoint(folder, catalog);
+}
+
+const std::string& sole_entry_point(const std::vector<WeightName>& names, std::size_t at, const Session& session) {
+  const WeightName& first = names[at];
+  refuse_lone_shard(first.path);
+  if (at + 1 == names.size()) return first.path;
+  const WeightName& next = names[at + 1];
+  if (next.is_rival_of(first) && next.suffix == first.suffix && next.role == WeightName::Role::index) {
+    const std::string problem =
+        concat("the folder holds both ", quote(first.path), " and ", quote(next.path), ", and one may be stale");
+    if (!session.is_verifying())
+      throw Error(Errc::invalid_argument, problem, "name the one that you mean, or remove the other");
+    session.flaw(problem + "; the first shadows the second in transformers, and other loaders take the index");
+  }
+  return first.path;
 }
 
 }  // namespace ferry::index

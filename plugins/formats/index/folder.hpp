@@ -1,15 +1,25 @@
 // Finding the checkpoint in a model folder.
 #pragma once
 
+#include "config/config.hpp"
 #include "ferry/interfaces.hpp"
+#include "names.hpp"
 
 namespace ferry::index {
 
-inline constexpr std::string_view index_suffix = ".index.json";
+/// By this key a config names its weights for transformers.
+inline const config::Path named_weights_key{"transformers_weights"};
 
-inline bool is_index_name(std::string_view name) { return lower_case(name).ends_with(index_suffix); }
+/// For a repository in a Hugging Face cache, the subfolder with its current files.
+std::optional<std::string> find_snapshot(const Input& folder, Catalog& catalog);
+
+/// The config.json in a subfolder, or with "" in the folder. One that cannot be read is a flaw when verifying.
+std::optional<config::Config> read_config(const Input& folder, std::string_view subfolder, Catalog& catalog);
 
 /// The name, within the folder, of its index or its one weight file.
-std::string find_entry_point(const Input& folder, Catalog& catalog);
+std::string find_entry_point(const Input& folder, const std::optional<config::Config>& settings, Catalog& catalog);
+
+/// `names[at]` is the file that loaders look for first. Fails if it is a shard, or has an index beside it.
+const std::string& sole_entry_point(const std::vector<WeightName>& names, std::size_t at, const Session& session);
 
 }  // namespace ferry::index

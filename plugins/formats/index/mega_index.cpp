@@ -1,10 +1,10 @@
 #include "mega_index.hpp"
 
-#include "folder.hpp"
 #include "mega/header.hpp"
 #include "mega/keys.hpp"
 #include "mega/model_info.hpp"
 #include "mega/python_json.hpp"
+#include "names.hpp"
 
 namespace ferry::index {
 namespace {
@@ -77,15 +77,15 @@ void write_mega_shards(Layout& layout, std::string_view index_name, const std::v
   for (std::size_t part = 0; part < shards.size(); ++part) {
     layout.write_part(part, mega_format, shards[part], shard_metadata(model, part, shards.size()));
     // megatensors writes absolute paths here, but takes relative ones, which survive a move.
-    table.append(shards[part], Value::string(shards[part]));
+    table.append(file_of(shards[part]), Value::string(file_of(shards[part])));
   }
   const CheckpointView checkpoint = layout.checkpoint();
   Value weight_map = Value::dict();
   for (std::size_t index = 0; index < checkpoint.size(); ++index)
-    weight_map.append(checkpoint.tensor(index).name, Value::string(shards[layout.part_of(index)]));
+    weight_map.append(checkpoint.tensor(index).name, Value::string(file_of(shards[layout.part_of(index)])));
 
   Value index = Value::dict();
-  index.append("metadata", index_metadata(std::move(model), layout, index_name));
+  index.append("metadata", index_metadata(std::move(model), layout, file_of(index_name)));
   index.append("weight_map", std::move(weight_map));
   index.append("shards", std::move(table));
   layout.create_file(index_name).append(mega::python_json(index) + '\n');

@@ -1,10 +1,22 @@
 #include "ferry/plugin.hpp"
 
+#include "folder_writer.hpp"
 #include "loader.hpp"
-#include "writer.hpp"
+#include "shard_writer.hpp"
+
+namespace {
+
+class Writer final : public ferry::TensorWriter {
+ public:
+  void lay_out(ferry::Layout& layout) override {
+    layout.name().empty() ? ferry::index::write_folder(layout) : ferry::index::write_weights(layout, layout.name());
+  }
+};
+
+}  // namespace
 
 FERRY_PLUGIN(plugin) {
-  plugin.add_format<ferry::index::Loader, ferry::index::Writer>(
+  plugin.add_format<ferry::index::Loader, Writer>(
       {.name = "index", .summary = "A model folder, or shards of any format with a JSON index", .priority = 150},
       {.suffixes = ".index.json", .traits = FERRY_IS_CONTAINER});
 }

@@ -101,8 +101,10 @@ Value read_json(const Source& source, const Session& session) {
 std::optional<Config> Config::of(const CheckpointView& checkpoint, std::string_view name, const Session& session) {
   const auto file = checkpoint.companion(name);
   if (!file) return std::nullopt;
-  return within([&] { return "in " + quote(name); }, [&] { return Config{read_bytes(*file, session), session}; });
+  return within([&] { return "in " + quote(name); }, [&] { return Config{*file, session}; });
 }
+
+Config::Config(const Source& source, const Session& session) : Config(read_bytes(source, session), session) {}
 
 Config::Config(std::string_view bytes, const Session& session)
     : session_(session),

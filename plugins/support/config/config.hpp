@@ -18,6 +18,7 @@ class Config {
  public:
   /// The companion file of that name, if there is one.
   static std::optional<Config> of(const CheckpointView& checkpoint, std::string_view name, const Session& session);
+  Config(const Source& source, const Session& session);
   Config(std::string_view bytes, const Session& session);
 
   const Value& root() const { return root_; }

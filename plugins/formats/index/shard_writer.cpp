@@ -1,26 +1,18 @@
-#include "writer.hpp"
+#include "shard_writer.hpp"
 
 #include <set>
 
-#include "folder.hpp"
 #include "mega_index.hpp"
+#include "names.hpp"
 
 namespace ferry::index {
 namespace {
 
 constexpr std::string_view default_format = "safetensors";
 
-ferry_format_names part_format(const Layout& layout, std::string_view single_name) {
-  std::optional<ferry_format_names> format;
-  if (layout.part_format().empty() && single_name.find('.') != std::string_view::npos)
-    format = layout.find_format(single_name);
-  if (!format) format = layout.find_format(layout.part_format().empty() ? default_format : layout.part_format());
-  if (!format)
-    throw Error(Errc::unsupported, "no plugin writes " + quote(default_format), "choose the shards' format with --to");
-  return *format;
+std::string_view single_name_of(std::string_view name) {
+  return name.substr(0, name.size() - (lower_case(name).ends_with(index_suffix) ? index_suffix.size() : 0));
 }
-
-std::string_view suffix_of(std::string_view name) { return name.substr(std::min(name.rfind('.'), name.size())); }
 
 std::vector<std::string> shard_names(std::string_view single_name, const ferry_format_names& format,
                                      const Layout& layout) {
@@ -30,7 +22,8 @@ std::vector<std::string> shard_names(std::string_view single_name, const ferry_f
   std::vector<std::string> names;
   for (std::size_t part = 0; part < layout.part_count(); ++part) {
     const std::string_view asked = layout.part_name(part);
-    if (asked.ends_with(suffix) && asked != single_name) names.emplace_back(asked);
+    if (asked.ends_with(suffix) && asked != file_of(single_name))
+      names.push_back(concat(folder_of(single_name), asked));
   }
   if (names.size() == layout.part_count()) return names;
   names.clear();
@@ -54,7 +47,7 @@ std::string index_text(const Layout& layout, const std::vector<std::string>& sha
       total_size += tensor.byte_size;
     if (!tensor.tied_to) total_parameters += element_count(tensor.shape);
     append_json_string(weight_map += index == 0 ? "\n    " : ",\n    ", tensor.name);
-    append_json_string(weight_map += ": ", shards[layout.part_of(index)]);
+    append_json_string(weight_map += ": ", file_of(shards[layout.part_of(index)]));
   }
   return concat("{\n  \"metadata\": {\n    \"total_parameters\": ", total_parameters,
                 ",\n    \"total_size\": ", total_size, "\n  },\n  \"weight_map\": {", weight_map, "\n  }\n}\n");
@@ -62,28 +55,41 @@ std::string index_text(const Layout& layout, const std::vector<std::string>& sha
 
 }  // namespace
 
-void Writer::lay_out(Layout& layout) {
-  const bool wants_index = is_index_name(layout.name());
-  std::string single_name{layout.name().substr(0, layout.name().size() - (wants_index ? index_suffix.size() : 0))};
+ferry_format_names part_format(const Layout& layout, std::string_view single_name) {
+  std::optional<ferry_format_names> format;
+  if (layout.part_format().empty() && single_name.find('.') != std::string_view::npos)
+    format = layout.find_format(single_name);
+  if (!format) format = layout.find_format(layout.part_format().empty() ? default_format : layout.part_format());
+  if (!format)
+    throw Error(Errc::unsupported, "no plugin writes " + quote(default_format), "choose the shards' format with --to");
+  return *format;
+}
+
+std::string entry_name(const Layout& layout, std::string_view name) {
+  if (single_name_of(name) != name) return std::string{name};
+  // megatensors opens a model folder by its index, even for one shard.
+  const bool is_mega_folder =
+      layout.name().empty() && layout.checkpoint().size() > 0 && view(part_format(layout, name).name) == mega_format;
+  return layout.part_count() > 1 || is_mega_folder ? index_name_for(name, layout) : std::string{name};
+}
+
+void write_weights(Layout& layout, std::string_view name) {
+  std::string_view single_name = single_name_of(name);
   const ferry_format_names format = part_format(layout, single_name);
   if (single_name.empty()) single_name = format.folder_file_name;
-  const std::string index_name = wants_index ? std::string{layout.name()} : concat(single_name, index_suffix);
-
+  const std::string entry = entry_name(layout, name);
   // A loader would take either of these for the checkpoint, so an old one of each must go.
   layout.supersede(single_name);
-  layout.supersede(index_name);
-  // megatensors opens a model folder by its index, even for one shard.
-  const bool is_mega = view(format.name) == mega_format;
-  // An index names only the shards that have tensors, so it would lose one with nothing but metadata and a tree.
-  const bool has_tensors = layout.checkpoint().size() > 0;
-  if (wants_index && !has_tensors) throw Error(Errc::unsupported, "it has no tensors to index", "write a single file");
-  const bool needs_index = wants_index || (is_mega && layout.name().empty() && has_tensors);
-  if (layout.part_count() == 1 && !needs_index) return layout.write_part(0, format.name, single_name);
+  layout.supersede(entry == single_name ? index_name_for(single_name, layout) : entry);
+  if (entry == single_name) return layout.write_part(0, format.name, single_name);
 
+  // An index names only the shards that have tensors, so it would lose one with nothing but metadata and a tree.
+  if (layout.checkpoint().size() == 0)
+    throw Error(Errc::unsupported, "it has no tensors to index", "write a single file");
   const std::vector<std::string> shards = shard_names(single_name, format, layout);
-  if (is_mega) return write_mega_shards(layout, index_name, shards);
+  if (view(format.name) == mega_format) return write_mega_shards(layout, entry, shards);
   for (std::size_t part = 0; part < shards.size(); ++part) layout.write_part(part, format.name, shards[part]);
-  layout.create_file(index_name).append(index_text(layout, shards, (format.traits & FERRY_HOLDS_TIES) != 0));
+  layout.create_file(entry).append(index_text(layout, shards, (format.traits & FERRY_HOLDS_TIES) != 0));
 }
 
 }  // namespace ferry::index

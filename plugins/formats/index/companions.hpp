@@ -1,0 +1,23 @@
+// Which of a folder's files go along with its weights.
+#pragma once
+
+#include "ferry/checkpoint_view.hpp"
+#include "names.hpp"
+
+namespace ferry::index {
+
+/// A model whose weights are being converted.
+struct Converted {
+  std::string folder;
+  Family family;
+  std::string source_file;  ///< One of those that its weights come from, without the folder; may be empty.
+};
+
+/// Whether it says what model a folder holds.
+bool is_config_name(std::string_view name);
+
+/// The names of the files to copy. It tells the user of the rest.
+std::vector<std::string> choose_companions(const CheckpointView& checkpoint, const std::vector<std::string>& names,
+                                           const std::vector<Converted>& models, const Session& session);
+
+}  // namespace ferry::index

@@ -1,0 +1,19 @@
+// Making a model's config.json fit the weights that are written beside it.
+#pragma once
+
+#include "config/config.hpp"
+#include "tensors.hpp"
+
+namespace ferry::index {
+
+/// As configs spell it, the float type of most elements; empty unless values were cast or computed.
+std::string_view changed_dtype(const Tensors& tensors);
+
+/// `entry` is the file name by which the weights will open. Says what it changes.
+void fit_config(config::Config& settings, std::string_view config_path, const Tensors& tensors, std::string_view entry,
+                const Session& session);
+
+/// Python's loaders read a config only as plain UTF-8.
+std::optional<std::string> encoding_fault(const config::Config& settings, std::string_view config_path);
+
+}  // namespace ferry::index

@@ -1,0 +1,58 @@
+#include "config/config.hpp"
+
+#include "support/library.hpp"
+
+namespace ferry::test {
+namespace {
+
+using config::Config;
+using config::Encoding;
+
+std::string edited(const std::string& bytes, const std::function<void(Config&)>& edit) {
+  Ferry context;
+  std::string result;
+  open_described(context, bytes, [&](const Source& source, Catalog& catalog) {
+    Config settings{source, catalog};
+    edit(settings);
+    result = settings.bytes();
+    CHECK(settings.is_changed() == (result != bytes));
+  });
+  return result;
+}
+
+TEST_CASE("config: a key is set in place or added in the manner of the others") {
+  const std::string text = "{\r\n  \"a\": [\"]\\\"\", NaN],\r\n  \"e\": {},\r\n  \"\\u0062\" : 1.50\r\n}\r\n";
+  const auto with = [&](const config::Path& path) {
+    return edited(text, [&](Config& settings) { settings.set(path, Value::real(1.5)); });
+  };
+  CHECK(with({"b"}) == text);
+  CHECK(with({"a"}) == replaced(text, "[\"]\\\"\", NaN]", "1.5"));
+  CHECK(with({"e", "k"}) == replaced(text, "{}", R"({"k": 1.5})"));
+  CHECK(with({"b", "k"}) == replaced(text, "1.50", R"({"k": 1.5})"));
+  CHECK(with({"n", "k"}) == replaced(text, "1.50", "1.50,\r\n  \"n\": {\"k\": 1.5}"));
+}
+
+TEST_CASE("config: removing a key takes its comma and its repeats") {
+  const auto without = [](const std::string& text, const config::Path& path) {
+    return edited(text, [&](Config& settings) { settings.remove(path); });
+  };
+  CHECK(without(R"({"a": 1, "b": 2})", {"a"}) == R"({"b": 2})");
+  CHECK(without(R"({"a": 1, "b": {"a": 2}, "a": 3 })", {"a"}) == R"({"b": {"a": 2} })");
+  CHECK(without(R"({"a": 1, "b": {"a": 2}})", {"b", "a"}) == R"({"a": 1, "b": {}})");
+  CHECK(without(R"({"a": 1})", {"a", "b"}) == R"({"a": 1})");
+}
+
+TEST_CASE("config: every encoding is kept") {
+  using namespace std::string_literals;
+  CHECK(config::encode("\xF0\x9F\x98\x80!", Encoding::utf16_big) == "\xFE\xFF\xD8\x3D\xDE\x00\x00!"s);
+  for (const Encoding encoding : {Encoding::marked_utf8, Encoding::utf16_little, Encoding::utf16_big}) {
+    const std::string text = "{\"\xC3\xA9\xF0\x9F\x98\x80\": 1, \"b\": 2}";
+    CHECK(edited(config::encode(text, encoding), [](Config& settings) { settings.remove({"b"}); }) ==
+          config::encode(replaced(text, ", \"b\": 2", ""), encoding));
+  }
+  for (const std::string& bad : {"\xFF\xFE{"s, "\xFF\xFE\x3D\xD8{\0"s, "[]"s})
+    CHECK(failure_of([&] { edited(bad, [](Config&) {}); }).code() == Errc::malformed);
+}
+
+}  // namespace
+}  // namespace ferry::test
