@@ -28,7 +28,6 @@ def test_transformers_loads_what_was_resharded_from_its_own_shards(to, size):
     model.save_pretrained("theirs", max_shard_size="50KB")
     assert Path("theirs/model.safetensors.index.json").exists()
     convert("theirs", "ours", "--to", to, "--max-shard-size", size)
-    shutil.copy("theirs/config.json", "ours")
     loaded, info = transformers.GPT2LMHeadModel.from_pretrained("ours", output_loading_info=True)
     assert not any(info.values()), info
     assert_same_tensors(loaded.state_dict(), model.state_dict())
