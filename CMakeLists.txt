@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(TensorFerry VERSION 0.1.0 DESCRIPTION "Convert model checkpoints between formats" LANGUAGES C CXX)
 
 option(FERRY_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(FERRY_BUILD_PYTHON "Build the Python package, for the interpreter in Python_EXECUTABLE" OFF)
 option(FERRY_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -24,6 +25,7 @@ include(GNUInstallDirs)
 # Dependencies outside the system's folders stay findable once installed.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
+include(sdk/cmake/Dependencies.cmake)
 find_package(nlohmann_json 3.9 REQUIRED)
 
 # The library, the command and the plugins, without the tests.
@@ -32,6 +34,9 @@ add_custom_target(product)
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(plugins)
+if(FERRY_BUILD_PYTHON)
+  add_subdirectory(sdk/python)
+endif()
 include(sdk/cmake/Package.cmake)
 
 if(FERRY_BUILD_TESTS)

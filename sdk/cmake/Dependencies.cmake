@@ -1,0 +1,47 @@
+# Names all the missing dependencies at once, as Debian packages. MPI and CUDA are optional: without them their plugins
+# are left out.
+function(ferry_check_dependencies)
+  set(headers
+      boost/dll.hpp=libboost-dev
+      CLI/CLI.hpp=libcli11-dev
+      curl/curl.h=libcurl4-openssl-dev
+      fmt/core.h=libfmt-dev
+      hwy/highway.h=libhwy-dev
+      libdeflate.h=libdeflate-dev
+      nlohmann/json.hpp=nlohmann-json3-dev
+      openblas_config.h=libopenblas-serial-dev
+      openssl/evp.h=libssl-dev
+      re2/re2.h=libre2-dev
+      zlib.h=zlib1g-dev
+      zstd.h=libzstd-dev)
+  if(FERRY_BUILD_TESTS)
+    list(APPEND headers doctest/doctest.h=doctest-dev)
+  endif()
+
+  foreach(pair IN LISTS headers)
+    string(REPLACE = ";" pair ${pair})
+    list(POP_FRONT pair header package)
+    unset(folder)
+    find_path(folder ${header} PATH_SUFFIXES openblas-serial openblas NO_CACHE)
+    if(NOT folder)
+      string(APPEND missing " ${package}")
+    endif()
+  endforeach()
+  find_package(PkgConfig QUIET)
+  if(NOT PkgConfig_FOUND)
+    string(APPEND missing " pkg-config")
+  endif()
+  if(FERRY_BUILD_PYTHON)
+    find_package(Python QUIET COMPONENTS Interpreter Development.Module)
+    if(NOT Python_FOUND)
+      string(APPEND missing " python3-dev")
+    endif()
+  endif()
+
+  if(missing)
+    message(FATAL_ERROR "TensorFerry needs libraries that were not found. On Debian or Ubuntu, run:\n"
+                        "  sudo apt-get install${missing}\n" "If they lie elsewhere, set CMAKE_PREFIX_PATH.")
+  endif()
+endfunction()
+
+ferry_check_dependencies()
