@@ -14,9 +14,9 @@ class Worker {
 
   void run(const Task& task) {
     if (task.tile) return within_tensor(task.segment->tensor->name, [&] { write_tile(task); });
-    if (!task.segment->is_sequential()) return write_block(task, task.begin, task.end);
+    if (task.end > task.segment->end()) return write_block(task, task.begin, task.end);
     for (std::uint64_t begin = task.begin; begin < task.end;) {
-      const std::uint64_t end = task.segment->cut(block_end(begin, block_bytes_));
+      const std::uint64_t end = std::min(task.end, task.segment->cut(block_end(begin, block_bytes_)));
       write_block(task, begin, end);
       begin = end;
     }

@@ -6,6 +6,7 @@ namespace ferry::core {
 namespace {
 
 constexpr std::uint64_t largest_grain = 16;
+constexpr std::uint64_t huge_page_bytes = 2 << 20;
 
 std::uint64_t share_start(std::uint64_t bytes, std::uint32_t rank, std::uint32_t rank_count) {
   return rank == rank_count ? UINT64_MAX : bytes / rank_count * rank;
@@ -77,8 +78,13 @@ Task Schedule::next_tile() {
 // Small neighbours share one write. A sequential source is left to one thread.
 Task Schedule::next_range() {
   Task task{sink_, &pending_.front(), ordinal_, pending_.front().offset + taken_};
-  const bool alone = pending_.front().is_sequential();
-  const std::uint64_t limit = alone ? pending_.front().end() : block_end(task.begin, budget_.block_bytes);
+  const bool is_sequential = pending_.front().is_sequential();
+  // Threads that fault on one huge page together each clear a page for it.
+  const bool by_huge_pages = sink_->memory() != nullptr && pending_.front().size >= budget_.threads * huge_page_bytes;
+  const bool alone = is_sequential || by_huge_pages;
+  const std::uint64_t limit = is_sequential
+                                  ? pending_.front().end()
+                                  : block_end(task.begin, by_huge_pages ? huge_page_bytes : budget_.block_bytes);
   for (;;) {
     const Segment& segment = pending_.front();
     task.end = segment.cut(limit);
