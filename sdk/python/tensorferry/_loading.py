@@ -1,0 +1,89 @@
+"""Opening, loading, inspecting and converting."""
+
+import math
+import os
+from typing import IO, Any, NamedTuple, Unpack
+
+from . import _dtypes, _options, _streams
+from ._checkpoint import Checkpoint, Device, SaveResult
+from ._context import Context, default_context
+from ._options import ConvertOptions, Edits, LoadOptions, Opening, OpenOptions, Path, Progress, SaveOptions
+from ._tensor import Framework, Tensor, TensorInfo
+
+Input = Path | bytes | bytearray | memoryview | IO[bytes]
+"""A file, an index, a folder or a URL; a file's bytes, which are not copied; or a file object."""
+
+
+def open(
+    source: Input,
+    *,
+    framework: Framework = "torch",
+    device: Device = "cpu",
+    context: Context | None = None,
+    **options: Unpack[LoadOptions],
+) -> Checkpoint:
+    """Open a checkpoint in any format, reading only its headers."""
+    _options.check_keys(options, LoadOptions)
+    context = context or default_context()
+    opening = Opening.of(options)
+    memory = None
+    if isinstance(source, str | os.PathLike):
+        native = context._call(context._native.open_path, _options.path_text(source), opening)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        memory = Tensor(source, _dtypes.BYTE)
+        native = context._call(context._native.open_memory, memory, opening)
+    else:
+        reader = _streams.Reader(source)
+        native = context._call(context._native.open_stream, reader, reader.size, opening)
+    checkpoint = Checkpoint(native, context, framework, device, memory)
+    edits = _options.only(options, Edits)
+    return checkpoint.edit(**edits) if edits else checkpoint
+
+
+def load(
+    source: Input,
+    *,
+    framework: Framework = "torch",
+    device: Device = "cpu",
+    progress: Progress | None = None,
+    context: Context | None = None,
+    **options: Unpack[LoadOptions],
+) -> Any:
+    """Read the saved object, as torch.load would, from any format and without running any of its code."""
+    with open(source, framework=framework, device=device, context=context, **options) as checkpoint:
+        return checkpoint.load(progress=progress)
+
+
+def convert(
+    source: Input, destination: Path | IO[bytes], *, context: Context | None = None, **options: Unpack[ConvertOptions]
+) -> SaveResult:
+    """Convert as `ferry convert` does, in a few megabytes."""
+    _options.check_keys(options, ConvertOptions)
+    with open(source, context=context, **_options.only(options, OpenOptions)) as checkpoint:
+        return checkpoint.save(destination, **_options.only(options, SaveOptions))
+
+
+class Inspection(NamedTuple):
+    """In the totals, tied tensors count once."""
+
+    format: str
+    tensors: dict[str, TensorInfo]
+    parameters: int
+    nbytes: int
+    metadata: dict[str, Any]
+    roots: list[str]
+
+
+def inspect(source: Input, *, context: Context | None = None, **options: Unpack[LoadOptions]) -> Inspection:
+    """Describe a checkpoint from its headers."""
+    with open(source, context=context, **options) as checkpoint:
+        tensors = {name: checkpoint.info(name) for name in checkpoint}
+        distinct = [info for info in tensors.values() if info.tied_to is None]
+        return Inspection(
+            checkpoint.format,
+            tensors,
+            sum(math.prod(info.shape) for info in distinct),
+            sum(info.nbytes for info in distinct),
+            checkpoint.metadata,
+            checkpoint.roots,
+        )

@@ -1,0 +1,160 @@
+"""The keyword arguments that several calls share, and their form for the library."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from . import _dtypes
+from ._errors import InvalidArgumentError
+
+Path = str | os.PathLike[str]
+Size = int | str
+"""Bytes, or text such as "5GB" or "64MiB"."""
+Progress = Callable[[int, int], object]
+"""Gets the bytes done and the total, on the calling thread. An exception from it cancels the work."""
+Settings = Mapping[str, str | int | bool | os.PathLike[str]]
+Pairs = list[tuple[str, str]]
+
+
+class OpenOptions(TypedDict, total=False):
+    format: str | None
+    root: str | None
+    verify: bool
+    mmap: Literal["private", "shared"] | None
+    companions: Path | None
+    read_options: Settings
+
+
+class _Transforming(TypedDict, total=False):
+    dtype: object
+    write_options: Settings
+
+
+class Edits(_Transforming, total=False):
+    include: str | Iterable[str]
+    exclude: str | Iterable[str]
+    strip_prefix: str | Iterable[str]
+    rename: Mapping[str, str]
+    add_prefix: str
+    lora: Any
+    """An adapter, a pair of one and its strength, or a list of either. An adapter is a path or a Checkpoint."""
+    transforms: Mapping[str, Any]
+    """Transform plugins by name, each with its operands, which are given as for `lora`."""
+    drop_ties: bool
+    keep: str | Iterable[str]
+    cast_all: bool
+    on_overflow: Literal["error", "saturate", "infinity"]
+
+
+class WriteOptions(_Transforming, total=False):
+    to: str | None
+    max_shard_size: Size | None
+    force: bool
+    sync: bool
+    progress: Progress | None
+    report: bool
+
+
+class SaveOptions(Edits, WriteOptions, total=False):
+    dry_run: bool
+    resume: bool
+    executor: str | None
+
+
+class LoadOptions(OpenOptions, Edits, total=False): ...
+
+
+class ConvertOptions(OpenOptions, SaveOptions, total=False): ...
+
+
+def check_keys(given: Mapping[str, object], known: Any) -> None:
+    """Python does not check the keys of an unpacked TypedDict."""
+    for key in given.keys() - known.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {key!r}; there are {', '.join(sorted(known.__optional_keys__))}")
+
+
+def only(given: Mapping[str, object], wanted: Any) -> Any:
+    return {key: value for key, value in given.items() if key in wanted.__optional_keys__}
+
+
+def path_text(path: Path) -> str:
+    text = os.fsdecode(path)
+    if not text or "\0" in text:
+        raise InvalidArgumentError(f"{text!r} is no path")
+    return text
+
+
+def size_of(size: Size) -> int:
+    if isinstance(size, int) and 0 <= size < 1 << 63:
+        return size
+    match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", size.lower()) if isinstance(size, str) else None
+    if match is None:
+        raise InvalidArgumentError(f"{size!r} is not a size", "write it like '5GB', '500MB' or '1.5GiB'")
+    unit: int = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+    return round(float(match[1]) * unit)
+
+
+def pairs_of(settings: Settings | None) -> Pairs:
+    return [
+        (key, str(value).lower() if isinstance(value, bool) else str(value)) for key, value in (settings or {}).items()
+    ]
+
+
+def dtype_text(dtype: object) -> str:
+    return "" if dtype is None else _dtypes.name_of(dtype)
+
+
+class Opening(NamedTuple):
+    format: str
+    root: str
+    verify: bool
+    companions: str
+    settings: Pairs
+
+    @staticmethod
+    def of(options: OpenOptions) -> "Opening":
+        mmap, companions = options.get("mmap"), options.get("companions")
+        return Opening(
+            options.get("format") or "",
+            options.get("root") or "",
+            bool(options.get("verify", True)),
+            path_text(companions) if companions else "",
+            pairs_of(options.get("read_options")) + ([("mmap", mmap)] if mmap else []),
+        )
+
+
+class Saving(NamedTuple):
+    format: str
+    dtype: str
+    max_shard_bytes: int
+    force: bool
+    sync: bool
+    settings: Pairs
+    progress: Progress | None
+    report: bool
+    dry_run: bool
+    resume: bool
+    executor: str
+
+    @staticmethod
+    def of(options: Mapping[str, Any]) -> "Saving":
+        return Saving(
+            options.get("to") or "",
+            dtype_text(options.get("dtype")),
+            size_of(options.get("max_shard_size") or 0),
+            bool(options.get("force")),
+            bool(options.get("sync")),
+            pairs_of(options.get("write_options")),
+            options.get("progress"),
+            bool(options.get("report") or options.get("dry_run")),
+            bool(options.get("dry_run")),
+            bool(options.get("resume")),
+            options.get("executor") or "",
+        )
+
+
+class Loading(NamedTuple):
+    location: str
+    verify: bool = False
+    progress: Progress | None = None
