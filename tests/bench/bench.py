@@ -10,6 +10,8 @@ from measure import BUILD, HERE, MIB, Bench, Job, Jobs
 
 def report(job: Job) -> bool:
     ours, reference = job.contenders[:2]
+    if job.against_fastest:
+        reference = min(job.contenders[1:], key=lambda contender: contender.median())
     ratio = ours.median() / reference.median()
     is_met = ratio <= job.most_ratio and ours.peak_bytes <= job.most_bytes
     print(f"\n{job.title}")

@@ -33,12 +33,13 @@ class Contender:
 
 @dataclass
 class Job:
-    """The first contender is ferry, and the second is what its target refers to."""
+    """The first contender is ferry, and the second is what its target refers to, or else the fastest of the rest."""
 
     title: str
     contenders: list[Contender]
     most_ratio: float
     most_bytes: int
+    against_fastest: bool = False
 
 
 Jobs = dict[str, Callable[[], Job]]
