@@ -33,7 +33,7 @@ target_link_libraries(unit_tests PRIVATE ferry_vector_kernels support_config)
 # The concurrent tests with only the plugins that they use, since a whole build under ThreadSanitizer takes long.
 add_executable(thread_tests EXCLUDE_FROM_ALL unit/threads_test.cpp)
 target_link_libraries(thread_tests PRIVATE test_support)
-foreach(plugin safetensors torch_zip index by_size safe_globals cpu lora lora_entries)
+foreach(plugin safetensors mega index by_size cpu lora lora_entries)
   add_dependencies(thread_tests plugin_${plugin})
 endforeach()
 add_custom_target(check_threads COMMAND thread_tests USES_TERMINAL)

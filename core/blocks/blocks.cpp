@@ -133,24 +133,30 @@ std::vector<ferry_buffer> Blocks::load(std::size_t index) const {
   return buffers;
 }
 
+// Only what was loaded for the host can be copied from, since a location need not recognise its own memory.
+bool Blocks::loads_to_host(std::size_t index) const {
+  const std::vector<std::size_t>& tensors = members(index);
+  return std::all_of(tensors.begin(), tensors.end(), [this](std::size_t tensor) {
+    const std::string_view tag = request_.location.empty() ? checkpoint_->tensor(tensor).location : request_.location;
+    return tag.empty() || tag == "cpu";
+  });
+}
+
 void Blocks::read(std::size_t index, std::span<const Bytes> memory) const {
   std::vector<BoxRead> reads;
   for (const std::size_t tensor : members(index))
     reads.push_back({&checkpoint_->tensor(tensor), {}, memory[reads.size()]});
+  const auto fits = [](const BoxRead& read) { return read.memory.size() == read.tensor->byte_size(); };
+  const bool can_copy = loads_to_host(index) && std::all_of(reads.begin(), reads.end(), fits);
   Workers workers{checkpoint_->context().budget};
-  const std::optional<std::vector<Held>> prefetched = take_prefetched(index);
-  const auto can_be_copied = [&](const BoxRead& read) {
-    const Held& held = (*prefetched)[std::size_t(&read - reads.data())];
-    return held.size == read.memory.size() && (held.data != nullptr || held.size == 0);
-  };
-  if (prefetched && std::all_of(reads.begin(), reads.end(), can_be_copied)) {
-    workers.for_each(reads.size(), [&](std::size_t at) {
-      if (!memory[at].empty()) locate(checkpoint_->context(), (*prefetched)[at].data).read(0, memory[at]);
+  if (const auto prefetched = can_copy ? take_prefetched(index) : std::nullopt) {
+    workers.for_each(memory.size(), [&](std::size_t at) {
+      if (!memory[at].empty()) std::memcpy(memory[at].data(), (*prefetched)[at].data, memory[at].size());
     });
   } else {
     read_boxes(*checkpoint_, reads, workers);
   }
-  prefetch_after(index);
+  if (can_copy) prefetch_after(index);
 }
 
 }  // namespace ferry::core

@@ -48,6 +48,7 @@ class Blocks : public ferry_blocks {
 
   void list_members();
   const std::vector<std::size_t>& members(std::size_t index) const;
+  bool loads_to_host(std::size_t index) const;
   std::vector<Held> load_now(std::size_t index) const;
   std::optional<std::vector<Held>> take_prefetched(std::size_t index) const;
   void prefetch_after(std::size_t index) const;

@@ -1,5 +1,6 @@
 #include "writer/writer.hpp"
 
+#include "context/abi.hpp"
 #include "os/system.hpp"
 #include "read/locations.hpp"
 
@@ -11,6 +12,11 @@ bool is_plain_copy(const Segment& segment, const Source& source) {
   const Tensor& tensor = *segment.tensor;
   return tensor.is_linear() && tensor.chunks[0].source == &source && tensor.chunks[0].flags == 0 &&
          byte_size(tensor.stored_dtype, tensor.shape) == source.size();
+}
+
+CallerMemory memory_at(const Context& context, const void* data, std::uint64_t size) {
+  if (size > 0) required(static_cast<const std::byte*>(data), "the data");
+  return data == nullptr ? CallerMemory{} : locate(context, data);
 }
 
 std::uint64_t unwritten_bytes(const std::vector<Target>& targets) {
@@ -117,7 +123,12 @@ void Writer::inherit(const Checkpoint& source) {
     arena->model_folder = source.arena().model_folder;
     auto heir = source.without_tensors(arena);
     heir->ledger.reset();
-    check_destination(*heir);
+    try {
+      check_destination(*heir);
+    } catch (const Error& error) {
+      // Its companions may be in the way. Any other fault may lie in the tensors that have not come yet.
+      if (error.code() == Errc::exists) throw;
+    }
     checkpoint_ = std::move(heir);
   });
 }
@@ -187,8 +198,7 @@ void Writer::write(const Slot& slot, const Box& box, const FunctionSource::Read&
 
 void Writer::append(const ferry_tensor& described, const void* data, std::uint64_t size) {
   const std::shared_lock running{running_};
-  const CallerMemory memory =
-      size > 0 ? locate(*context_, &required(static_cast<const char*>(data), "the data")) : CallerMemory{};
+  const CallerMemory memory = memory_at(*context_, data, size);
   Slot* slot = nullptr;
   describing([&] {
     Tensor tensor = checkpoint_->describe(described);
@@ -204,8 +214,7 @@ void Writer::append(const ferry_tensor& described, const void* data, std::uint64
 
 void Writer::fill(std::string_view name, Box box, const void* data, std::uint64_t size) {
   const std::shared_lock running{running_};
-  const CallerMemory memory =
-      size > 0 ? locate(*context_, &required(static_cast<const char*>(data), "the data")) : CallerMemory{};
+  const CallerMemory memory = memory_at(*context_, data, size);
   Slot* slot = nullptr;
   naming_destination([&] {
     const std::lock_guard lock{mutex_};

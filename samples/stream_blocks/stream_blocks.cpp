@@ -60,7 +60,11 @@ void apply(const ferry::LoraEntry& entry, const ferry::BlockReader& model, const
   const auto tensor_at = [&](const std::string& key) -> const ferry::BlockTensor& {
     const auto tensor = model.find(key);
     if (!tensor || model.checkpoint().tensor(*tensor).dtype != ferry::dtype::f32) cannot_apply(key);
-    return block.at(model.place(*tensor).position);
+    const ferry::BlockTensor& found = block.at(model.place(*tensor).position);
+    // Tied tensors share their memory, so adding to one would change the other.
+    const auto shares = [&](const ferry::BlockTensor& other) { return other.buffer.data() == found.buffer.data(); };
+    if (std::count_if(block.begin(), block.end(), shares) > 1) cannot_apply(key);
+    return found;
   };
   if (entry.magnitude || entry.weight || entry.bias) cannot_apply(entry.key);
   const std::string weight{entry.key};

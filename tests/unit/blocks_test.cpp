@@ -149,6 +149,10 @@ TEST_CASE("a block goes to the location that is asked for and is verified") {
   const Names names{"blocks.0.weight"};
   const BlockReader nowhere{named(ferry, names), {.loading = {.location = "meta"}}};
   CHECK(nowhere.load(0)[0].buffer.data() == nullptr);
+  std::string memory(names[0].size(), ' ');
+  nowhere.prefetch(0);
+  nowhere.read(0, {std::as_writable_bytes(std::span{memory})});
+  CHECK(memory == names[0]);
 
   const std::string values = "the values";
   Checkpoint made = ferry.create();

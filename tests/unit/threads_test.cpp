@@ -42,7 +42,7 @@ std::string values_of(std::size_t tensor, float added = 0) {
   return bytes_of(values);
 }
 
-/// In torch shards, which have checksums. The small budget has the library's own threads share each tensor.
+/// In MEGA shards, which have checksums. The small budget has the library's own threads share each tensor.
 struct Model {
   Model() {
     Checkpoint made = ferry.create();
@@ -74,7 +74,7 @@ struct Model {
   Ferry ferry{3, 1 << 20};
   TempDir dir;
   Shape shape{rows, columns};
-  SaveOptions shards{.format = "pt", .max_shard_bytes = 4 * rows * row_bytes};
+  SaveOptions shards{.format = "mega", .max_shard_bytes = 4 * rows * row_bytes};
   std::deque<std::string> values;
 };
 

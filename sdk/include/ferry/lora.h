@@ -16,7 +16,7 @@ typedef struct ferry_lora ferry_lora;
 typedef struct ferry_lora_adapter {
   const char* path; /* A file, a PEFT folder or a URL. One that is given twice is opened once, and counts twice. */
   double strength;  /* With 0 it is not even opened. */
-  const ferry_checkpoint* checkpoint; /* If not NULL, it is the adapter, and `path` only names it. */
+  const ferry_checkpoint* checkpoint; /* If not NULL, it is the adapter, and `path` is not used. */
 } ferry_lora_adapter;
 
 typedef struct ferry_lora_options {

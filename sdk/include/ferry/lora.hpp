@@ -12,7 +12,7 @@ namespace ferry {
 struct LoraAdapter {
   std::string path;
   double strength = 1;
-  const Checkpoint* checkpoint = nullptr;  ///< If set, it is the adapter, and `path` only names it.
+  const Checkpoint* checkpoint = nullptr;  ///< If set, it is the adapter, and `path` is not used.
 };
 
 struct LoraOptions {
