@@ -67,7 +67,7 @@ Writer::Writer(std::shared_ptr<Context> context, SaveRequest request)
     if (request_.dry_run || request_.resume || !request_.executor.empty())
       throw Error(Errc::invalid_argument, "a writer takes no dry run, resuming or executor");
     hold_destination();
-    check_destination(*checkpoint_);
+    if (const std::optional<Error> failure = rehearse(*checkpoint_)) throw Error{*failure};
   });
 }
 
@@ -77,24 +77,27 @@ void Writer::hold_destination() {
   staging_.emplace(route.folder, route.file_name);
 }
 
-// Only the formats know what their files are called, so they lay out a checkpoint that is as small as they take.
-void Writer::check_destination(const Checkpoint& empty) const {
+// Only the formats know what their files are called, so they lay out stand-ins. Some formats need a tensor, and some
+// planners refuse one that they do not know, so a failure counts only if it is the destination's or that of both.
+std::optional<Error> Writer::rehearse(const Checkpoint& empty) const {
   SaveRequest rehearsal = request_;
   rehearsal.dry_run = true;
   Workers workers{context_->budget};
-  const auto rehearse = [&](const Checkpoint& checkpoint) {
-    const Saving saving{checkpoint, rehearsal, workers, {.mode = Session::Mode::quiet}};
+  const auto failure_of = [&](const Checkpoint& checkpoint) -> std::optional<Error> {
+    try {
+      const Saving saving{checkpoint, rehearsal, workers, {.mode = Session::Mode::quiet}};
+      return std::nullopt;
+    } catch (const Error& error) {
+      if (error.code() == Errc::exists) throw;
+      return error;
+    }
   };
-  try {
-    rehearse(empty);
-  } catch (const Error& error) {
-    if (error.code() == Errc::exists) throw;
-    const auto one = empty.copy();
-    Tensor tensor{"tensor", dtype::f32, dtype::f32, {1}};
-    tensor.blank(one->arena());
-    one->add(std::move(tensor));
-    rehearse(*one);
-  }
+  const auto one = empty.copy();
+  Tensor tensor{"tensor", dtype::f32, dtype::f32, {2}};  // So that a planner can cut it.
+  tensor.blank(one->arena());
+  one->add(std::move(tensor));
+  const std::optional<Error> with_one = failure_of(*one);
+  return failure_of(empty) ? with_one : std::nullopt;
 }
 
 void Writer::require_open() const {
@@ -123,12 +126,8 @@ void Writer::inherit(const Checkpoint& source) {
     arena->model_folder = source.arena().model_folder;
     auto heir = source.without_tensors(arena);
     heir->ledger.reset();
-    try {
-      check_destination(*heir);
-    } catch (const Error& error) {
-      // Its companions may be in the way. Any other fault may lie in the tensors that have not come yet.
-      if (error.code() == Errc::exists) throw;
-    }
+    // Its companions may be in the way. Any other failure may be for want of its tensors.
+    rehearse(*heir);
     checkpoint_ = std::move(heir);
   });
 }

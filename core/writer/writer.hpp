@@ -39,7 +39,8 @@ class Writer : public ferry_writer {
   std::size_t index_of(std::string_view name) const;
 
   void hold_destination();
-  void check_destination(const Checkpoint& empty) const;
+  /// Throws if the destination is taken, and returns any other reason why saving would fail.
+  std::optional<Error> rehearse(const Checkpoint& empty) const;
   Slot& add(Tensor tensor);
   void spool(Slot& slot);
   void read(const Slot& slot, std::uint64_t offset, Bytes buffer);

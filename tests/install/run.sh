@@ -115,6 +115,7 @@ says 0 "merged 2 tensors" built/merge/merge linear same.safetensors base:3 base:
 cmp <(tail -c 16 same.safetensors) <(floats 1 1 1 0)
 says 0 "merged 2 tensors" built/merge/merge slerp halfway/ base other.pt --t 0.5
 cmp <(tail -c 16 halfway/model.safetensors) <(floats 1 1 root root)
+cmp base/config.json halfway/config.json
 says 1 "already exists" built/merge/merge slerp halfway/ base other.pt
 model longer.safetensors embed.weight 2,1 "1 1" w 3 "0 1 2"
 says 1 "'w' is F32[3]" built/merge/merge linear none.safetensors base longer.safetensors

@@ -114,12 +114,16 @@ TEST_CASE("each way of writing gives the files of a save at once") {
   const std::vector<std::pair<std::string, SaveOptions>> cases{
       {"a.safetensors", {}},
       {"a.pt", {.dtype = "bf16"}},
+      {"a.pt", {.format = "torch-stream"}},
       {"a.npz", {}},
       {"a.gguf", {.dtype = "f16", .max_shard_bytes = 200'000}},
       {"a.mega", {}},
       {"a.mega", {.settings = {{"compression", "zstd"}, {"shuffle", "true"}}}},
       {"a/", {.dtype = "bf16", .max_shard_bytes = 200'000}},
       {"a/", {.format = "pt", .max_shard_bytes = 700'000}},
+      {"a/", {.format = "dcp"}},
+      {"a/", {.format = "dcp", .settings = {{"ranks", "2"}}}},
+      {"a/", {.dtype = "f16", .settings = {{"ranks", "3"}}}},
   };
   for (const auto& one : cases) {
     const TempDir expected;
@@ -273,6 +277,9 @@ TEST_CASE("a destination that is taken or a bad option is refused before any ten
   old.save(dir / "shards/", {.max_shard_bytes = 1});
   for (const char* taken : {"one.pt", "shards/"})
     CHECK(failure_of([&] { Writer{ferry, dir / taken}; }).code() == Errc::exists);
+  const SaveOptions by_rank{.settings = {{"ranks", "2"}}};
+  old.save(dir / "ranks/", by_rank);
+  CHECK(failure_of([&] { Writer{ferry, dir / "ranks/", by_rank}; }).code() == Errc::exists);
   CHECK_CONTAINS(failure_of([&] { Writer{ferry, dir / "a.pt", {.dtype = "f17"}}; }).message(), "f17");
   CHECK_CONTAINS(failure_of([&] {
                    Writer{ferry, dir / "a.mega", {.settings = {{"compression", "rar"}}}};
@@ -286,6 +293,28 @@ TEST_CASE("a destination that is taken or a bad option is refused before any ten
   check_same_tensors(ferry.open(dir / "shards"), old);
   replacing.finish();
   CHECK(dir.names("shards") == Names{"model.safetensors"});
+}
+
+TEST_CASE("a writer inherits a model's metadata and companions and refuses at once to replace one") {
+  const Ferry ferry;
+  const TempDir dir;
+  Checkpoint model = ferry.open(fixture("small.safetensors"));
+  model.set_metadata("note", Value::string("kept"));
+  model.save(dir / "base/");
+  dir.write("base/config.json", "{}");
+  dir.write("taken/config.json", "[]");
+
+  Writer writer{ferry, dir / "heir/"};
+  writer.inherit(ferry.open(dir / "base"));
+  writer.append({"w", dtype::u8, Shape{1}}, as_span("w"));
+  writer.finish();
+  CHECK(read_file(dir / "heir/config.json") == "{}");
+  CHECK(names_of(ferry.open(dir / "heir")) == Names{"w"});
+  CHECK(ferry.open(dir / "heir").metadata().find("note") != nullptr);
+
+  Writer refused{ferry, dir / "taken/"};
+  CHECK_CONTAINS(failure_of([&] { refused.inherit(ferry.open(dir / "base")); }).message(),
+                 "config.json' already exists");
 }
 
 /// Memory that only it can read: every byte is inverted.
