@@ -44,7 +44,7 @@ TEST_CASE("dcp: a missing or short file names the tensor and the region and itse
   const std::string cut = dir.refusal();
   fs::remove(dir / "__1_0.distcp");
   const std::string gone = dir.refusal();
-  CHECK_CONTAINS(cut, "tensor 'model.rows': the region of shape [2, 2] at [2, 0]: in '__1_0.distcp': truncated");
+  CHECK_CONTAINS(cut, "tensor 'model.rows': the region of shape [2, 2] at [2, 0] in '__1_0.distcp': truncated");
   CHECK_CONTAINS(gone, "tensor 'model.rows': the region of shape [2, 2] at [2, 0]: the file '__1_0.distcp' is missing");
   fs::remove(dir / ".metadata");
   CHECK_CONTAINS(dir.refusal(), "the file '.metadata' is missing");
@@ -122,6 +122,15 @@ TEST_CASE("dcp: a trainer's folder opens as its model unless that is in doubt") 
   fs::copy(fixture("small.safetensors"), dir / "model.safetensors");
   CHECK(format() == "index");
   CHECK(Ferry{}.open(dir.path(), {.format = "dcp"}).find("model.rows").has_value());
+}
+
+TEST_CASE("dcp: a config beside it goes into a model folder but not among other ranks' files") {
+  const Copy source{"dcp"};
+  source.write("config.json", "{}");
+  const TempDir dir;
+  ferry_ok({"convert", source.path(), dir / "model/", "--root", "model"});
+  CHECK(dir.names("model") == Names{"config.json", "model.safetensors"});
+  CHECK_CONTAINS(ferry_ok({"convert", source.path(), dir / "ranks/", "--ranks", "2"}).err, "--companions");
 }
 
 TEST_CASE("dcp: its metadata goes through the pickle policy") {

@@ -124,6 +124,9 @@ TEST_CASE("hf-shards: fewer ranks replace more") {
   CHECK(dir.names("out") == Names{shard(0), shard(1)});
   dir.write("out/" + shard(3), stale);
   CHECK_CONTAINS(ferry_fails({"inspect", dir / "out"}), "saves with different ranks");
+
+  ferry_ok({"convert", fixture("hf_shards"), dir / "out/", "--ranks", "2", "--force", "-o", "sharded-subfolder=true"});
+  CHECK(dir.names("out") == Names{"sharded"});
 }
 
 TEST_CASE("hf-shards: whole files that torch did not merge go before the ranks' files") {

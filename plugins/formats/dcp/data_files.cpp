@@ -14,7 +14,28 @@ std::string first_bytes(const Source& source, std::uint64_t offset = 0) {
 
 bool is_zip(const Source& item) { return zip::first_name(first_bytes(item)).has_value(); }
 
+bool same(ShapeView one, ShapeView other) { return std::equal(one.begin(), one.end(), other.begin(), other.end()); }
+
+void require_as_listed(const pieces::Piece& piece, const Dtype& type, ShapeView shape) {
+  if (type == piece.dtype && same(shape, piece.extent)) return;
+  throw Error(Errc::malformed,
+              concat("it should be ", quote(piece.dtype.name), ", but is stored as ", quote(type.name), " of shape ",
+                     shape_text(shape)),
+              "the files may come from different saves; take them all from one");
+}
+
 }  // namespace
+
+Chunk DataFiles::Blob::chunk_of(const pieces::Piece& piece) const {
+  const auto found = entries.find(piece.name);
+  if (found == entries.end() || !same(origins.of(*found->second), piece.origin)) {
+    throw Error(Errc::malformed, "the safetensors header there lacks it",
+                "the files may come from different saves; also, torch's safetensors variant keeps only one of a "
+                "rank's pieces of a tensor");
+  }
+  require_as_listed(piece, found->second->dtype, contents.header().shape_of(*found->second));
+  return contents.chunk_of(*found->second);
+}
 
 DataFiles::Blob::Blob(const Source& file, std::uint64_t start, const Session& session)
     : offset(start), contents(file.window(start, file.size() - start), session), origins(contents, session) {
@@ -31,68 +52,54 @@ void DataFiles::move_to(const Place& place) {
 }
 
 const DataFiles::Blob* DataFiles::blob_at(const Place& place) {
-  move_to(place);
   if (blob_ && blob_->offset == place.offset) return blob_.get();
   if (place.is_compressed || place.offset < used_up_to_) return nullptr;
   const std::string head = first_bytes(file_, place.offset);
   if (zip::first_name(head) || !safetensors::starts_like_header(head)) return nullptr;
-  blob_ = within([&] { return "in " + quote(path_); },
-                 [&] { return std::make_unique<Blob>(file_, place.offset, catalog_); });
+  blob_ = std::make_unique<Blob>(file_, place.offset, catalog_);
   used_up_to_ = file_.size();
   return blob_.get();
 }
 
 Source DataFiles::item_at(const Place& place) {
-  move_to(place);
-  return within([&] { return "in " + quote(path_); },
-                [&] {
-                  file_.require(place.offset, place.length, "its item");
-                  if (place.offset < used_up_to_) malformed("its item at offset ", place.offset, " overlaps another");
-                  used_up_to_ = place.offset + place.length;
-                  const Source stored = file_.window(place.offset, place.length);
-                  // A frame does not record its size, and the archive in it is read from the end.
-                  return place.is_compressed ? stored.decoded("zstd", FERRY_UNKNOWN_SIZE) : stored;
-                });
+  file_.require(place.offset, place.length, "its item");
+  if (place.offset < used_up_to_) malformed("its item at offset ", place.offset, " overlaps another");
+  used_up_to_ = place.offset + place.length;
+  const Source stored = file_.window(place.offset, place.length);
+  // A frame does not record its size, and the archive in it is read from the end.
+  return place.is_compressed ? stored.decoded("zstd", FERRY_UNKNOWN_SIZE) : stored;
 }
 
 void DataFiles::add_piece(const Place& place, const pieces::Piece& piece, pieces::Collector& collector) {
   const auto where = [&] {
     return concat("tensor ", quote(piece.name), ": ", pieces::region_text(piece.origin, piece.extent));
   };
-  const Blob* blob = within(where, [&] { return blob_at(place); });
-  if (blob == nullptr) {
-    const ChildCheckpoint child = within(where, [&] { return catalog_.open_child(item_at(place), path_, item_format); });
-    if (child.size() != 1) {
-      throw Error(Errc::unsupported,
-                  concat(where(), " is stored in ", quote(path_), " as ", count_of(child.size(), "tensor")));
-    }
-    return collector.add(piece, child, 0);
-  }
-  const auto same = [](ShapeView one, ShapeView other) {
-    return std::equal(one.begin(), one.end(), other.begin(), other.end());
+  within(where, [&] { move_to(place); });
+  torch::StoredTensor stored{};
+  const auto find = [&]() -> Chunk {
+    if (const Blob* blob = blob_at(place)) return blob->chunk_of(piece);
+    stored = tensor_items_.read(item_at(place));
+    require_as_listed(piece, stored.dtype, in_elements(stored.shape, stored.dtype));
+    return {
+        .source = stored.source, .byte_offset = stored.byte_offset, .strides = stored.strides, .flags = stored.flags};
   };
-  const auto found = blob->entries.find(piece.name);
-  const safetensors::Entry* entry = found == blob->entries.end() ? nullptr : found->second;
-  if (entry == nullptr || entry->dtype != piece.dtype || !same(blob->origins.of(*entry), piece.origin) ||
-      !same(blob->contents.header().shape_of(*entry), piece.extent)) {
-    throw Error(Errc::malformed, concat(where(), " is not in ", quote(path_), " as the metadata says"),
-                "the files may come from different saves; also, torch's safetensors variant keeps only one of a "
-                "rank's pieces of a tensor");
-  }
-  collector.add(piece, blob->contents.chunk_of(*entry));
+  collector.add(piece, within([&] { return concat(where(), ' ', in_file()); }, find));
 }
 
 std::variant<ChildCheckpoint, Value> DataFiles::read_value(const Place& place) {
-  const Source item = item_at(place);
+  move_to(place);
+  const Source item = within([&] { return in_file(); }, [&] { return item_at(place); });
   if (is_zip(item)) return catalog_.open_child(item, path_, item_format);
   catalog_.check_limit(Limit::header_bytes, item.size(), "its size");
   return Value::with_text(Value::Kind::bytes, item.read_all());
 }
 
 void DataFiles::scan(const Place& place, bool is_tensor) {
-  if (is_tensor && blob_at(place) != nullptr) return;
+  move_to(place);
+  const Source item = within([&] { return in_file(); },
+                             [&] { return is_tensor && blob_at(place) != nullptr ? Source{} : item_at(place); });
+  if (!item) return;
   // torch.load takes what is no archive for a pickle.
-  const Source item = item_at(place);
   catalog_.open_child(item, path_, is_zip(item) ? item_format : "pickle");
 }
 

@@ -7,6 +7,7 @@
 #include "metadata.hpp"
 #include "pieces/collector.hpp"
 #include "safetensors/sharding.hpp"
+#include "tensor_items.hpp"
 
 namespace ferry::dcp {
 
@@ -14,7 +15,8 @@ namespace ferry::dcp {
 class DataFiles {
  public:
   /// `folder` is empty, or ends in a slash.
-  DataFiles(Catalog& catalog, std::string folder) : catalog_(catalog), folder_(std::move(folder)) {}
+  DataFiles(Catalog& catalog, std::string folder)
+      : catalog_(catalog), folder_(std::move(folder)), tensor_items_(catalog) {}
 
   void add_piece(const Place& place, const pieces::Piece& piece, pieces::Collector& collector);
   /// A value that is no tensor, as a checkpoint if torch.save wrote it, or else as its bytes.
@@ -24,6 +26,7 @@ class DataFiles {
  private:
   struct Blob {
     Blob(const Source& file, std::uint64_t start, const Session& session);
+    Chunk chunk_of(const pieces::Piece& piece) const;
 
     std::uint64_t offset;
     safetensors::Contents contents;
@@ -32,12 +35,15 @@ class DataFiles {
   };
 
   void move_to(const Place& place);
+  // The next two are for the file that was moved to.
   /// Null unless a safetensors file starts at the place.
   const Blob* blob_at(const Place& place);
   Source item_at(const Place& place);
+  std::string in_file() const { return "in " + quote(path_); }
 
   Catalog& catalog_;
   std::string folder_;
+  TensorItems tensor_items_;
   std::string path_;
   Source file_;
   std::uint64_t used_up_to_ = 0;

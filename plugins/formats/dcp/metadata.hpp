@@ -15,6 +15,12 @@ inline constexpr std::string_view metadata_module = "torch.distributed.checkpoin
 /// A field of our own for the checkpoint's metadata strings, which torch carries along unread.
 inline constexpr std::string_view strings_field = "ferry_metadata";
 
+/// torch counts the last axis in blocks.
+inline Shape in_elements(Shape axes, const Dtype& type) {
+  if (!axes.empty()) axes.back() = checked_mul(axes.back(), type.block_elements);
+  return axes;
+}
+
 /// A tensor, or with no dtype any other value.
 struct Entry {
   std::string name;

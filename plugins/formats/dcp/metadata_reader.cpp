@@ -2,6 +2,7 @@
 
 #include "metadata.hpp"
 #include "pickle/pickle.hpp"
+#include "pieces/collector.hpp"
 #include "torch/dtypes.hpp"
 
 namespace ferry::dcp {
@@ -56,12 +57,6 @@ Place place_of(Object info, Files& files) {
     }
   }
   return place;
-}
-
-/// torch counts the last axis in blocks.
-Shape in_elements(Shape axes, const Dtype& type) {
-  if (!axes.empty()) axes.back() = checked_mul(axes.back(), type.block_elements);
-  return axes;
 }
 
 Dtype dtype_of(Object properties) {
@@ -126,7 +121,7 @@ class Reader {
   void add_item(std::string_view name, const Shape& offsets, Shape origin, Shape extent) {
     const auto info = stored_.find(key_of(name, offsets));
     if (info == stored_.end()) {
-      malformed(extent.empty() ? "it" : concat("the region of shape ", shape_text(extent), " at ", shape_text(origin)),
+      malformed(extent.empty() ? "it" : pieces::region_text(origin, extent),
                 " is listed, but no file is said to hold it");
     }
     metadata_.items.push_back(

@@ -1,6 +1,7 @@
 #include "writer.hpp"
 
 #include "flatten.hpp"
+#include "pieces/rank_folder.hpp"
 #include "torch/dump.hpp"
 
 namespace ferry::dcp {
@@ -34,10 +35,7 @@ Place Writer::append_item(const Layout& layout, Output file, const std::string& 
 }
 
 void Writer::lay_out(Layout& layout) {
-  if (!layout.name().empty())
-    throw Error(Errc::invalid_argument, "a file for each rank needs a folder", "end the destination with '/'");
-  for (const char* pattern : {"__*.metadata", "__*_*.distcp"}) layout.supersede(pattern);
-
+  pieces::start_rank_folder(layout, {"__*.metadata", "__*_*.distcp"});
   const CheckpointView checkpoint = layout.checkpoint();
   const std::vector<Leaf> leaves = flatten(layout);
   Metadata metadata{{}, {}, {}, strings_of(checkpoint)};
@@ -51,7 +49,8 @@ void Writer::lay_out(Layout& layout) {
   for (std::size_t part = 0; part < layout.part_count(); ++part) {
     const std::string& name = *metadata.files.insert(concat("__", part, "_0.distcp")).first;
     const Output file = layout.create_file(name);
-    const auto add = [&](std::size_t entry, const Piece& box, const std::string& pickle, std::span<const Piece> storages) {
+    const auto add = [&](std::size_t entry, const Piece& box, const std::string& pickle,
+                         std::span<const Piece> storages) {
       Place place = append_item(layout, file, pickle, storages);
       place.file = name;
       metadata.items.push_back(

@@ -9,6 +9,8 @@ namespace {
 
 using safetensors::ShardName;
 
+constexpr std::string_view merged_pattern = "model-*-of-*.safetensors";
+
 bool is_shard(std::string_view name) { return ShardName::parse(name).has_value(); }
 
 std::vector<std::string_view> shard_folders(const Input& input) {
@@ -21,7 +23,7 @@ std::vector<std::string_view> shard_folders(const Input& input) {
 std::vector<std::string> merged_files(const Input& input) {
   std::vector<std::string> names;
   for (const std::string_view name : pieces::files_in(input, "")) {
-    if (matches_glob(name, "model-*-of-*.safetensors")) names.emplace_back(name);
+    if (matches_glob(name, merged_pattern)) names.emplace_back(name);
   }
   return names;
 }
@@ -30,9 +32,12 @@ bool claims_folder(const Input& input) {
   const std::vector<std::string_view> folders = shard_folders(input);
   if (folders.empty()) return false;
   if (!folders.front().empty() && folders.front() != subfolder) return !pieces::has_weights(input);
-  // The index is torch's too, and may outlast the merged files.
-  return !pieces::has_usual_model(input) ||
-         (input.has_entry("model.safetensors.index.json") && !input.has_entry("model.safetensors"));
+  // torch's merge has an index too, so only the files beside it can show that it is another model's.
+  const std::vector<std::string_view> names = pieces::files_in(input, "");
+  return !pieces::has_usual_model(input) || std::none_of(names.begin(), names.end(), [](std::string_view name) {
+    return name.starts_with("pytorch_model.bin") ||
+           (name.ends_with(".safetensors") && !is_shard(name) && !matches_glob(name, merged_pattern));
+  });
 }
 
 bool claims_file(const Input& input) {

@@ -1,6 +1,7 @@
 #include "writer.hpp"
 
 #include "loader.hpp"
+#include "pieces/rank_folder.hpp"
 #include "safetensors/sharding.hpp"
 
 namespace ferry::hf_shards {
@@ -33,10 +34,10 @@ std::string tensors_json(const CheckpointView& checkpoint) {
 
 // A rank that holds nothing gets a file too, so that the reader can count them.
 void Writer::lay_out(Layout& layout) {
-  if (!layout.name().empty())
-    throw Error(Errc::invalid_argument, "a file for each rank needs a folder", "end the destination with '/'");
   const std::string_view folder = layout.flag_option(subfolder_option.name, false) ? subfolder : "";
-  layout.supersede(concat(folder, "shard-*-model-*-of-*.safetensors"));
+  // Those at the top must go in any case, since a reader prefers them.
+  constexpr std::string_view pattern = "shard-*-model-*-of-*.safetensors";
+  pieces::start_rank_folder(layout, {pattern, concat(folder, pattern)});
   for (std::size_t part = 0; part < layout.part_count(); ++part) {
     Value metadata = Value::dict();
     metadata.append(safetensors::dcp_version_key, Value::string("1.0"));

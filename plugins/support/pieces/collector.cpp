@@ -80,23 +80,6 @@ void Collector::declare(std::string_view name, const Dtype& type, ShapeView shap
 
 void Collector::add(const Piece& piece, const Chunk& stored) { store(admit(piece, stored.source), piece, stored); }
 
-void Collector::add(const Piece& piece, const CheckpointView& child, std::size_t index) {
-  const TensorInfo held = child.tensor(index);
-  if (!held.has_data) {
-    throw Error(Errc::unsupported, concat("tensor ", quote(piece.name), ": ", region_text(piece.origin, piece.extent),
-                                          " was saved without its values"));
-  }
-  const Source source = held.chunk_count > 0 ? child.chunk(index, 0).source : Source{};
-  if (held.dtype != piece.dtype || !same(held.shape, piece.extent)) {
-    refuse(piece, source,
-           concat("should be ", quote(piece.dtype.name), ", but is stored as ", quote(held.dtype.name), " of shape ",
-                  shape_text(held.shape)),
-           mixed_hint);
-  }
-  Tensor& tensor = admit(piece, source);
-  for (std::size_t chunk = 0; chunk < held.chunk_count; ++chunk) store(tensor, piece, child.chunk(index, chunk));
-}
-
 void Collector::add_range(const Piece& piece, std::uint64_t start, std::uint64_t stop, const Chunk& stored) {
   Tensor& tensor = admit(piece, stored.source);
   const auto place = [&] {

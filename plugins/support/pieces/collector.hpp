@@ -33,8 +33,6 @@ class Collector {
   void declare(std::string_view name, const Dtype& type, ShapeView shape, const Source& source);
   /// The origin and extent of `stored` are within the piece; empty ones mean all of it.
   void add(const Piece& piece, const Chunk& stored);
-  /// The child's tensor must have the piece's dtype and extent. The child may be closed afterwards.
-  void add(const Piece& piece, const CheckpointView& child, std::size_t index);
   /// Only the row-major elements [start, stop) of the piece, which lie one after another in `stored`.
   void add_range(const Piece& piece, std::uint64_t start, std::uint64_t stop, const Chunk& stored);
 
