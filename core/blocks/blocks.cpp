@@ -79,8 +79,8 @@ ferry_block_place Blocks::place(std::size_t tensor) const {
 // Loading goes by a checkpoint's order, so it gets one that has the block's tensors as they lie in their files.
 std::vector<Blocks::Held> Blocks::load_now(std::size_t index) const {
   std::vector<std::size_t> in_file_order = members(index);
-  std::stable_sort(in_file_order.begin(), in_file_order.end(), [this](std::size_t one, std::size_t other) {
-    return start_of(checkpoint_->tensor(one)) < start_of(checkpoint_->tensor(other));
+  std::sort(in_file_order.begin(), in_file_order.end(), [this](std::size_t one, std::size_t other) {
+    return std::pair{start_of(checkpoint_->tensor(one)), one} < std::pair{start_of(checkpoint_->tensor(other)), other};
   });
   Checkpoint sorted{checkpoint_->shared_arena()};
   std::vector<std::size_t> wanted(in_file_order.size());

@@ -54,7 +54,8 @@ std::vector<std::string> parameters_of(const std::vector<Value>& entries) {
 }
 
 /// With its tensors as indices of the checkpoint, and without its key and block.
-ferry_lora_entry entry_of(const Value& listed, const Checkpoint& tensors, const std::vector<std::size_t>& used_adapters) {
+ferry_lora_entry entry_of(const Value& listed, const Checkpoint& tensors,
+                          const std::vector<std::size_t>& used_adapters) {
   const Value zero;
   const auto number = [&](std::string_view field) -> const Value& {
     const Value* value = listed.find(field);
@@ -109,8 +110,8 @@ Lora::Lora(std::shared_ptr<Context> context, const LoraRequest& request) {
   const auto order = [&](const ferry_lora_entry& entry) {
     return std::tuple{entry.block, rank_of_key.at(view(entry.key)), entry.adapter};
   };
-  std::stable_sort(entries_.begin(), entries_.end(),
-                   [&](const ferry_lora_entry& one, const ferry_lora_entry& other) { return order(one) < order(other); });
+  std::sort(entries_.begin(), entries_.end(),
+            [&](const ferry_lora_entry& one, const ferry_lora_entry& other) { return order(one) < order(other); });
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     ferry_lora_entry& entry = entries_[index];
     ++entries_by_key_.try_emplace(view(entry.key), ferry_lora_range{index, 0}).first->second.count;
@@ -129,14 +130,15 @@ ferry_lora_range Lora::entries_of_block(std::size_t block) const {
   blocks_->block(block);
   const auto first = std::partition_point(entries_.begin(), entries_.end(),
                                           [block](const ferry_lora_entry& entry) { return entry.block < block; });
-  const auto end =
-      std::partition_point(first, entries_.end(), [block](const ferry_lora_entry& entry) { return entry.block == block; });
+  const auto end = std::partition_point(first, entries_.end(),
+                                        [block](const ferry_lora_entry& entry) { return entry.block == block; });
   return {std::size_t(first - entries_.begin()), std::size_t(end - first)};
 }
 
 ferry_lora_range Lora::entries_of_key(std::string_view key) const {
   auto found = entries_by_key_.find(key);
-  if (const std::size_t parameter = parameters_->find(key); found == entries_by_key_.end() && parameter != FERRY_NO_TENSOR)
+  if (const std::size_t parameter = parameters_->find(key);
+      found == entries_by_key_.end() && parameter != FERRY_NO_TENSOR)
     found = entries_by_key_.find((*parameters_)[parameter]);
   return found == entries_by_key_.end() ? ferry_lora_range{} : found->second;
 }

@@ -252,9 +252,10 @@ void Writer::settle() {
   phase_.compare_exchange_strong(expected, Phase::filling);
 }
 
-std::vector<Slot*> Writer::slots_behind(const Tensor& tensor) const {
+std::vector<Slot*> Writer::slots_behind(const Segment& segment) const {
+  if (segment.tensor == nullptr) return {};
   std::vector<const Source*> sources;
-  for (const Chunk& chunk : tensor.chunks) sources.push_back(chunk.source);
+  for (const Chunk& chunk : segment.tensor->chunks) sources.push_back(chunk.source);
   std::vector<Slot*> slots;
   while (!sources.empty()) {
     const Source* source = sources.back();
@@ -275,8 +276,7 @@ void Writer::place_directly(Workers& workers) {
     if (!output.has_encodings()) output.place(workers, {});
     const Target target = output.target();
     for (Segment& segment : target.segments) {
-      if (segment.tensor == nullptr) continue;
-      for (Slot* slot : slots_behind(*segment.tensor)) {
+      for (Slot* slot : slots_behind(segment)) {
         if (!slot->is_appended && !output.has_encodings() && is_plain_copy(segment, *slot->tensor->chunks[0].source)) {
           copies.emplace_back(slot, target.sink, &segment);
         } else {
@@ -296,15 +296,15 @@ void Writer::place_directly(Workers& workers) {
 void Writer::empty_spool(Workers& workers) {
   std::deque<Output>& outputs = saving_->outputs();
   const std::vector<Target> targets = saving_->targets();
-  std::unordered_map<Slot*, std::size_t> last_output_of;
-  for (std::size_t index = 0; index < targets.size(); ++index) {
+  std::vector<std::vector<Slot*>> done_after(targets.size());
+  std::unordered_set<const Slot*> needed_later;
+  for (std::size_t index = targets.size(); index-- > 0;) {
     for (const Segment& segment : targets[index].segments) {
-      if (segment.tensor == nullptr) continue;
-      for (Slot* slot : slots_behind(*segment.tensor)) last_output_of[slot] = index;
+      for (Slot* slot : slots_behind(segment)) {
+        if (needed_later.insert(slot).second) done_after[index].push_back(slot);
+      }
     }
   }
-  std::vector<std::vector<Slot*>> done_after(outputs.size());
-  for (const auto& [slot, index] : last_output_of) done_after[index].push_back(slot);
 
   workers.expect(unwritten_bytes(targets));
   if (!is_placed_) saving_->destination().open();

@@ -47,7 +47,7 @@ class Writer : public ferry_writer {
   void lay_out(Workers& workers);
   void settle();
   void place_directly(Workers& workers);
-  std::vector<Slot*> slots_behind(const Tensor& tensor) const;
+  std::vector<Slot*> slots_behind(const Segment& segment) const;
   void write(const Slot& slot, const Box& box, const FunctionSource::Read& values);
   void empty_spool(Workers& workers);
 

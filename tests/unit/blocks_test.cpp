@@ -176,7 +176,7 @@ std::string saved(const Context& context, const std::string& path, const std::ve
 
 Floats values_of(const BlockTensor& tensor) {
   const auto* values = static_cast<const float*>(tensor.buffer.data());
-  return {values, values + tensor.buffer.size() / sizeof(float)};
+  return {values, values + element_count(tensor.info.shape)};
 }
 
 struct Adapted {
