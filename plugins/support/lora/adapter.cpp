@@ -52,7 +52,7 @@ class Reader {
  private:
   void add(std::size_t index) {
     const std::string_view name = checkpoint_.tensor(index).name;
-    // With `bias`, PEFT also saves the bias of the module that it copied, which its merge discards.
+    // PEFT may also save the module that it made a copy of, which its merge discards.
     if (name.find(".original_module.") != std::string_view::npos) return;
     Key key = parse_key(name);
     if (key.module.starts_with(peft_prefix)) {
@@ -67,15 +67,15 @@ class Reader {
       module.is_embedding |= key.is_embedding;
       return;
     }
-    // That bias of a copy comes twice, too.
-    if (key.role == Role::bias && is_copy_of_bias(name, adapter_.tensor(module, Role::bias).name)) return;
+    if (key.role && are_names_of_one_copy(name, adapter_.tensor(module, *key.role).name)) return;
     const std::string reason =
         key.role ? "with several sets for one module" : concat("of ", key.method, ", which cannot be folded");
     adapter_.left_out[reason].push_back(name);
     spoilt_.try_emplace(entry->second, reason);
   }
 
-  static bool is_copy_of_bias(std::string_view one, std::string_view other) {
+  /// PEFT may save a copy both by its plain name and by its name in the wrapper.
+  static bool are_names_of_one_copy(std::string_view one, std::string_view other) {
     constexpr std::string_view mark = ".modules_to_save.";
     return (one.find(mark) == std::string_view::npos) != (other.find(mark) == std::string_view::npos);
   }
