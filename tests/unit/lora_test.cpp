@@ -1,0 +1,328 @@
+#include <cmath>
+#include <random>
+#include <thread>
+
+#include "ferry/edits.hpp"
+#include "support/library.hpp"
+
+namespace ferry::test {
+namespace {
+
+using Floats = std::vector<float>;
+
+struct Named {
+  std::string name;
+  Shape shape;
+  Floats values;
+};
+using Tensors = std::vector<Named>;
+
+Named noise(std::string name, const Shape& shape) {
+  std::minstd_rand engine{unsigned(std::hash<std::string>{}(name))};
+  Floats values(element_count(shape));
+  for (float& value : values) value = float(engine() % 2001) / 1000 - 1;
+  return {std::move(name), shape, std::move(values)};
+}
+
+/// A pair that adds 2 to a weight of [1, 1].
+Tensors pair_for(const std::string& module, const std::string& a = ".lora_A.weight",
+                 const std::string& b = ".lora_B.weight") {
+  return {{module + a, {1, 1}, {1}}, {module + b, {1, 1}, {2}}};
+}
+
+Tensors operator+(Tensors one, const Tensors& other) {
+  one.insert(one.end(), other.begin(), other.end());
+  return one;
+}
+
+Tensors ones(const Names& names) {
+  Tensors tensors;
+  for (const std::string& name : names) tensors.push_back({name, {1, 1}, {1}});
+  return tensors;
+}
+
+class Rig {
+ public:
+  Ferry ferry;
+  TempDir dir;
+
+  /// Returns the path.
+  std::string save(const Tensors& tensors, const std::string& name = "", const std::string& dtype = "") {
+    Checkpoint checkpoint = ferry.create();
+    for (const Named& one : tensors) checkpoint.add_tensor({one.name, dtype::f32, one.shape}, one.values.data());
+    const std::string path = dir / (name.empty() ? concat(count_++, ".safetensors") : name);
+    checkpoint.save(path, {.dtype = dtype});
+    return path;
+  }
+
+  std::string save_peft(const Tensors& tensors, std::string_view config) {
+    const std::string folder = concat("peft", count_++);
+    dir.write(folder + "/adapter_config.json", config);
+    save(tensors, folder + "/adapter_model.safetensors");
+    return dir / folder;
+  }
+
+  Checkpoint fold(const Tensors& base, const std::string& adapter, const Settings& settings = {}) {
+    return edit(ferry.open(save(base)), {.adapters = {{adapter}}, .settings = settings});
+  }
+  Checkpoint fold(const Tensors& base, const Tensors& adapter, const Settings& settings = {}) {
+    return fold(base, save(adapter), settings);
+  }
+
+  template <class Adapter = Tensors>
+  std::string refusal(const Tensors& base, const Adapter& adapter) {
+    return failure_of([&] { fold(base, adapter).save(dir / "refused.safetensors"); }).message();
+  }
+
+ private:
+  int count_ = 0;
+};
+
+/// W + scale B A, in doubles.
+std::vector<double> folded(const Named& weight, const Named& a, const Named& b, double scale) {
+  const std::size_t rank = a.shape[0];
+  const std::size_t in = a.values.size() / rank;
+  std::vector<double> sums{weight.values.begin(), weight.values.end()};
+  for (std::size_t at = 0; at < sums.size(); ++at) {
+    for (std::size_t inner = 0; inner < rank; ++inner)
+      sums[at] += scale * b.values[at / in * rank + inner] * a.values[inner * in + at % in];
+  }
+  return sums;
+}
+
+void check_close(const Floats& actual, const std::vector<double>& expected) {
+  REQUIRE(actual.size() == expected.size());
+  std::size_t wrong = 0;
+  for (std::size_t at = 0; at < actual.size(); ++at) wrong += std::fabs(actual[at] - expected[at]) < 1e-4 ? 0 : 1;
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("lora: the product is right across tiles and panels") {
+  for (const Shape& sizes : {Shape{130, 2100, 3}, Shape{2100, 5, 2}, Shape{2, 270'000, 1}, Shape{9, 7, 131}}) {
+    Rig rig;
+    const Named weight = noise("m.weight", {sizes[0], sizes[1]});
+    const Named a = noise("m.lora_down.weight", {sizes[2], sizes[1]});
+    const Named b = noise("m.lora_up.weight", {sizes[0], sizes[2]});
+    const std::string adapter = rig.save({a, b, {"m.alpha", {}, {3}}});
+    const Checkpoint result = edit(rig.ferry.open(rig.save({weight})), {.adapters = {{adapter, -0.5}}});
+    check_close(read_as<float>(result, "m.weight"), folded(weight, a, b, -1.5 / double(sizes[2])));
+  }
+}
+
+TEST_CASE("lora: DoRA gives each row its magnitude even if it is longer than a tile") {
+  for (const std::uint64_t columns : {5U, 270'000U}) {
+    Rig rig;
+    const Named weight = noise("m.weight", {2, columns});
+    const Named a = noise("m.lora_A.weight", {1, columns});
+    const Named b = noise("m.lora_B.weight", {2, 1});
+    const Named magnitude{"m.lora_magnitude_vector", {2}, {30, 70}};
+    std::vector<double> expected = folded(weight, a, b, 1);
+    for (std::size_t row = 0; row < 2; ++row) {
+      const std::span<double> values = std::span{expected}.subspan(row * columns, columns);
+      double squares = 0;
+      for (const double value : values) squares += value * value;
+      for (double& value : values) value *= magnitude.values[row] / std::sqrt(squares);
+    }
+    check_close(read_as<float>(rig.fold({weight}, {a, b, magnitude}), "m.weight"), expected);
+  }
+}
+
+TEST_CASE("lora: DoRA leaves a row of zeros as it is") {
+  Rig rig;
+  const Tensors adapter = pair_for("m") + Tensors{{"m.lora_magnitude_vector", {1}, {5}}};
+  CHECK(read_as<float>(rig.fold({{"m.weight", {1, 1}, {-2}}}, adapter), "m.weight") == Floats{0});
+}
+
+TEST_CASE("lora: the bytes are the same for any threads and any reads") {
+  Rig rig;
+  const std::string base = rig.save({noise("m.weight", {701, 1003})}, "base.safetensors", "bf16");
+  const std::string adapter = rig.save({noise("m.lora_A.weight", {9, 1003}), noise("m.lora_B.weight", {701, 9})});
+  const Checkpoint result = edit(rig.ferry.open(base), {.adapters = {{adapter}}});
+  const std::string expected = read_bytes(result, "m.weight");
+  for (const std::uint32_t threads : {1U, 7U}) {
+    const Ferry ferry{threads, 8 << 20};
+    const std::string path = rig.dir / concat("out", threads, ".safetensors");
+    edit(ferry.open(base), {.adapters = {{adapter}}}).save(path);
+    CHECK((read_bytes(ferry.open(path), "m.weight") == expected));
+  }
+
+  const Source source = result.tensor_source(0);
+  std::atomic<int> wrong = 0;
+  std::vector<std::thread> readers;
+  for (unsigned seed = 1; seed <= 6; ++seed) {
+    readers.emplace_back([&, seed] {
+      std::minstd_rand engine{seed};
+      for (int turn = 0; turn < 20; ++turn) {
+        const std::size_t offset = engine() % expected.size();
+        const std::size_t count = std::min<std::size_t>(engine() % 500'000, expected.size() - offset);
+        wrong += source.read(offset, count) == expected.substr(offset, count) ? 0 : 1;
+      }
+    });
+  }
+  for (std::thread& reader : readers) reader.join();
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("lora: the sum of all adapters is rounded once") {
+  Rig rig;
+  // BF16 steps by 1/128 here, so either update alone would be lost.
+  const std::string base = rig.save(ones({"m.weight"}), "base.safetensors", "bf16");
+  const std::string adapter = rig.save({{"m.diff", {1, 1}, {0.003F}}});
+  const Checkpoint twice = edit(rig.ferry.open(base), {.adapters = {{adapter}, {adapter}}});
+  CHECK(read_as<std::uint16_t>(twice, "m.weight").front() == 0x3F81);
+  CHECK(rig.ferry.notices().find("erases") == std::string::npos);
+
+  const Checkpoint wide = edit(rig.ferry.open(base), {.adapters = {{adapter}}, .dtype = "f32"});
+  CHECK(read_as<float>(wide, "m.weight").front() == 1 + 0.003F);
+  const Checkpoint once = edit(rig.ferry.open(base), {.adapters = {{adapter}}});
+  CHECK(read_as<std::uint16_t>(once, "m.weight").front() == 0x3F80);
+  CHECK_CONTAINS(rig.ferry.notices(), "warning: rounding to BF16 erases the update of 100%");
+}
+
+TEST_CASE("lora: every dialect finds its module") {
+  const std::vector<std::pair<std::string, Tensors>> cases{
+      {"blocks.0.q", pair_for("base_model.model.blocks.0.q", ".lora_A.default.weight", ".lora_B.default.weight") +
+                         Tensors{{"base_model.model.blocks.0.q.alpha", {1}, {1}}}},
+      {"model.diffusion_model.blocks.0.q", pair_for("diffusion_model.blocks.0.q")},
+      {"video_model.blocks.0.q", pair_for("pipe.dit.blocks.0.q")},
+      {"blocks.0.q", pair_for("transformer.blocks.0.q", ".lora.down.weight", ".lora.up.weight")},
+      {"blocks.0.q", pair_for("module._orig_mod.blocks.0._checkpoint_wrapped_module.q")},
+      {"a.to_out.0", pair_for("unet.a.processor.to_out", "_lora.down.weight", "_lora.up.weight")},
+      {"text_model.a.q",
+       pair_for("text_encoder.text_model.a.q", ".lora_linear_layer.down.weight", ".lora_linear_layer.up.weight")},
+      {"transformer_blocks.0.to_q", pair_for("lora_unet_transformer_blocks_0_to_q")},
+      {"blocks.0.self_attn.q", pair_for("lora_unet__blocks_0_self_attn_q")},
+      {"blocks.0.self_attn.q", pair_for("lycoris_blocks_0_self_attn_q")},
+      {"cond_stage_model.transformer.text_model.a.fc1", pair_for("lora_te_text_model_a_fc1")},
+      {"language_model.model.layers.0.q", pair_for("model.language_model.layers.0.q")},
+  };
+  for (const auto& one : cases) {
+    CAPTURE(one.second.front().name);
+    Rig rig;
+    const std::string name = one.first + ".weight";
+    CHECK(read_as<float>(rig.fold(ones({"other.weight", name}), one.second), name) == Floats{3});
+    CHECK(rig.ferry.notices() == "note: folded 1 adapter into 1 tensor\n");
+  }
+}
+
+TEST_CASE("lora: a prefix picks its part of a pipeline") {
+  Rig rig;
+  const Tensors base = ones({"text_encoder.text_model.a.q.weight", "text_encoder_2.text_model.a.q.weight"});
+  const Checkpoint result = rig.fold(base, pair_for("lora_te2_text_model_a_q"));
+  CHECK(read_as<float>(result, base[0].name) == Floats{1});
+  CHECK(read_as<float>(result, base[1].name) == Floats{3});
+  CHECK_CONTAINS(rig.refusal(base, pair_for("unet.a.q")), "no match");
+}
+
+TEST_CASE("lora: an ambiguous name is refused") {
+  Rig rig;
+  CHECK_CONTAINS(rig.refusal(ones({"a.b_c.weight", "a_b.c.weight"}), pair_for("lora_unet_a_b_c")),
+                 "'lora_unet_a_b_c' is ambiguous: it matches 'a.b_c', 'a_b.c'");
+  CHECK_CONTAINS(rig.refusal(ones({"a.weight"}), pair_for("lora_te1_a") + pair_for("lora_te2_a")), "both match 'a'");
+}
+
+TEST_CASE("lora: what is left over is listed and can be skipped") {
+  Rig rig;
+  const Tensors base = ones({"good.weight", "loha.weight", "tucker.weight", "half.weight", "whole.weight"});
+  const Tensors adapter = pair_for("good") + pair_for("absent") + pair_for("tucker") +
+                          ones({"loha.hada_w1_a", "tucker.lora_mid.weight", "half.lora_A.weight", "good.diff_b"}) +
+                          Tensors{{"whole.weight", {1, 1}, {9}}};
+  const std::string message = rig.refusal(base, adapter);
+  for (const char* part : {"'absent.lora_B.weight'", "'good.diff_b'", "LoHa", "'tucker.lora_A.weight'",
+                           "without both of A and B: 'half.lora_A.weight'", "dialect: 'whole.weight'"})
+    CHECK_CONTAINS(message, part);
+
+  const Checkpoint result = rig.fold(base, adapter, {{"lora-unmatched", "skip"}});
+  for (const Named& one : base)
+    CHECK(read_as<float>(result, one.name) == Floats{one.name == "good.weight" ? 3.F : 1.F});
+  CHECK_CONTAINS(rig.ferry.notices(), "skipped");
+}
+
+TEST_CASE("lora: diff reaches a tensor that is no weight and diff_b a bias") {
+  Rig rig;
+  const std::string base = rig.save(ones({"blocks.0.modulation", "head.bias"}));
+  const std::string adapter = rig.save(ones({"blocks.0.modulation.diff", "head.diff_b"}));
+  const Checkpoint result = edit(rig.ferry.open(base), {.adapters = {{adapter, 0.25}}});
+  CHECK(read_as<float>(result, "blocks.0.modulation") == Floats{1.25});
+  CHECK(read_as<float>(result, "head.bias") == Floats{1.25});
+}
+
+TEST_CASE("lora: wrong shapes and values are refused") {
+  Rig rig;
+  const Tensors base{noise("m.weight", {2, 3})};
+  const auto pair = [](const Shape& a, const Shape& b) {
+    return Tensors{noise("m.lora_A.weight", a), noise("m.lora_B.weight", b)};
+  };
+  CHECK_CONTAINS(rig.refusal(base, pair({1, 2}, {3, 1})), "'m.lora_A.weight' [1, 2] does not fit 'm.weight' [2, 3]");
+  CHECK_CONTAINS(rig.refusal(base, pair({1, 3}, {4, 1})), "'m.lora_B.weight' [4, 1] does not fit");
+  CHECK_CONTAINS(rig.refusal(base, pair({1, 3}, {2, 2})), "[rank, in] and [out, rank]");
+  CHECK_CONTAINS(rig.refusal(base, pair({0, 3}, {2, 0})), "[rank, in] and [out, rank]");
+  CHECK_CONTAINS(rig.refusal(base, {noise("m.diff", {3, 2})}), "does not fit");
+  const Tensors good = pair({1, 3}, {2, 1});
+  CHECK_CONTAINS(rig.refusal(base, good + Tensors{noise("m.lora_magnitude_vector", {3})}), "does not fit");
+  CHECK_CONTAINS(rig.refusal(base, good + Tensors{noise("m.alpha", {2})}), "one number");
+  CHECK_CONTAINS(rig.refusal(base, {good[0], {"m.lora_B.weight", {2, 1}, {1, NAN}}}), "'m.lora_B.weight' holds a NaN");
+}
+
+TEST_CASE("lora: a quantised base is refused") {
+  Rig rig;
+  Checkpoint base = rig.ferry.create();
+  const std::uint8_t code = 0x38;
+  base.add_tensor({"m.weight", dtype::f8_e4m3, Shape{1, 1}}, &code);
+  const Error error = failure_of([&] { edit(base, {.adapters = {{rig.save(pair_for("m"))}}}); });
+  CHECK_CONTAINS(error.message(), "'m.weight' is F8_E4M3");
+  CHECK_CONTAINS(error.hint(), "--dtype");
+  CHECK_CONTAINS(rig.refusal(ones({"m.qweight"}), pair_for("m")), "GPTQ");
+}
+
+TEST_CASE("lora: a config that cannot be trusted is refused or reported") {
+  Rig rig;
+  const Tensors base = ones({"m.weight"});
+  const auto peft = [&](std::string_view config) { return rig.save_peft(pair_for("base_model.model.m"), config); };
+  CHECK_CONTAINS(rig.refusal(base, peft(R"({"lora_alpha": "8"})")), "'lora_alpha' is not a finite number");
+  CHECK_CONTAINS(rig.refusal(base, peft(R"({"alpha_pattern": {"(?!x)m": 2}})")), "cannot use '(?!x)m'");
+  CHECK_CONTAINS(rig.refusal(base, peft(R"({"use_dora": true})")), "no 'lora_magnitude_vector'");
+  CHECK(read_as<float>(rig.fold(base, peft(R"({"r": 4, "lora_alpha": 3})")), "m.weight") == Floats{7});
+  CHECK_CONTAINS(rig.ferry.notices(), "another rank");
+}
+
+TEST_CASE("lora: tied names stay tied unless the user unties them") {
+  Rig rig;
+  Checkpoint base = rig.ferry.create();
+  const float one = 1;
+  for (const char* name : {"first.weight", "second.weight"}) base.add_tensor({name, dtype::f32, Shape{1, 1}}, &one);
+  base.save(rig.dir / "tied.pt");
+  const Checkpoint tied = rig.ferry.open(rig.dir / "tied.pt");
+  const std::string adapter = rig.save(pair_for("second"));
+
+  const Checkpoint shared = edit(tied, {.adapters = {{adapter}}});
+  CHECK(read_as<float>(shared, "first.weight") == Floats{3});
+  CHECK(tensor_named(shared, "second.weight").tied_to == 0);
+  const Checkpoint apart = edit(tied, {.adapters = {{adapter}}, .settings = {{"lora-tied", "untie"}}});
+  CHECK(read_as<float>(apart, "first.weight") == Floats{1});
+  CHECK(read_as<float>(apart, "second.weight") == Floats{3});
+}
+
+TEST_CASE("lora: a vocabulary that grows at one end only is refused") {
+  Rig rig;
+  const std::string adapter = rig.save_peft({noise("base_model.model.model.embed_tokens.weight", {3, 2})}, "{}");
+  CHECK_CONTAINS(rig.refusal({noise("model.embed_tokens.weight", {2, 2}), noise("lm_head.weight", {2, 2})}, adapter),
+                 "3 tokens in 'model.embed_tokens.weight' but 2 in 'lm_head.weight'");
+}
+
+TEST_CASE("lora: the entries name each parameter with or without a base") {
+  Rig rig;
+  const std::string adapter =
+      rig.save(pair_for("lora_unet_blocks_0_self_attn_q") + Tensors{{"lora_unet_blocks_0_self_attn_q.alpha", {}, {4}}});
+  const Edits edits{.steps = {{"lora-entries", {{adapter, 0.5}}}}};
+  const Checkpoint listed = edit(rig.ferry.open(rig.save(ones({"model.blocks.0.self_attn.q.weight"}))), edits);
+  const Value entry = listed.tree().items.at(0);
+  CHECK(entry.find("parameter")->text == "model.blocks.0.self_attn.q.weight");
+  CHECK(entry.find("scale")->as_real() == 4);
+  CHECK(entry.find("strength")->as_real() == 0.5);
+  CHECK(read_as<float>(listed, entry.find("B")->text) == Floats{2});
+  CHECK(edit(rig.ferry.create(), edits).tree().items.at(0).find("parameter")->text == "blocks.0.self_attn_q.weight");
+}
+
+}  // namespace
+}  // namespace ferry::test
