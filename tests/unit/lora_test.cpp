@@ -310,6 +310,25 @@ TEST_CASE("lora: a vocabulary that grows at one end only is refused") {
                  "3 tokens in 'model.embed_tokens.weight' but 2 in 'lm_head.weight'");
 }
 
+TEST_CASE("lora: a head that a flat file holds as a second copy is tied only if the config says so") {
+  for (const bool is_tied : {true, false}) {
+    Rig rig;
+    rig.dir.write("base/config.json", concat(R"({"tie_word_embeddings": )", is_tied ? "true}" : "false}"));
+    rig.dir.write("base/adapter_config.json", "{}");
+    rig.save(ones({"model.embed_tokens.weight", "lm_head.weight"}), "base/model.safetensors");
+    const Checkpoint result = edit(rig.ferry.open(rig.dir / "base"), {.adapters = {{rig.save(pair_for("lm_head"))}}});
+    CHECK(read_as<float>(result, "model.embed_tokens.weight") == Floats{is_tied ? 3.F : 1.F});
+    CHECK(result.companion("config.json"));
+    CHECK_FALSE(result.companion("adapter_config.json"));
+  }
+}
+
+TEST_CASE("lora: a change to an embedding whose head is unknown is reported") {
+  Rig rig;
+  CHECK(rig.fold(ones({"model.embed_tokens.weight"}), pair_for("model.embed_tokens")).size() == 1);
+  CHECK_CONTAINS(rig.ferry.notices(), "any head that is tied");
+}
+
 TEST_CASE("lora: the entries name each parameter with or without a base") {
   Rig rig;
   const std::string adapter =

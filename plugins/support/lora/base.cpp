@@ -20,12 +20,9 @@ std::string_view inner_path(std::string_view path) {
   return dot == path.rfind('.') ? std::string_view{} : path.substr(dot + 1);
 }
 
-bool predicts_tokens(const Value* architectures) {
-  return architectures != nullptr &&
-         std::any_of(architectures->items.begin(), architectures->items.end(), [](const Value& name) {
-           return name.text.ends_with("ForCausalLM") || name.text.ends_with("LMHeadModel") ||
-                  name.text.ends_with("ForConditionalGeneration");
-         });
+bool predicts_tokens(const Value& class_name) {
+  const std::string& name = class_name.text;
+  return name.ends_with("ForCausalLM") || name.ends_with("LMHeadModel") || name.ends_with("ForConditionalGeneration");
 }
 
 /// Those of the component that the adapter names, or else those that either side leaves open.
@@ -46,7 +43,8 @@ Base::Base(const CheckpointView& checkpoint, const Session& session) : checkpoin
     if (flag == nullptr) flag = config->find({"text_config", "tie_word_embeddings"});
     may_be_tied = flag == nullptr || flag->bits != 0;
     declares_tie_ = flag != nullptr && may_be_tied;
-    needs_head_ = predicts_tokens(config->find({"architectures"}));
+    if (const Value* classes = config->find({"architectures"}); classes != nullptr && !classes->items.empty())
+      needs_head_ = std::any_of(classes->items.begin(), classes->items.end(), predicts_tokens);
     const Value* family = config->find({"model_type"});
     is_fan_in_fan_out_ = family != nullptr && is_one_of(family->text, "gpt2 openai-gpt imagegpt");
   }

@@ -36,8 +36,8 @@ class Base {
   const Target* head() const { return head_; }
   /// Whether its config says that the head is the embedding.
   bool declares_tie() const { return declares_tie_; }
-  /// Whether its config names a class that predicts tokens.
-  bool needs_head() const { return needs_head_; }
+  /// Whether its config names a class that predicts tokens; none if it names no class.
+  std::optional<bool> needs_head() const { return needs_head_; }
   /// Whether its config names a family that stores linear weights as [in, out], as GPT-2 does.
   bool is_fan_in_fan_out() const { return is_fan_in_fan_out_; }
 
@@ -57,7 +57,7 @@ class Base {
   const Target* embedding_ = nullptr;
   const Target* head_ = nullptr;
   bool declares_tie_ = false;
-  bool needs_head_ = false;
+  std::optional<bool> needs_head_;
   bool is_fan_in_fan_out_ = false;
 };
 

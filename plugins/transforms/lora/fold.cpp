@@ -8,7 +8,7 @@ namespace ferry::lora {
 namespace {
 
 // Smaller tiles stay in the L2 cache, but BLAS packs all of a factor again for each.
-constexpr std::uint64_t tile_values = 192 << 10;
+constexpr std::uint64_t tile_values = 256 << 10;
 // The kernels of OpenBLAS take this many rows at a time.
 constexpr std::uint64_t row_group = 12;
 // A factor is read and kept in panels of this length and depth.

@@ -31,7 +31,7 @@ std::optional<Resizing> resized_vocabulary(const Changes& changes, const Base& b
   if (const Target* head = base.head(); head != nullptr) {
     const std::size_t place = place_of(*head, base);
     const Resizing logits = size_at(place, changes, base);
-    const bool is_used = !head->is_implied || base.needs_head() || changes.contains(place);
+    const bool is_used = !head->is_implied || base.needs_head() == true || changes.contains(place);
     if (is_used && logits.from == tokens.from && logits.to != tokens.to) {
       throw Error(Errc::invalid_argument,
                   concat("the adapters leave ", tokens.to, " tokens in ", quote(base.weight_name(*base.embedding())),
@@ -67,9 +67,19 @@ void report_other_resizings(const Changes& changes, const Base& base, const std:
   }
 }
 
+/// transformers applies an adapter that it finds in a model's folder, which would now be a second time.
+void leave_out_adapter(const Base& base, Catalog& catalog) {
+  for (const char* name : {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"}) {
+    if (!base.checkpoint().companion(name)) continue;
+    catalog.remove_companion(name);
+    catalog.note(concat("left out the base folder's ", quote(name)));
+  }
+}
+
 }  // namespace
 
 void update_model_files(const Changes& changes, bool is_head_untied, const Base& base, Catalog& catalog) {
+  leave_out_adapter(base, catalog);
   const std::optional<Resizing> vocabulary = resized_vocabulary(changes, base);
   report_other_resizings(changes, base, vocabulary, catalog);
   if (!vocabulary && !is_head_untied) return;

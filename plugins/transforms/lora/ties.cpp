@@ -5,13 +5,20 @@ namespace {
 
 using Group = std::vector<std::size_t>;
 
-/// A flat format may hold a tied head as a second copy.
-bool is_head_tied(const Changes& changes, const Base& base) {
+/// False also if neither changes. A flat format may hold a tied head as a second copy.
+bool is_head_tied(const Changes& changes, const Base& base, const Session& session) {
   if (base.head() == nullptr || base.embedding() == nullptr) return false;
   const std::size_t head = place_of(*base.head(), base);
   const std::size_t embedding = place_of(*base.embedding(), base);
   if (!changes.contains(head) && !changes.contains(embedding)) return false;
-  if (base.head()->is_implied) return changes.contains(head) || base.needs_head();
+  if (base.head()->is_implied) {
+    if (changes.contains(head)) return true;
+    if (!base.needs_head().has_value()) {
+      session.warn(concat(quote(base.weight_name(*base.embedding())), " changes, and so does any head that is tied ",
+                          "to it; convert the model's folder, whose config tells whether there is one"));
+    }
+    return base.needs_head() == true;
+  }
   const auto first_name = [&](std::size_t index) { return base.checkpoint().tensor(index).tied_to.value_or(index); };
   return first_name(head) == first_name(embedding) ||
          (base.declares_tie() && has_same_bytes(held_at(head, base), held_at(embedding, base)));
@@ -121,7 +128,7 @@ class Settler {
 }  // namespace
 
 bool settle_ties(Changes& changes, const Base& base, const Session& session) {
-  const bool has_tied_head = is_head_tied(changes, base);
+  const bool has_tied_head = is_head_tied(changes, base, session);
   Settler settler{changes, base, session};
   for (const auto& [first, tie] : ties_of(base, has_tied_head)) settler.settle(tie);
   return has_tied_head &&
