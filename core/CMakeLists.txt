@@ -3,6 +3,7 @@ find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_library(LIBDEFLATE_LIBRARY deflate REQUIRED)
+find_library(RE2_LIBRARY re2 REQUIRED)
 
 # The vector kernels stand alone, so that a test can run each instruction set's.
 add_library(ferry_vector_kernels STATIC kernels/vector.cpp)
@@ -19,7 +20,7 @@ target_link_libraries(
   ferry
   PUBLIC TensorFerry::sdk
   PRIVATE ferry_vector_kernels Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB ${LIBDEFLATE_LIBRARY}
-          Threads::Threads ${CMAKE_DL_LIBS})
+          ${RE2_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(
   context/library.cpp PROPERTIES COMPILE_DEFINITIONS "BOOST_DLL_USE_STD_FS;FERRY_PLUGIN_FOLDER=\"${FERRY_PLUGIN_FOLDER}\"")
 set_source_files_properties(api/context_api.cpp PROPERTIES COMPILE_DEFINITIONS "FERRY_VERSION=\"${PROJECT_VERSION}\"")

@@ -2,6 +2,7 @@
 
 #include "annex/json_text.hpp"
 #include "annex/typed_text.hpp"
+#include "edit/ledger.hpp"
 #include "ferry/tree.hpp"
 
 namespace ferry::core {
@@ -37,6 +38,22 @@ Value ties_of(const Checkpoint& checkpoint) {
   return ties;
 }
 
+/// From each name that was dropped to the one that has its values.
+Value aliases_of(const Checkpoint& checkpoint) {
+  Value aliases = Value::dict();
+  if (!checkpoint.ledger) return aliases;
+  for (const Ledger::DroppedTie& tie : checkpoint.ledger->dropped_ties)
+    aliases.append(tie.name, Value::string(checkpoint.tensor(tie.tensor).name));
+  return aliases;
+}
+
+/// With the places of the aliases, if those are still known.
+const Value& whole_tree(const Checkpoint& checkpoint) {
+  if (!checkpoint.ledger || checkpoint.ledger->dropped_ties.empty()) return checkpoint.tree();
+  const auto& [with_ties, without_ties] = checkpoint.ledger->tree_with_and_without_ties;
+  return checkpoint.tree() == without_ties ? with_ties : checkpoint.tree();
+}
+
 void report_locations(const Checkpoint& checkpoint, Session& session) {
   std::set<std::string_view> tags;
   for (const Tensor& tensor : checkpoint.tensors()) {
@@ -55,6 +72,7 @@ void report_dropped(const Checkpoint& checkpoint, const Value& annex, Session& s
   if (annex.find("tree") != nullptr && !checkpoint.tree().is(Kind::tensor))
     session.warn("this format stores only named tensors; dropped the nesting and the other values");
   if (annex.find("ties") != nullptr) session.note("this format stores no ties; tied tensors became separate copies");
+  if (annex.find("aliases") != nullptr) session.note("this format stores no metadata; the dropped ties are not recorded");
 }
 
 const Value* member(const Value& annex, std::string_view key, Kind kind) {
@@ -70,6 +88,25 @@ void restore_ties(Checkpoint& checkpoint, const Value& ties) {
       if (index != FERRY_NO_TENSOR) checkpoint.tensor(index).former_tie = group + 1;
     }
   }
+}
+
+void restore_aliases(Checkpoint& checkpoint, const Value& aliases, Session& session) {
+  std::uint64_t chunk_count = 0;
+  for (std::size_t at = 0; at < aliases.entry_count(); ++at) {
+    const std::string& name = aliases.key_at(at).text;
+    if (checkpoint.find(name) != FERRY_NO_TENSOR) continue;
+    const std::size_t kept = checkpoint.find(aliases.value_at(at).text);
+    if (kept == FERRY_NO_TENSOR) {
+      session.warn(concat("tensor ", quote(name), " was saved as a tie to ", quote(aliases.value_at(at).text),
+                          ", which is not there"));
+      continue;
+    }
+    Tensor alias = checkpoint.tensor(kept);
+    checkpoint.context().limits.check(FERRY_LIMIT_TENSORS, chunk_count += alias.chunks.size(), "the pieces of its ties");
+    alias.name = name;
+    checkpoint.add(std::move(alias));
+  }
+  checkpoint.find_ties();
 }
 
 void restore_types(Checkpoint& checkpoint, const Value& types, Session& session) {
@@ -93,9 +130,11 @@ void unpack(Checkpoint& checkpoint, const std::string& text, Session& session) {
   if (version->as_integer() != annex_version)
     malformed("version ", version->as_integer(), " needs a newer TensorFerry");
   const Value* ties = member(annex, "ties", Kind::list);
+  const Value* aliases = member(annex, "aliases", Kind::dict);
   const Value* types = member(annex, "types", Kind::dict);
   if (const Value* tree = annex.find("tree")) checkpoint.set_tree(*tree);
   if (ties != nullptr) restore_ties(checkpoint, *ties);
+  if (aliases != nullptr) restore_aliases(checkpoint, *aliases, session);
   if (types != nullptr) restore_types(checkpoint, *types, session);
 }
 
@@ -105,7 +144,8 @@ Value pack_metadata(const Checkpoint& checkpoint, std::uint32_t traits, Session&
   const auto lacks = [traits](std::uint32_t trait) { return (traits & trait) == 0; };
   Value annex = Value::dict();
   annex.append("version", Value::integer(annex_version));
-  if (lacks(FERRY_HOLDS_TREE) && !is_flat(checkpoint.tree())) annex.append("tree", checkpoint.tree());
+  if (const Value& tree = whole_tree(checkpoint); lacks(FERRY_HOLDS_TREE) && !is_flat(tree)) annex.append("tree", tree);
+  if (Value aliases = aliases_of(checkpoint); !aliases.items.empty()) annex.append("aliases", std::move(aliases));
   if (Value ties = ties_of(checkpoint); lacks(FERRY_HOLDS_TIES) && !ties.items.empty())
     annex.append("ties", std::move(ties));
   if (lacks(FERRY_HOLDS_LOCATIONS)) report_locations(checkpoint, session);

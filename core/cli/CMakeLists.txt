@@ -4,7 +4,8 @@ find_package(fmt REQUIRED)
 # Only the SDK's headers are on the include path, so the command can use nothing but the embedding API.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ferry_cli ${sources})
-target_link_libraries(ferry_cli PRIVATE TensorFerry::ferry CLI11::CLI11 fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ferry_cli PRIVATE TensorFerry::ferry CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+                                        ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry EXPORT_NAME cli INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 install(TARGETS ferry_cli EXPORT TensorFerry)

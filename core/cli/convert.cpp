@@ -2,8 +2,10 @@
 
 #include <filesystem>
 
-#include "ferry/edits.hpp"
+#include "edit_flags.hpp"
+#include "ferry/url.hpp"
 #include "progress.hpp"
+#include "report.hpp"
 #include "terminal.hpp"
 #include "units.hpp"
 #include "workspace.hpp"
@@ -35,72 +37,99 @@ Settings writing_settings(const DestinationArguments& destination) {
   return settings;
 }
 
-/// A path may hold colons itself, and a URL may end with its port.
-EditOperand adapter_of(const std::string& text) {
-  const std::size_t colon = text.rfind(':');
-  const std::size_t host = text.find("://");
+/// Whether the destination is certain to be one file, which no planner is asked about.
+bool is_one_file(const DestinationArguments& destination, const Context& context) {
   std::error_code ignored;
-  if (colon == std::string::npos || (host != std::string::npos && text.find('/', host + 3) > colon) ||
-      std::filesystem::exists(text, ignored))
-    return {text};
-  double strength = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, failure] = std::from_chars(text.data() + colon + 1, last, strength);
-  return failure == std::errc{} && end == last ? EditOperand{text.substr(0, colon), strength} : EditOperand{text};
+  if (destination.path == "-") return true;
+  if (!destination.max_shard_size.empty() || std::filesystem::is_directory(destination.path, ignored)) return false;
+  const std::string suffix = lower_case(std::filesystem::path{destination.path}.extension().native());
+  bool has_suffix = false;
+  for (const ferry_extension_info& format : context.extensions()) {
+    const bool is_container = (format.traits & FERRY_IS_CONTAINER) != 0;
+    if (is_container && destination.format == format.name) return false;
+    has_suffix |= !is_container && is_one_of(suffix, view(format.suffixes));
+  }
+  return has_suffix;
+}
+
+void require_effect(const DestinationArguments& destination, const Context& context) {
+  if (destination.edits.skips_unmatched && destination.edits.adapters.empty())
+    throw Error(Errc::invalid_argument, "--skip-unmatched has no effect without --lora");
+  const std::string_view flag = !destination.ranks.empty()         ? "--ranks"
+                                : !destination.splits.empty()      ? "--split"
+                                : !destination.layout_like.empty() ? "--layout-like"
+                                                                   : "";
+  if (flag.empty() || !is_one_file(destination, context)) return;
+  throw Error(Errc::invalid_argument, concat(flag, " has no effect on one file"),
+              "give a folder as the destination, such as 'out/'");
 }
 
 std::string summary(const ferry_save_result& result, const DestinationArguments& destination, double seconds) {
-  return fmt::format(
-      "wrote {}{} to {} ({}, {}{}) in {}, {}/s\n", count_of(result.tensor_count, "tensor"),
-      result.cast_count == 0 ? "" : fmt::format(" ({} cast to {})", result.cast_count, destination.dtype),
+  const std::string written = fmt::format(
+      "{}{} to {} ({}, {}{})", count_of(result.tensor_count, "tensor"),
+      result.cast_count == 0 || destination.dtype.empty()
+          ? ""
+          : fmt::format(" ({} cast to {})", result.cast_count, destination.dtype),
       destination.path == "-" ? "standard output" : printable(destination.path), result.format,
-      result.file_count == 1 ? "" : count_of(result.file_count, "file") + ", ", size_text(double(result.byte_count)),
-      duration_text(seconds), size_text(double(result.byte_count) / seconds));
+      result.file_count == 1 ? "" : count_of(result.file_count, "file") + ", ", size_text(double(result.byte_count)));
+  if (destination.dry_run) return concat("would write ", written, '\n');
+  return fmt::format("wrote {} in {}, {}/s\n", written, duration_text(seconds),
+                     size_text(double(result.byte_count) / seconds));
 }
 
 }  // namespace
 
 int convert(const CommonArguments& common, const SourceArguments& source, const DestinationArguments& destination) {
   const auto start = std::chrono::steady_clock::now();
-  const bool to_output = destination.path == "-";
-  if (to_output && output_is_terminal()) {
+  const bool fills_output = destination.path == "-" && !destination.dry_run;
+  if (fills_output && output_is_terminal()) {
     throw Error(Errc::invalid_argument, "standard output is a terminal", "redirect it to a file or a pipe");
   }
-  SaveOptions options{.format = destination.format,
-                      .dtype = destination.dtype,
-                      .max_shard_bytes = destination.max_shard_size.empty()
-                                             ? 0
-                                             : parse_size(destination.max_shard_size, "--max-shard-size"),
-                      .force = destination.force,
-                      .sync = destination.sync,
-                      .settings = writing_settings(destination),
-                      .resume = destination.resume,
-                      .executor = destination.executor};
+  if (!destination.report_file.empty()) check_report_file(destination);
+  const Settings settings = writing_settings(destination);
+  const std::optional<Edits> edits = edits_of(destination.edits, destination.dtype, settings);
+  std::string report;
+  const SaveOptions options{.format = destination.format,
+                            .dtype = edits ? "" : destination.dtype,
+                            .max_shard_bytes = destination.max_shard_size.empty()
+                                                   ? 0
+                                                   : parse_size(destination.max_shard_size, "--max-shard-size"),
+                            .force = destination.force,
+                            .sync = destination.sync,
+                            .settings = settings,
+                            .dry_run = destination.dry_run,
+                            .resume = destination.resume,
+                            .executor = destination.executor,
+                            .report = destination.dry_run || !destination.report_file.empty() ? &report : nullptr};
   Workspace workspace{common};
+  require_effect(destination, workspace.context());
+  // Only rank 0 speaks, and which process that is shows only at the end.
+  if (!destination.executor.empty()) workspace.hold_notices();
   Checkpoint checkpoint = workspace.open(source);
-  workspace.suggest_root(checkpoint, source);
-  if (!destination.edits.adapters.empty()) {
-    Edits edits{.dtype = std::exchange(options.dtype, {}), .settings = options.settings};
-    for (const std::string& text : destination.edits.adapters) edits.adapters.push_back(adapter_of(text));
-    checkpoint = edit(checkpoint, edits);
-  }
-  const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet);
+  if (edits) checkpoint = edit(checkpoint, *edits);
+  if (!edits || (edits->includes.empty() && edits->stripped_prefixes.empty() && edits->renames.empty() &&
+                 edits->added_prefix.empty()))
+    workspace.suggest_root(checkpoint, source);
+  const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet || destination.dry_run);
   if (result.rank != 0) return 0;
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  workspace.release_notices();
+  if (!destination.report_file.empty()) write_report(destination.report_file, report);
 
-  // Where standard output holds the checkpoint, the result cannot go there.
-  const auto report = to_output ? print_to_error_stream : print;
+  // Where standard output is taken, the result cannot go there.
+  const auto say = fills_output || destination.report_file == "-" ? print_to_error_stream : print;
   if (common.json) {
-    report(fmt::format(
+    say(fmt::format(
         R"({{"source":{},"source_format":{},"destination":{},"format":{},"tensor_count":{},"cast_count":{},)"
-        R"("file_count":{},"bytes":{},"seconds":{:.6f},{}}})"
+        R"("file_count":{},"bytes":{},"seconds":{:.6f},{}{}}})"
         "\n",
-        json_string(source.path), json_string(checkpoint.format()), json_string(destination.path),
+        json_string(without_secrets(source.path)), json_string(checkpoint.format()), json_string(destination.path),
         json_string(result.format), result.tensor_count, result.cast_count, result.file_count, result.byte_count,
-        seconds, workspace.notices_json()));
-  } else if (!common.quiet) {
-    report(summary(result, destination, seconds));
+        seconds, workspace.notices_json(), destination.dry_run ? R"(,"dry_run":true,"report":)" + report : ""));
+    return 0;
   }
+  if (destination.dry_run && destination.report_file != "-") print_plan(report);
+  if (!common.quiet) say(summary(result, destination, seconds));
   return 0;
 }
 

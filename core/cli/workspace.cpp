@@ -57,7 +57,12 @@ Workspace::Workspace(const CommonArguments& common)
 
 void Workspace::notice(bool is_warning, std::string_view text) {
   (is_warning ? warnings_ : notes_).emplace_back(text);
-  if (is_warning || !quiet_) print_notice(is_warning, text);
+  if (is_warning || !quiet_) held_.emplace_back(is_warning, text);
+  if (!holds_notices_) release_notices();
+}
+
+void Workspace::release_notices() {
+  for (const auto& [is_warning, text] : std::exchange(held_, {})) print_notice(is_warning, text);
 }
 
 Checkpoint Workspace::open(const SourceArguments& source) {

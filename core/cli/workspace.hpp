@@ -17,6 +17,9 @@ class Workspace {
   Checkpoint open(const SourceArguments& source);
   /// Points out --root if the checkpoint has a subtree that looks like the weights.
   void suggest_root(const Checkpoint& checkpoint, const SourceArguments& source);
+  /// Notices are printed only once they are released.
+  void hold_notices() { holds_notices_ = true; }
+  void release_notices();
   /// The members "warnings" and "notes".
   std::string notices_json() const;
 
@@ -24,6 +27,8 @@ class Workspace {
   void notice(bool is_warning, std::string_view text);
 
   bool quiet_;
+  bool holds_notices_ = false;
+  std::vector<std::pair<bool, std::string>> held_;
   std::vector<std::string> warnings_;
   std::vector<std::string> notes_;
   Context context_;

@@ -1,44 +1,112 @@
 #include "edit/edit.hpp"
 
+#include "annex/annex.hpp"
+#include "annex/typed_text.hpp"
+#include "edit/casting.hpp"
+#include "edit/ledger.hpp"
+#include "edit/naming.hpp"
+#include "edit/ties.hpp"
+#include "edit/transforms.hpp"
 #include "ferry/tree.hpp"
-#include "kernels/cast.hpp"
 #include "model/reconcile.hpp"
-#include "save/prepare.hpp"
 
 namespace ferry::core {
+namespace {
 
-std::unique_ptr<Checkpoint> edit(const Checkpoint& source, const EditRequest& request) {
+/// So that what an edit opens and computes goes with its result, however long the source lives.
+std::shared_ptr<Arena> arena_over(const std::shared_ptr<Arena>& base) {
+  auto arena = std::make_shared<Arena>(base->shared_context());
+  arena->depend_on(base);
+  arena->model_folder = base->model_folder;
+  arena->verifies = base->verifies;
+  arena->mapping = base->mapping;
+  return arena;
+}
+
+template <class... Parts>
+void add_line(std::string& recipe, std::string_view edit, const Parts&... parts) {
+  recipe += edit;
+  (append_json_string(recipe, parts), ...);
+  recipe += '\n';
+}
+
+/// Of all but the steps' operands.
+std::string recipe_of(const EditRequest& request) {
+  std::string recipe;
+  for (const std::string& glob : request.naming.includes) add_line(recipe, "include", glob);
+  for (const std::string& glob : request.naming.excludes) add_line(recipe, "exclude", glob);
+  for (const std::string& prefix : request.naming.stripped_prefixes) add_line(recipe, "strip-prefix", prefix);
+  for (const auto& [pattern, replacement] : request.naming.renames) add_line(recipe, "rename", pattern, replacement);
+  add_line(recipe, "add-prefix", request.naming.added_prefix);
+  for (const Step& step : request.steps) add_line(recipe, "transform", step.transform);
+  add_line(recipe, "tied", request.drops_ties ? "drop" : "keep");
+  if (const Casting& casting = request.casting; casting.dtype) {
+    add_line(recipe, "cast", casting.dtype->name, casting.casts_all ? "all" : "", concat(int(casting.on_overflow)));
+    for (const std::string& glob : casting.kept) add_line(recipe, "keep", glob);
+  }
+  for (const auto& [key, value] : request.metadata) add_line(recipe, "metadata", key, value);
+  for (const auto& [name, value] : request.settings) add_line(recipe, "option", name, value);
+  return recipe;
+}
+
+/// An adapter's config decides values too, though no tensor is read from it.
+void add_to_recipe(const Operands& operands, std::string& recipe) {
+  for (const ferry_operand& operand : operands.all()) {
+    const auto& checkpoint = static_cast<const Checkpoint&>(*operand.checkpoint);
+    add_line(recipe, "operand", real_text(operand.strength), checkpoint.recipe);
+    for (const FilePool::Member* file : checkpoint.arena().files())
+      add_line(recipe, "file", file->path().filename().native(), concat(file->status().modified_ns));
+  }
+}
+
+/// A key that is there keeps its type, which a typed format's readers insist on.
+void set_metadata(Checkpoint& checkpoint, const std::string& key, const std::string& text) {
+  if (key.empty() || key == annex_key) throw Error(Errc::invalid_argument, "--metadata cannot set " + quote(key));
+  const Value* old = checkpoint.find_metadata(key);
+  if (old == nullptr || old->is(Value::Kind::string)) return checkpoint.set_metadata(key, Value::string(text));
+  const std::string type = to_typed_text(*old).type;
+  try {
+    checkpoint.set_metadata(key, from_typed_text({text, type}, checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS)));
+  } catch (const Error& error) {
+    throw Error(Errc::invalid_argument,
+                concat("metadata ", quote(key), " has the type ", type, ", and cannot be ", quote(text)),
+                error.message());
+  }
+}
+
+std::unique_ptr<Checkpoint> apply(const Checkpoint& source, const EditRequest& request) {
   Session session{source.context(), FERRY_OPTION_WRITE, request.settings};
-  const auto& [dtype, kept, casts_all, on_overflow] = request.casting;
-  if (!request.selection.includes.empty() || !request.selection.excludes.empty() || !kept.empty() ||
-      !request.naming.stripped_prefixes.empty() || !request.naming.renames.empty() ||
-      !request.naming.added_prefix.empty() || request.drops_ties || !request.metadata.empty())
-    throw Error(Errc::unsupported, "only adapters and a dtype can be applied so far");
-  const std::string_view type = dtype ? dtype->name : "";
-  auto checkpoint = source.copy();
-  if (dtype) apply_transforms(checkpoint, type, session);
+  const std::string_view dtype = request.casting.dtype ? request.casting.dtype->name : "";
+  const auto arena = arena_over(source.shared_arena());
+  auto checkpoint = request.naming.is_empty()
+                        ? source.copy(arena)
+                        : select_and_rename(source, request.naming, !dtype.empty(), arena, session);
+  checkpoint->recipe += recipe_of(request);
+  Workers workers{source.context().budget};
+  restore_ties(*checkpoint, session, workers);
+  apply_transforms(checkpoint, dtype, session);
   for (const Step& step : request.steps) {
     const Operands operands{source, step.operands};
     if (operands.all().empty() && !step.operands.empty()) continue;
-    const Extension& transform = source.context().registry.require(ExtensionKind::transform, step.transform);
-    auto made = run_transform(transform, *checkpoint, operands, type, session);
-    if (!made) continue;
-    for (std::size_t index = 0; index < made->tensors().size(); ++index) {
-      Tensor& tensor = made->tensor(index);
-      const std::size_t before = checkpoint->find(tensor.name);
-      if (before != FERRY_NO_TENSOR && is_castable(tensor.dtype) && is_castable(checkpoint->tensor(before).dtype))
-        tensor.dtype = checkpoint->tensor(before).dtype;
-    }
-    checkpoint = std::move(made);
-    for (const ferry_operand& operand : operands.all())
-      checkpoint->recipe += concat(step.transform, ' ', real_text(operand.strength), '\n');
-  }
-  for (std::size_t index = 0; dtype && index < checkpoint->tensors().size(); ++index) {
-    if (Tensor& tensor = checkpoint->tensor(index); is_castable(tensor.dtype)) tensor.dtype = *dtype;
+    apply_step(checkpoint, source.context().registry.require(ExtensionKind::transform, step.transform), operands, dtype,
+               session);
+    add_to_recipe(operands, checkpoint->recipe);
   }
   reconcile_tree(*checkpoint);
-  checkpoint->find_ties();
+  if (request.drops_ties) drop_ties(checkpoint, session);
+  apply_casting(*checkpoint, request.casting, session);
+  for (const auto& [key, text] : request.metadata) set_metadata(*checkpoint, key, text);
+  Ledger& ledger = own_ledger(*checkpoint);
+  ledger.is_edited = true;
+  ledger.settings = request.settings;
   return checkpoint;
+}
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> edit(const Checkpoint& source, const EditRequest& request) {
+  return within([&] { return "cannot edit " + (source.name.empty() ? "the checkpoint" : source.name); },
+                [&] { return apply(source, request); });
 }
 
 }  // namespace ferry::core

@@ -62,8 +62,8 @@ EditRequest request_of(const ferry_edits* edits) {
     steps.push_back({std::string{required_text(step.transform, "a step's transform")},
                      operands_of(step.operands, step.operand_count)});
   }
-  return {{texts_of(given.includes, "a glob to include"), texts_of(given.excludes, "a glob to exclude")},
-          {texts_of(given.stripped_prefixes, "a prefix"), pairs_of(given.renames, given.rename_count, "a rename"),
+  return {{texts_of(given.includes, "a glob to include"), texts_of(given.excludes, "a glob to exclude"),
+           texts_of(given.stripped_prefixes, "a prefix"), pairs_of(given.renames, given.rename_count, "a rename"),
            std::string{view(given.added_prefix)}},
           std::move(steps),
           given.drop_ties != 0,

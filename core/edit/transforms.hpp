@@ -1,17 +1,9 @@
 // Running transform plugins.
 #pragma once
 
-#include "context/session.hpp"
-#include "model/checkpoint.hpp"
+#include "edit/request.hpp"
 
 namespace ferry::core {
-
-/// Has a path or a checkpoint.
-struct OperandRequest {
-  std::string path;
-  const Checkpoint* checkpoint;
-  double strength;
-};
 
 /// Opened operands, in order, without those of strength 0.
 class Operands {
@@ -31,5 +23,14 @@ class Operands {
 /// arena, which from now on keeps the operands' sources alive. `dtype` is what floats will be cast to, or empty.
 std::unique_ptr<Checkpoint> run_transform(const Extension& transform, const Checkpoint& input, const Operands& operands,
                                           std::string_view dtype, Session& session);
+
+/// Runs the automatic transforms by priority. An edited checkpoint has been through them, so it is shown to them again
+/// only for a new cast, and never to one that changed it.
+void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view dtype, Session& session);
+
+/// Runs a transform on request. What it works out from operands, in whatever float type, is to be rounded to the type
+/// that the tensor had.
+void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Extension& transform, const Operands& operands,
+                std::string_view dtype, Session& session);
 
 }  // namespace ferry::core

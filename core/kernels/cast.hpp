@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ferry/dtype.hpp"
+#include "kernels/overflow.hpp"
 
 namespace ferry::core {
 
@@ -10,7 +11,7 @@ bool is_castable(const Dtype& type);
 /// Takes "BF16", "bf16", "bfloat16", "half", "fp32" and the like.
 Dtype castable_dtype_named(std::string_view name);
 
-/// Fails if a finite value would become infinite.
-void cast(const Dtype& from, const Dtype& to, std::span<const std::byte> in, std::byte* out);
+void cast(const Dtype& from, const Dtype& to, std::span<const std::byte> in, std::byte* out,
+ Overflow on_overflow = Overflow::error);
 
 }  // namespace ferry::core

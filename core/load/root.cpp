@@ -1,6 +1,7 @@
 #include "load/root.hpp"
 
 #include "context/spelling.hpp"
+#include "edit/ledger.hpp"
 #include "ferry/tree.hpp"
 
 namespace ferry::core {
@@ -69,14 +70,18 @@ std::unique_ptr<Checkpoint> select_root(const Checkpoint& checkpoint, std::strin
 
   auto selected = checkpoint.without_tensors();
   selected->set_tree(std::move(tree));
+  std::vector<std::size_t> moved_to;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (!in_subtree.contains(tensor.name) && tensor.name != root && !is_under(tensor.name, root)) continue;
+    const bool is_taken = in_subtree.contains(tensor.name) || tensor.name == root || is_under(tensor.name, root);
+    moved_to.push_back(is_taken ? selected->tensors().size() : FERRY_NO_TENSOR);
+    if (!is_taken) continue;
     Tensor renamed = tensor;
     renamed.name = without_root(tensor.name, root);
     selected->add(std::move(renamed));
   }
   if (selected->tensors().empty()) no_such_root(checkpoint, root);
   selected->find_ties();
+  record_moves(checkpoint, *selected, moved_to, "root");
   return selected;
 }
 

@@ -148,7 +148,7 @@ std::unique_ptr<Source> make_tensor_source(Arena& arena, const Tensor& tensor) {
 }
 
 void cast(const Tensor& tensor, ConstBytes stored, std::byte* out) {
-  cast(tensor.stored_dtype, tensor.dtype, stored, out);
+  cast(tensor.stored_dtype, tensor.dtype, stored, out, tensor.on_overflow);
 }
 
 void require_data(const Tensor& tensor) {

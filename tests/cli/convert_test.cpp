@@ -18,7 +18,7 @@ TEST_CASE("convert prints one line or JSON or nothing") {
   const Outcome outcome = ferry_ok({"convert", small, "a.pt", "--dtype", "f16"}, here);
   CHECK(outcome.out.starts_with("wrote 3 tensors (2 cast to f16) to a.pt (torch-zip, "));
   CHECK(outcome.out.find('\n') == outcome.out.size() - 1);
-  CHECK(outcome.err.empty());
+  CHECK(outcome.err.starts_with("warning: F16 has far less range than BF16"));
   CHECK_CONTAINS(ferry_ok({"convert", small, "b.pt", "--json"}, here).out,
                  R"("format":"torch-zip","tensor_count":3,"cast_count":0,"file_count":1)");
   const Outcome quiet = ferry_ok({"convert", checkpoint, "c.safetensors", "-q", "--sync"}, here);

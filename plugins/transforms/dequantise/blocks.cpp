@@ -2,9 +2,7 @@
 // they pack those three. Each layout below lists its fields in order; a "half" is an F16.
 #include "blocks.hpp"
 
-#include <bit>
-
-#include "ferry/source.hpp"
+#include "half.hpp"
 
 namespace ferry::dequantise {
 namespace {
@@ -12,16 +10,6 @@ namespace {
 using Packed = const std::uint8_t*;
 template <std::size_t count>
 using Levels = std::array<std::int8_t, count>;
-
-float half_at(Packed bytes) {
-  const std::uint32_t bits = load_le<std::uint16_t>(bytes);
-  const std::uint32_t magnitude = bits & 0x7FFFU;
-  const std::uint32_t exponent_change = (magnitude >= 0x7C00 ? 255U - 31 : 127U - 15) << 23U;
-  // Subnormal scales are common, and no subnormal float may appear on the way: those are slow, or flushed to zero.
-  const std::uint32_t widened = magnitude < 0x400 ? std::bit_cast<std::uint32_t>(float(magnitude) * 0x1p-24F)
-                                                  : (magnitude << 13U) + exponent_change;
-  return std::bit_cast<float>(widened | (bits & 0x8000U) << 16U);
-}
 
 /// Splits bytes into fields of `bits`. Of each `run` bytes, all the lowest fields come first, then all the next.
 template <std::size_t count, unsigned bits, std::size_t run>

@@ -1,0 +1,56 @@
+#include "edit_flags.hpp"
+
+#include <filesystem>
+
+#include "workspace.hpp"
+
+namespace ferry::cli {
+namespace {
+
+/// The index of the word that was typed; the first is the default.
+std::size_t choice_of(const std::string& typed, std::string_view flag, std::string_view choices) {
+  const std::vector<std::string_view> words = split(choices, '|');
+  const auto found = std::find(words.begin(), words.end(), typed.empty() ? words.front() : std::string_view{typed});
+  if (found != words.end()) return std::size_t(found - words.begin());
+  throw Error(Errc::invalid_argument, concat(flag, " cannot be ", quote(typed)), "choose from " + quote_some(words));
+}
+
+/// A path may hold colons itself, and a URL may end with its port.
+EditOperand adapter_of(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  const std::size_t host = text.find("://");
+  std::error_code ignored;
+  if (colon == std::string::npos || (host != std::string::npos && text.find('/', host + 3) > colon) ||
+      std::filesystem::exists(text, ignored))
+    return {text};
+  double strength = 0;
+  const char* last = text.data() + text.size();
+  const auto [end, failure] = std::from_chars(text.data() + colon + (text[colon + 1] == '+' ? 2 : 1), last, strength);
+  return failure == std::errc{} && end == last ? EditOperand{text.substr(0, colon), strength} : EditOperand{text};
+}
+
+}  // namespace
+
+std::optional<Edits> edits_of(const EditArguments& typed, const std::string& dtype, const Settings& settings) {
+  Edits edits{.includes = typed.includes,
+              .excludes = typed.excludes,
+              .stripped_prefixes = typed.stripped_prefixes,
+              .added_prefix = typed.added_prefix,
+              .drop_ties = choice_of(typed.tied, "--tied", "keep|drop") == 1,
+              .dtype = dtype,
+              .kept = typed.kept,
+              .cast_all = typed.casts_all,
+              .on_overflow = OnOverflow(choice_of(typed.on_overflow, "--on-overflow", "error|saturate|inf")),
+              .metadata = parse_settings(typed.metadata, "--metadata"),
+              .settings = settings};
+  for (const auto& [pattern, replacement] : parse_settings(typed.renames, "--rename"))
+    edits.renames.push_back({pattern, replacement});
+  for (const std::string& text : typed.adapters) edits.adapters.push_back(adapter_of(text));
+  const bool has_any = !edits.includes.empty() || !edits.excludes.empty() || !edits.stripped_prefixes.empty() ||
+                       !edits.renames.empty() || !edits.added_prefix.empty() || !edits.adapters.empty() ||
+                       edits.drop_ties || !edits.kept.empty() || edits.cast_all ||
+                       edits.on_overflow != OnOverflow::error || !edits.metadata.empty();
+  return has_any ? std::optional{std::move(edits)} : std::nullopt;
+}
+
+}  // namespace ferry::cli

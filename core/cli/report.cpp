@@ -1,0 +1,97 @@
+#include "report.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "ferry/json.hpp"
+#include "table.hpp"
+#include "terminal.hpp"
+#include "units.hpp"
+
+namespace ferry::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_empty_or_report(const fs::path& path) {
+  constexpr std::string_view opening = R"({"input_count":)";
+  std::string head(opening.size(), '\0');
+  const std::streamsize count = std::ifstream{path}.read(head.data(), std::streamsize(head.size())).gcount();
+  return count == 0 || head == opening;
+}
+
+/// The strings of a member, which may be one, a list of them, or absent.
+std::string text_in(const Value& object, std::string_view key) {
+  const Value* member = object.find(key);
+  if (member == nullptr) return {};
+  std::string text = member->text;
+  for (const Value& item : member->items) text += concat(text.empty() ? "" : ", ", item.text);
+  return printable(text);
+}
+
+std::string size_in(const Value& object) {
+  const Value* bytes = object.find("bytes");
+  return bytes == nullptr ? "" : size_text(double(bytes->bits));
+}
+
+Row row_of(const Value& tensor) {
+  const std::string name = text_in(tensor, "name");
+  const std::string output = text_in(tensor, "output");
+  std::string dtype = text_in(tensor, "dtype");
+  if (const std::string made = text_in(tensor, "output_dtype"); !made.empty() && made != dtype)
+    dtype += concat(dtype.empty() ? "" : " -> ", made);
+  std::string action = tensor.find("actions") == nullptr ? "added" : text_in(tensor, "actions");
+  if (output.empty()) action += " by " + text_in(tensor, "dropped_by");
+  std::string files = text_in(tensor, "files");
+  if (const Value* all = tensor.find("files"); all != nullptr && all->items.size() > 1)
+    files = count_of(all->items.size(), "file");
+  return {name, output == name ? "" : output, dtype, size_in(tensor), action, files};
+}
+
+}  // namespace
+
+void check_report_file(const DestinationArguments& destination) {
+  const fs::path path = destination.report_file;
+  const auto refuse = [&path](std::string_view cause) {
+    throw Error(Errc::invalid_argument, concat("cannot write the report to ", quote(path.native()), ": ", cause),
+                "choose another name for it");
+  };
+  std::error_code ignored;
+  if (path == destination.path ||
+      (path != "-" && fs::weakly_canonical(fs::absolute(path), ignored) == fs::weakly_canonical(fs::absolute(destination.path), ignored)))
+    refuse("the checkpoint goes there");
+  if (path == "-") return;
+  if (fs::is_directory(path, ignored)) refuse("it is a folder");
+  if (fs::is_regular_file(path, ignored) && !is_empty_or_report(path)) refuse("that file exists, and is no earlier report");
+  fs::path existing = fs::absolute(path);
+  while (!fs::exists(existing, ignored) && existing.has_relative_path()) existing = existing.parent_path();
+  if (existing != fs::absolute(path) && !fs::is_directory(existing, ignored)) refuse("a file is in the way of its folder");
+  if (::access(existing.c_str(), W_OK) != 0) refuse(std::generic_category().message(errno));
+}
+
+void write_report(const std::string& path, std::string_view json) {
+  if (path == "-") return print(json);
+  std::error_code ignored;
+  fs::create_directories(fs::path{path}.parent_path(), ignored);
+  std::ofstream file{path, std::ios::binary};
+  if (!file.write(json.data(), std::streamsize(json.size())).flush())
+    throw Error(Errc::io, concat("cannot write the report to ", quote(path), ": ", std::generic_category().message(errno)));
+}
+
+void print_plan(std::string_view json) {
+  const Value report = parse_json(json, UINT64_MAX);
+  const std::vector<Value>& inputs = report.find("tensors")->items;
+  const std::vector<Value>& added = report.find("added")->items;
+  print_table({"tensor", "becomes", "dtype", "size", "action", "file"}, "lllrll", inputs.size() + added.size(),
+              [&](std::size_t row) { return row_of(row < inputs.size() ? inputs[row] : added[row - inputs.size()]); });
+  print("\n");
+  const std::vector<Value>& files = report.find("files")->items;
+  print_table({"file", "tensors", "size"}, "lrr", files.size(), [&](std::size_t row) {
+    return Row{text_in(files[row], "name"), grouped(files[row].find("tensor_count")->bits), size_in(files[row])};
+  });
+  print("\n");
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,130 @@
+#include "edit/casting.hpp"
+
+#include "edit/ledger.hpp"
+#include "edit/naming.hpp"
+#include "edit/scales.hpp"
+#include "kernels/cast.hpp"
+
+namespace ferry::core {
+namespace {
+
+struct Reason {
+  std::string_view word;  ///< For the report.
+  std::string_view text;
+};
+
+constexpr Reason asked{"keep", "as --keep asks"};
+constexpr Reason packed{"packed", "which belong to quantised weights that stay packed"};
+constexpr Reason scale{"scale", "which are scales (--cast-all narrows them)"};
+constexpr Reason sensitive{"sensitive", "which transformers holds in F32 (--cast-all narrows them)"};
+constexpr Reason deliberate{"mixed", "which are F32 in a mostly 16-bit checkpoint (--cast-all narrows them)"};
+
+// Rounding these changes which experts are chosen, or how fast a state decays.
+constexpr std::string_view sensitive_leaves = "e_score_correction_bias A_log dt_bias sinks";
+
+bool narrows(const Dtype& from, const Dtype& to) { return from != to && to.block_bytes <= from.block_bytes; }
+
+std::vector<bool> find_dequantised(const Checkpoint& checkpoint) {
+  std::vector<bool> dequantised(checkpoint.tensors().size());
+  if (!checkpoint.ledger) return dequantised;
+  for (const Ledger::Entry& entry : checkpoint.ledger->entries) {
+    if (entry.is_dequantised && entry.tensor != FERRY_NO_TENSOR) dequantised[entry.tensor] = true;
+  }
+  return dequantised;
+}
+
+/// By the number of floats. A dequantised tensor is F32 only on its way.
+bool is_mostly_narrow(const Checkpoint& checkpoint, const std::vector<bool>& dequantised) {
+  double lead = 0;
+  for (std::size_t index = 0; index < dequantised.size(); ++index) {
+    const Tensor& tensor = checkpoint.tensor(index);
+    if (!is_castable(tensor.dtype) || tensor.tied_to != FERRY_NO_TENSOR) continue;
+    lead += (dequantised[index] || tensor.dtype.block_bytes == 2 ? 1 : -1) * double(element_count(tensor.shape));
+  }
+  return lead > 0;
+}
+
+/// For each tensor, why it is not to be cast, or null.
+std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Casting& casting, const Dtype& target) {
+  const std::vector<bool> kept = matching(checkpoint, casting.kept, "--keep");
+  const std::vector<bool> dequantised = find_dequantised(checkpoint);
+  const bool is_mixed = is_mostly_narrow(checkpoint, dequantised);
+  std::vector<const Reason*> reasons(kept.size());
+  for (std::size_t index = 0; index < reasons.size(); ++index) {
+    const Tensor& tensor = checkpoint.tensor(index);
+    if (kept[index] && dequantised[index]) {
+      throw Error(Errc::invalid_argument, concat("--keep matches ", quote(tensor.name), ", which --dtype dequantises"),
+                  "all quantised tensors are dequantised or none; narrow the glob, or leave out --dtype");
+    }
+    if (kept[index]) reasons[index] = &asked;
+    if (kept[index] || casting.casts_all || dequantised[index] || !narrows(tensor.dtype, target)) continue;
+    if (is_scale_name(tensor.name)) {
+      reasons[index] = &scale;
+    } else if (tensor.dtype == dtype::f32) {
+      reasons[index] = is_mixed                                            ? &deliberate
+                       : is_one_of(leaf_of(tensor.name), sensitive_leaves) ? &sensitive
+                                                                           : nullptr;
+    }
+  }
+  const std::vector<std::size_t> weight_of = find_scaled_weights(checkpoint);
+  for (std::size_t index = 0; index < reasons.size(); ++index) {
+    if (weight_of[index] != FERRY_NO_TENSOR) reasons[index] = reasons[weight_of[index]] = &packed;
+  }
+  // A tie holds only if all its names are treated alike.
+  for (std::size_t index = 0; index < reasons.size(); ++index) {
+    const std::size_t first = checkpoint.tensor(index).tied_to;
+    if (first != FERRY_NO_TENSOR && reasons[first] == nullptr) reasons[first] = reasons[index];
+  }
+  for (std::size_t index = 0; index < reasons.size(); ++index) {
+    const Tensor& tensor = checkpoint.tensor(index);
+    if (tensor.tied_to != FERRY_NO_TENSOR) reasons[index] = reasons[tensor.tied_to];
+    if (!is_castable(tensor.dtype) || tensor.dtype == target) reasons[index] = nullptr;
+  }
+  return reasons;
+}
+
+void account_for(const std::vector<const Reason*>& reasons, Checkpoint& checkpoint, Session& session) {
+  bool keeps_any = false;
+  for (const Reason* reason : {&asked, &packed, &scale, &sensitive, &deliberate}) {
+    std::vector<std::string_view> names;
+    for (std::size_t index = 0; index < reasons.size(); ++index) {
+      if (reasons[index] == reason) names.push_back(checkpoint.tensor(index).name);
+    }
+    if (names.empty()) continue;
+    session.note(
+        concat("kept the dtype of ", count_of(names.size(), "tensor"), ", ", reason->text, ": ", quote_some(names)));
+    keeps_any = true;
+  }
+  if (!keeps_any && !checkpoint.ledger) return;
+  for (Ledger::Entry& entry : own_ledger(checkpoint).entries) {
+    const Reason* reason = entry.tensor == FERRY_NO_TENSOR ? nullptr : reasons[entry.tensor];
+    entry.kept_because = reason == nullptr ? "" : reason->word;
+  }
+}
+
+}  // namespace
+
+void apply_casting(Checkpoint& checkpoint, const Casting& casting, Session& session) {
+  if (!casting.dtype) {
+    if (casting.kept.empty() && !casting.casts_all && casting.on_overflow == Overflow::error) return;
+    throw Error(Errc::invalid_argument, "--keep, --cast-all and --on-overflow have no effect without a cast",
+                "add --dtype, or leave them out");
+  }
+  const Dtype target = *casting.dtype;
+  const std::vector<const Reason*> reasons = find_reasons(checkpoint, casting, target);
+  account_for(reasons, checkpoint, session);
+  bool loses_range = false;
+  for (std::size_t index = 0; index < reasons.size(); ++index) {
+    Tensor& tensor = checkpoint.tensor(index);
+    if (!is_castable(tensor.dtype)) continue;
+    tensor.on_overflow = casting.on_overflow;
+    if (reasons[index] != nullptr) continue;
+    loses_range |= tensor.dtype == dtype::bf16 && target == dtype::f16;
+    tensor.dtype = target;
+  }
+  if (loses_range)
+    session.warn("F16 has far less range than BF16: tiny weights become 0, and some models overflow when they are run");
+  checkpoint.find_ties();
+}
+
+}  // namespace ferry::core

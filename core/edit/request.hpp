@@ -1,0 +1,51 @@
+// The edits of ferry/edits.h, as the core holds them.
+#pragma once
+
+#include "context/session.hpp"
+#include "model/checkpoint.hpp"
+
+namespace ferry::core {
+
+using Texts = std::vector<std::string>;
+using TextPairs = std::vector<std::pair<std::string, std::string>>;
+
+struct Naming {
+  Texts includes = {};
+  Texts excludes = {};
+  Texts stripped_prefixes = {};
+  TextPairs renames = {};
+  std::string added_prefix = {};
+
+  bool renames_any() const { return !stripped_prefixes.empty() || !renames.empty() || !added_prefix.empty(); }
+  bool is_empty() const { return includes.empty() && excludes.empty() && !renames_any(); }
+};
+
+/// Has a path or a checkpoint.
+struct OperandRequest {
+  std::string path;
+  const Checkpoint* checkpoint;
+  double strength;
+};
+
+struct Step {
+  std::string transform;
+  std::vector<OperandRequest> operands;
+};
+
+struct Casting {
+  std::optional<Dtype> dtype = {};
+  Texts kept = {};
+  bool casts_all = false;
+  Overflow on_overflow = Overflow::error;
+};
+
+struct EditRequest {
+  Naming naming = {};
+  std::vector<Step> steps = {};
+  bool drops_ties = false;
+  Casting casting = {};
+  TextPairs metadata = {};
+  Settings settings = {};
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,16 @@
+// Making tensors one again that were saved apart, and leaving one name to those that are one.
+#pragma once
+
+#include "context/session.hpp"
+#include "model/checkpoint.hpp"
+#include "read/workers.hpp"
+
+namespace ferry::core {
+
+/// Reads the tensors that were tied once, and ties those whose bytes are still equal.
+void restore_ties(Checkpoint& checkpoint, Session& session, Workers& workers);
+
+/// Keeps the name that transformers loads a tie from. The ledger gets the others.
+void drop_ties(std::unique_ptr<Checkpoint>& checkpoint, Session& session);
+
+}  // namespace ferry::core
