@@ -18,6 +18,7 @@ function(ferry_check_dependencies)
     list(APPEND headers doctest/doctest.h=doctest-dev)
   endif()
 
+  set(missing "")
   foreach(pair IN LISTS headers)
     string(REPLACE = ";" pair ${pair})
     list(POP_FRONT pair header package)

@@ -198,7 +198,7 @@ def test_metadata_keeps_its_types_for_gguf():
 
 def test_quantised_tensors_are_raw_or_dequantised():
     source = FIXTURES / "quantised.gguf"
-    with pytest.raises(tf.UnsupportedError, match="dtype="):
+    with pytest.raises(tf.UnsupportedError, match=r"tensor '.*dtype="):
         tf.load(source)
     tf.save(tf.load(source, framework="raw"), "a.gguf", metadata=tf.open(source).metadata)
     ours, theirs = (

@@ -1,9 +1,11 @@
 """The Python package in its process: imports, signals, threads and the GIL."""
 
+import ast
 import io
 import json
 import os
 import signal
+import socket
 import struct
 import subprocess
 import sys
@@ -69,6 +71,21 @@ def test_importing_it_imports_no_framework():
     assert subprocess.check_output([sys.executable, "-c", code], env=ENVIRONMENT, text=True) == "set()\n"
 
 
+def test_the_stub_names_all_that_the_extension_has():
+    def declared(body):
+        return {getattr(node, "name", None) or node.target.id: node for node in body if isinstance(node, kinds)}
+
+    def public(names):
+        return {name for name in names if not name.startswith("_")}
+
+    kinds = ast.ClassDef | ast.FunctionDef | ast.AnnAssign
+    stub = declared(ast.parse(Path(tf.__file__).with_name("_native.pyi").read_text()).body)
+    assert public(stub) == public(vars(tf._native))
+    for name, node in stub.items():
+        if isinstance(node, ast.ClassDef):
+            assert public(declared(node.body)) == public(vars(getattr(tf._native, name))), name
+
+
 def test_the_module_runs_the_command():
     printed = subprocess.check_output([sys.executable, "-m", "tensorferry", "--version"], env=ENVIRONMENT, text=True)
     assert tf.__version__ in printed
@@ -107,6 +124,25 @@ def test_ctrl_c_stops_the_work_and_leaves_nothing(call):
     """
     assert int(output_of(bare_python(code))) < size
     assert os.listdir() == ["a.safetensors"]
+
+
+def test_ctrl_c_stops_waiting_for_a_server():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        code = f"""
+            import os, signal
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            os.environ["no_proxy"] = "127.0.0.1"
+            try:
+                tf.open("http://127.0.0.1:{server.getsockname()[1]}/a.safetensors")
+            except KeyboardInterrupt:
+                print("interrupted")
+        """
+        process = bare_python(code)
+        server.settimeout(60)
+        with server.accept()[0] as connection:
+            connection.recv(1)
+            process.send_signal(signal.SIGINT)
+            assert output_of(process) == "interrupted\n"
 
 
 def test_ctrl_c_in_a_file_object_is_no_other_error():

@@ -149,9 +149,10 @@ class Context:
     def _wrap(self, buffer: _native.Buffer, info: _tensor.TensorInfo, tag: str) -> Tensor:
         restored = self._restored.get((tag, buffer.address))
         if restored is None:
-            return Tensor.at(buffer.address, buffer, info.dtype, info.shape, tag)
-        tensor = restored.recast(info.dtype, info.shape)
-        tensor.location = tag
+            tensor = Tensor.at(buffer.address, buffer, info.dtype, info.shape, tag)
+        else:
+            tensor = restored.recast(info.dtype, info.shape)
+        tensor.location, tensor._name = tag, info.name
         return tensor
 
     def load_plugins(self, path: Path) -> None:

@@ -1,5 +1,6 @@
 """Opening, loading, inspecting and converting."""
 
+import functools
 import math
 import os
 from typing import IO, Any, NamedTuple, Unpack
@@ -8,6 +9,7 @@ from . import _dtypes, _options, _streams
 from ._checkpoint import Checkpoint, Device, SaveResult
 from ._context import Context, default_context
 from ._options import ConvertOptions, Edits, LoadOptions, Opening, OpenOptions, Path, Progress, SaveOptions
+from ._tasks import interruptibly
 from ._tensor import Framework, Tensor, TensorInfo
 
 Input = Path | bytes | bytearray | memoryview | IO[bytes]
@@ -28,7 +30,12 @@ def open(
     opening = Opening.of(options)
     memory = None
     if isinstance(source, str | os.PathLike):
-        native = context._call(context._native.open_path, _options.path_text(source), opening)
+        path = _options.path_text(source)
+        work = functools.partial(context._native.open_path, path, opening)
+        # A server or a pipe can keep it waiting for any time.
+        native = (
+            context._call(work) if os.path.isfile(path) or os.path.isdir(path) else context._call(interruptibly, work)
+        )
     elif isinstance(source, bytes | bytearray | memoryview):
         memory = Tensor(source, _dtypes.BYTE)
         native = context._call(context._native.open_memory, memory, opening)

@@ -11,6 +11,22 @@ from ._options import Progress
 Result = TypeVar("Result")
 
 
+def _settle(future: Future[Result], work: Callable[[], Result]) -> None:
+    try:
+        result = work()
+    except BaseException as error:
+        future.set_exception(error)
+    else:
+        future.set_result(result)
+
+
+def interruptibly(work: Callable[[], Result]) -> Result:
+    """For work that cannot be cancelled and changes nothing. Ctrl-C leaves it to end by itself."""
+    future: Future[Result] = Future()
+    threading.Thread(target=_settle, args=(future, work), name="tensorferry", daemon=True).start()
+    return future.result()
+
+
 class Task(Future[Result]):
     """A future on a thread of its own, which the interpreter waits for before it exits."""
 
@@ -27,12 +43,7 @@ class Task(Future[Result]):
             if progress is not None:
                 progress(done, total)
 
-        try:
-            result = work(report)
-        except BaseException as error:
-            self.set_exception(error)
-        else:
-            self.set_result(result)
+        _settle(self, lambda: work(report))
 
     def stop(self) -> None:
         """Ask it to stop. Its result is then a CancelledError, unless it was as good as done."""

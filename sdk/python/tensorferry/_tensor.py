@@ -57,6 +57,7 @@ class Tensor:
     readonly: bool
     _owner: Any
     _device: tuple[int, int]
+    _name = ""
 
     def __init__(self, data: object, dtype: object = None, shape: Sequence[int] | None = None) -> None:
         """View anything contiguous that offers DLPack or the buffer protocol, if need be as another dtype and shape."""
@@ -87,7 +88,7 @@ class Tensor:
             raise InvalidArgumentError(
                 f"{dtype} {list(shape)} takes {tensor.nbytes} bytes, but there are {self.nbytes}"
             )
-        tensor.readonly, tensor._device = self.readonly, self._device
+        tensor.readonly, tensor._device, tensor._name = self.readonly, self._device, self._name
         return tensor
 
     def __repr__(self) -> str:
@@ -126,7 +127,8 @@ class Tensor:
 
     def _unsupported(self, framework: str, remedy: str = "") -> UnsupportedError:
         remedy = remedy or "cast it with dtype=, or take its bytes with framework='raw'"
-        return UnsupportedError(f"{framework} cannot hold a tensor of {self.dtype} {list(self.shape)}", remedy)
+        place = f"tensor {self._name!r}: " if self._name else ""
+        return UnsupportedError(f"{place}{framework} cannot hold {self.dtype} {list(self.shape)}", remedy)
 
     def torch(self) -> Any:
         """A torch.Tensor on the same memory."""
