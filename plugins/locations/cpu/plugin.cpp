@@ -18,12 +18,12 @@ std::shared_ptr<void> allocate_huge_pages(std::size_t size) {
   const std::size_t reserved = checked_add(size, huge_page_bytes);
   void* const start = ::mmap(nullptr, reserved, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw Error(Errc::no_memory, concat("cannot allocate ", size, " bytes"));
-  const std::shared_ptr<void> owner{start, [reserved](void* mapped) { ::munmap(mapped, reserved); }};
+  std::shared_ptr<void> owner{start, [reserved](void* mapped) { ::munmap(mapped, reserved); }};
   std::byte* const data =
       static_cast<std::byte*>(start) + padding_to(std::bit_cast<std::uintptr_t>(start), huge_page_bytes);
   // It is only advice, so a refusal does no harm. The rest of the last huge page would be wasted, so that gets none.
   ::madvise(data, size / huge_page_bytes * huge_page_bytes, MADV_HUGEPAGE);
-  return {owner, data};
+  return {std::move(owner), data};
 }
 
 std::shared_ptr<void> allocate(std::size_t size) {
