@@ -136,6 +136,19 @@ def test_slices_index_as_numpy_does(framework):
         checkpoint.tensor("w", tf.Box([0, 0, 5], [1, 1, 2]))
 
 
+def test_every_dtype_can_be_sliced_backwards():
+    tensors = of_every_dtype()
+    safetensors.torch.save_file(tensors, "a.safetensors")
+    with tf.open("a.safetensors") as ours, tf.open("a.safetensors", framework="numpy") as arrays:
+        for name in DTYPES:
+            part = ours.slice(name)[::2, ::-3]
+            assert (part.dtype, part.shape, raw(part)) == (
+                tensors[name].dtype,
+                (2, 2),
+                arrays[name][::2, ::-3].tobytes(),
+            )
+
+
 def test_load_gives_what_torch_load_does():
     torch.save(training_state(), "a.pt")
     assert_same_object(tf.load("a.pt"), torch.load("a.pt"))
@@ -256,7 +269,7 @@ def test_tensors_cross_without_a_copy_and_outlive_the_checkpoint():
     )
     with tf.open("a.safetensors", framework="raw", context=tf.Context()) as checkpoint:
         tensor, small = checkpoint["w"], checkpoint["f"]
-    views = [torch.from_dlpack(tensor), tensor.torch(), tensor.numpy(), memoryview(tensor)]
+    views = [torch.from_dlpack(tensor), tensor.torch(), np.asarray(tensor), tensor.data]
     assert views[0].data_ptr() == views[1].data_ptr() == views[2].ctypes.data == tensor.address
     assert torch.from_dlpack(small).float().tolist() == [1, 1]
     del tensor, checkpoint
@@ -362,6 +375,7 @@ def test_errors_are_typed():
         (lambda: tf.open("a.pt")["v"], (tf.MissingTensorError, KeyError)),
         (lambda: tf.open("a.pt\0"), (tf.InvalidArgumentError,)),
         (lambda: tf.load("a.pt", device="nowhere"), (tf.UnsupportedError,)),
+        (lambda: tf.load("a.pt", device="cuda:99"), (tf.UnsupportedError,)),
     ]:
         with pytest.raises(kinds[0]) as caught:
             call()

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from . import _dtypes, _native, _tensor
-from ._errors import FerryWarning, InvalidArgumentError
+from ._errors import FerryWarning, InvalidArgumentError, UnsupportedError
 from ._options import Path, Size, path_text, size_of
 from ._tensor import Tensor
 
@@ -88,6 +88,10 @@ class _TorchDevices(Location):
             device = torch.device(tag)
         except RuntimeError:
             return None
+        try:
+            torch.empty(0, device=device)
+        except (AssertionError, ImportError, RuntimeError) as error:
+            raise UnsupportedError(f"torch cannot use the device {tag!r}: {error}", "load with device='cpu'") from error
         staged = torch.empty(source.size, dtype=torch.uint8, device="cpu")
         source.read_into(staged)
         return staged.to(device)
@@ -147,7 +151,7 @@ class Context:
                     _LOG.info("%s", text)
 
     def _wrap(self, buffer: _native.Buffer, info: _tensor.TensorInfo, tag: str) -> Tensor:
-        restored = self._restored.get((tag, buffer.address))
+        restored = self._restored.get((tag, buffer.address)) if self._restored else None
         if restored is None:
             tensor = Tensor.at(buffer.address, buffer, info.dtype, info.shape, tag)
         else:

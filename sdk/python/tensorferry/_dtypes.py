@@ -1,5 +1,6 @@
 """Element types, as the library, DLPack, torch and NumPy spell them."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -25,9 +26,13 @@ class Dtype(str):
     def size_of(self, shape: Sequence[int]) -> int:
         """The bytes of a dense tensor."""
         blocks, rest = divmod(math.prod(shape), self.block_elements)
-        if rest or any(extent < 0 for extent in shape):
+        if rest or min(shape, default=0) < 0:
             raise InvalidArgumentError(f"shape {list(shape)} is not made of whole {self} blocks")
         return blocks * self.block_bytes
+
+
+shared = functools.lru_cache(Dtype)
+"""As Dtype, but a model's many tensors get one object for each type."""
 
 
 class Standard(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
-from . import _dtypes, _native, _options, _saving, _tensor, _values
+from . import _native, _options, _saving, _tensor, _values
 from ._checkpoint import SaveResult, result_of
 from ._context import Context, default_context
 from ._errors import InvalidArgumentError
@@ -57,7 +57,7 @@ class Rank:
     def _add(self, name: str, leaf: Any) -> None:
         held = leaf.tensor if isinstance(leaf, Piece) else leaf
         if isinstance(held, Deferred):
-            info, address = TensorInfo(name, _dtypes.dtype_of(held.dtype), tuple(held.shape)), 0
+            info, address = _tensor.announced(name, held.dtype, held.shape), 0
         else:
             tensor = self._tensors.of(name, held)
             if not tensor.has_data:

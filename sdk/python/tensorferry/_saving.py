@@ -37,6 +37,8 @@ def described(name: str, tensor: Tensor) -> TensorInfo:
 
 def set_metadata(target: Any, metadata: Mapping[str, Any] | None) -> None:
     for key, value in (metadata or {}).items():
+        if not isinstance(key, str):
+            raise InvalidArgumentError(f"the metadata key {key!r} is no string")
         target.set_metadata(key, _values.encode_plain(value))
 
 

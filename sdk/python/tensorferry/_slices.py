@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from ._dtypes import BYTE
 from ._errors import UnsupportedError
 from ._tensor import Box, Framework, Tensor, TensorInfo
 
@@ -65,7 +66,8 @@ class Slice:
             raise UnsupportedError("a slice with a step needs torch or NumPy, and a dtype that is not packed")
         if self._framework == "numpy":
             return values[tuple(slice(None, None, step) for step in steps)].copy()
-        # The box begins and ends with a wanted element, and torch has no negative steps.
-        values = values[tuple(slice(None, None, abs(step)) for step in steps)]
+        # The box begins and ends with a wanted element. torch has no negative steps, and flips only some dtypes.
+        element_bytes = spanned.recast(BYTE, [*spanned.shape, spanned.dtype.block_bytes]).torch()
+        taken = element_bytes[tuple(slice(None, None, abs(step)) for step in steps)]
         backwards = [axis for axis, step in enumerate(steps) if step < 0]
-        return (values.flip(backwards) if backwards else values).contiguous()
+        return taken.flip(backwards).contiguous().view(values.dtype).squeeze(-1)

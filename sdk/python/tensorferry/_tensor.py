@@ -40,9 +40,16 @@ class TensorInfo(NamedTuple):
         return self.dtype.size_of(self.shape)
 
 
+def announced(name: str, dtype: object, shape: Sequence[int]) -> TensorInfo:
+    """Of a tensor whose data comes later."""
+    info = TensorInfo(name, _dtypes.dtype_of(dtype), tuple(shape))
+    info.dtype.size_of(info.shape)
+    return info
+
+
 def info_of(row: TensorRow, tied_to: str | None = None) -> TensorInfo:
     name, dtype, shape, location, has_data, _ = row
-    return TensorInfo(name, Dtype(*dtype), tuple(shape), location, has_data, tied_to)
+    return TensorInfo(name, _dtypes.shared(*dtype), tuple(shape), location, has_data, tied_to)
 
 
 class Tensor:
@@ -122,8 +129,9 @@ class Tensor:
         view = memoryview(self._lend(_dtypes.UINT, 1, [self.nbytes]) if self.nbytes else bytearray())
         return view.toreadonly() if self.readonly else view
 
-    def __buffer__(self, flags: int) -> memoryview:
-        return self.data
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
+        array = self.numpy()
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
     def _unsupported(self, framework: str, remedy: str = "") -> UnsupportedError:
         remedy = remedy or "cast it with dtype=, or take its bytes with framework='raw'"
@@ -146,9 +154,9 @@ class Tensor:
             device = self._owner.device if _is_torch(self._owner) else "meta" if self.location == "meta" else "cpu"
             return torch.empty(shape, dtype=dtype, device=device)
         # Only recent versions of torch take types narrower than 16 bits through DLPack.
-        if self.dtype.block_bytes == 1:
-            return torch.from_dlpack(self._lend(_dtypes.UINT, 1, shape)).view(dtype)
-        return torch.from_dlpack(self)
+        if self.dtype.block_bytes == 1 or standard.dlpack_code is None:
+            return torch.from_dlpack(self._lend(_dtypes.UINT, 1, shape).__dlpack__()).view(dtype)
+        return torch.from_dlpack(self._lend(standard.dlpack_code, self.dtype.block_bytes, shape).__dlpack__())
 
     def numpy(self) -> Any:
         """A NumPy array on the same memory. BF16 and FP8 need the package ml_dtypes."""

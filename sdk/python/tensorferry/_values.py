@@ -183,15 +183,14 @@ def _dotted_name(value: Any) -> str:
 
 def _object_of(value: Any) -> Object | Symbol:
     """What pickle would store for it."""
-    if isinstance(value, complex):
-        return Object("builtins.complex", (value.real, value.imag))
     if isinstance(value, bytearray):
         return Object("builtins.bytearray", (bytes(value),))
     if type(value) is collections.Counter:
         return Object("collections.Counter", contents=dict(value))
     if callable(value) and hasattr(value, "__qualname__"):
         return Symbol(_dotted_name(value))
-    reduced = value.__reduce_ex__(2)
+    reduce: Any = copyreg.dispatch_table.get(type(value))
+    reduced = reduce(value) if reduce else value.__reduce_ex__(2)
     if isinstance(reduced, str):
         return Symbol(f"{type(value).__module__}.{reduced}")
     maker, arguments, *rest = reduced

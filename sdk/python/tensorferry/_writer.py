@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, Unpack
 
-from . import _dtypes, _native, _options, _saving, _tensor
+from . import _native, _options, _saving, _tensor
 from ._checkpoint import Checkpoint, SaveResult, result_of
 from ._context import Context, default_context
 from ._errors import InvalidArgumentError
@@ -48,7 +48,7 @@ class Writer:
 
     def declare(self, name: str, dtype: object, shape: Sequence[int]) -> None:
         """Announce a tensor, which `fill` then writes straight into its place. Not after the first fill."""
-        info = TensorInfo(name, _dtypes.dtype_of(dtype), tuple(shape))
+        info = _tensor.announced(name, dtype, shape)
         self._context._call(self._native.declare, info)
         self._declared[name] = info
 
