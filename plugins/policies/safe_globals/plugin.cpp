@@ -41,6 +41,26 @@ constexpr auto data_types = std::to_array<Names>({
     {"numpy", "ndarray dtype"},
     {"numpy.core.multiarray numpy._core.multiarray", "_reconstruct scalar"},
     {"numpy.core.numeric numpy._core.numeric", "_frombuffer"},
+    {"paddle.distributed.flex_checkpoint.dcp.metadata paddle.distributed.checkpoint.metadata",
+     "Metadata LocalTensorMetadata LocalTensorIndex"},
+    {"deepspeed.runtime.fp16.loss_scaler", "LossScaler DynamicLossScaler"},
+    {"deepspeed.runtime.zero.config", "ZeroStageEnum"},
+    {"deepspeed.utils.tensor_fragment", "fragment_address"},
+    // DTensor and ShardedTensor, in each of the modules that have held them.
+    {"torch.distributed.tensor torch.distributed._tensor torch.distributed._tensor.api", "DTensor"},
+    {"torch.distributed.tensor.placement_types torch.distributed._tensor.placement_types "
+     "torch.distributed.tensor._dtensor_spec",
+     "Shard _StridedShard Replicate Partial _Partial DTensorSpec TensorMeta ShardOrderEntry"},
+    {"torch.distributed.device_mesh torch.distributed._tensor.device_mesh", "DeviceMesh"},
+    {"torch.distributed._mesh_layout", "_MeshLayout _FlatLayout"},
+    {"torch.distributed._shard.sharded_tensor.api", "ShardedTensor ShardedTensor.ProcessGroupState"},
+    {"torch.distributed._shard.sharded_tensor.api.ShardedTensor", "ProcessGroupState"},
+    {"torch.distributed._shard.sharded_tensor.metadata", "ShardedTensorMetadata"},
+    {"torch.distributed._shard.sharded_tensor.shard", "Shard"},
+    {"torch.distributed._shard.metadata", "ShardMetadata"},
+    {"torch.distributed._shard.sharding_spec.api", "EnumerableShardingSpec"},
+    {"torch.distributed._shard.sharding_spec.chunk_sharding_spec", "ChunkShardingSpec"},
+    {"torch.distributed.remote_device", "_remote_device"},
 });
 
 // Everything in these, and in their submodules, runs code or reaches processes, files or the network.

@@ -98,7 +98,9 @@ Source Payload::source(std::uint64_t size, Catalog& catalog) const {
   if (!object_ || !object_->is_in_source()) {
     std::string bytes = read();
     require_size(bytes.size(), size);
-    return source_of_copy(std::move(bytes), catalog);
+    if (!object_) return source_of_copy(std::move(bytes), catalog);
+    // The input is there to give it the file's name.
+    return catalog.compute(size, {&object_->source(), 1}, std::make_unique<CopiedBytes>(std::move(bytes)));
   }
   const Source stored = object_->window();
   if (!is_latin1_ || size > stored.size() || size < stored.size() / 2) require_size(stored.size(), size);

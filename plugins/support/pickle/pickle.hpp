@@ -83,6 +83,8 @@ class Object {
   std::uint64_t byte_count() const;
   std::string read_bytes() const;
   bool is_in_source() const { return node().is_in_source != 0; }
+  /// What the pickle was read from.
+  const Source& source() const { return graph_->source; }
   Source window() const { return graph_->source.window(node().payload, byte_count()); }
 
   /// Of a container. A dict's items are its keys and values in turn.

@@ -6,32 +6,31 @@
 namespace ferry::pickle {
 namespace {
 
-using Kind = Value::Kind;
-
 constexpr std::size_t batch_size = 1000;
 
-bool has_kinds(const Value& tuple, std::initializer_list<Kind> kinds) {
+bool has_kinds(const Value& tuple, std::initializer_list<Value::Kind> kinds) {
   return std::equal(tuple.items.begin(), tuple.items.end(), kinds.begin(), kinds.end(),
-                    [](const Value& item, Kind kind) { return item.is(kind); });
+                    [](const Value& item, Value::Kind kind) { return item.is(kind); });
 }
 
 bool has_string_keys(const Value& dict) {
   for (std::size_t at = 0; at < dict.entry_count(); ++at) {
-    if (!dict.key_at(at).is(Kind::string)) return false;
+    if (!dict.key_at(at).is(Value::Kind::string)) return false;
   }
-  return dict.is(Kind::dict);
+  return dict.is(Value::Kind::dict);
 }
 
 /// The nearest built-in container, in which tensors keep their names.
 Value plain_form(const Value& object) {
   const Value& given = object.arguments();
-  if (object.text == "builtins.frozenset" && has_kinds(given, {Kind::list}))
-    return Value::with_items(Kind::set, given.items[0].items);
+  if (object.text == "builtins.frozenset" && has_kinds(given, {Value::Kind::list}))
+    return Value::with_items(Value::Kind::set, given.items[0].items);
   if (object.text == "collections.defaultdict")
-    return object.contents().is(Kind::dict) ? object.contents() : Value::dict();
-  if (given.items.empty() && object.state().is(Kind::null) && object.contents().is(Kind::list))
+    return object.contents().is(Value::Kind::dict) ? object.contents() : Value::dict();
+  if (given.items.empty() && object.state().is(Value::Kind::null) && object.contents().is(Value::Kind::list))
     return object.contents();
-  if (!given.items.empty() && object.state().is(Kind::null) && object.contents().is(Kind::null)) return given;
+  if (!given.items.empty() && object.state().is(Value::Kind::null) && object.contents().is(Value::Kind::null))
+    return given;
   Value dict = Value::dict();
   for_each_child(object, [&dict](const Value& key, const Value& child) { dict.append(key, child); });
   return dict;
@@ -41,7 +40,7 @@ Value plain_form(const Value& object) {
 
 Value tree_or_dict(const CheckpointView& checkpoint) {
   Value tree = checkpoint.tree();
-  if (!tree.is(Kind::null)) return tree;
+  if (!tree.is(Value::Kind::null)) return tree;
   tree = Value::dict();
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const std::string_view name = checkpoint.tensor(index).name;
@@ -50,15 +49,16 @@ Value tree_or_dict(const CheckpointView& checkpoint) {
   return tree;
 }
 
-bool is_call_on(const Value& object, std::initializer_list<Kind> kinds) {
-  return object.state().is(Kind::null) && object.contents().is(Kind::null) && object.arguments().is(Kind::tuple) &&
-         has_kinds(object.arguments(), kinds);
+bool is_call_on(const Value& object, std::initializer_list<Value::Kind> kinds) {
+  return object.state().is(Value::Kind::null) && object.contents().is(Value::Kind::null) &&
+         object.arguments().is(Value::Kind::tuple) && has_kinds(object.arguments(), kinds);
 }
 
 bool TreeEmitter::knows_object(const Value& object) const {
-  if (object.text == "builtins.complex") return is_call_on(object, {Kind::real, Kind::real});
+  if (object.text == "builtins.complex") return is_call_on(object, {Value::Kind::real, Value::Kind::real});
   return object.text == "collections.OrderedDict" && object.arguments().items.empty() &&
-         (object.state().is(Kind::null) || has_string_keys(object.state())) && !object.contents().is(Kind::list);
+         (object.state().is(Value::Kind::null) || has_string_keys(object.state())) &&
+         !object.contents().is(Value::Kind::list);
 }
 
 void TreeEmitter::emit_tree(const Value& tree) {
@@ -70,26 +70,26 @@ void TreeEmitter::emit_tree(const Value& tree) {
 
 void TreeEmitter::emit(const Value& value) {
   switch (value.kind) {
-    case Kind::null: return out_.none();
-    case Kind::boolean: return out_.boolean(value.bits != 0);
-    case Kind::integer: return out_.integer(value.as_integer());
-    case Kind::unsigned_integer:
+    case Value::Kind::null: return out_.none();
+    case Value::Kind::boolean: return out_.boolean(value.bits != 0);
+    case Value::Kind::integer: return out_.integer(value.as_integer());
+    case Value::Kind::unsigned_integer:
       return out_.long_integer(std::string{reinterpret_cast<const char*>(&value.bits), 8} + '\0');
-    case Kind::big_integer: return emit_big_integer(value);
-    case Kind::real: return out_.real(value.as_real());
-    case Kind::string: return out_.string(value.text);
-    case Kind::bytes: return out_.bytes(value.text);
-    case Kind::tuple: return out_.tuple([&] { emit_each(value); });
-    case Kind::list: out_.op(Op::empty_list); return emit_contents(value);
-    case Kind::dict: out_.op(Op::empty_dict); return emit_contents(value);
-    case Kind::set:
+    case Value::Kind::big_integer: return emit_big_integer(value);
+    case Value::Kind::real: return out_.real(value.as_real());
+    case Value::Kind::string: return out_.string(value.text);
+    case Value::Kind::bytes: return out_.bytes(value.text);
+    case Value::Kind::tuple: return out_.tuple([&] { emit_each(value); });
+    case Value::Kind::list: out_.op(Op::empty_list); return emit_contents(value);
+    case Value::Kind::dict: out_.op(Op::empty_dict); return emit_contents(value);
+    case Value::Kind::set:
       return out_.call("builtins.set", [&] {
         out_.op(Op::empty_list);
         emit_contents(value);
       });
-    case Kind::tensor: return within_tensor(value.text, [&] { emit_tensor(value); });
-    case Kind::symbol: return emit_symbol(value.text);
-    case Kind::object: return emit_object(value);
+    case Value::Kind::tensor: return within_tensor(value.text, [&] { emit_tensor(value); });
+    case Value::Kind::symbol: return emit_symbol(value.text);
+    case Value::Kind::object: return emit_object(value);
   }
 }
 
@@ -99,33 +99,33 @@ void TreeEmitter::emit_each(const Value& container) {
 
 /// An allowed class must not be called with stand-ins for its arguments.
 bool TreeEmitter::is_kept(const Value& value) const {
-  if (value.is(Kind::symbol)) return is_kept_symbol(value.text);
-  if (value.is(Kind::object) && !knows_object(value) && !session_.user_allows(value.text)) return false;
-  const std::vector<Value>& parts = value.is(Kind::object) ? value.arguments().items : value.items;
+  if (value.is(Value::Kind::symbol)) return is_kept_symbol(value.text);
+  if (value.is(Value::Kind::object) && !knows_object(value) && !session_.user_allows(value.text)) return false;
+  const std::vector<Value>& parts = value.is(Value::Kind::object) ? value.arguments().items : value.items;
   return std::all_of(parts.begin(), parts.end(), [this](const Value& part) { return is_kept(part); });
 }
 
 bool TreeEmitter::stays_hashable(const Value& value) const {
-  if (value.is(Kind::tuple))
+  if (value.is(Value::Kind::tuple))
     return std::all_of(value.items.begin(), value.items.end(),
                        [this](const Value& item) { return stays_hashable(item); });
-  if (value.is(Kind::object)) return value.text != "builtins.bytearray" && is_kept(value);
-  return !value.is(Kind::list) && !value.is(Kind::dict) && !value.is(Kind::set);
+  if (value.is(Value::Kind::object)) return value.text != "builtins.bytearray" && is_kept(value);
+  return !value.is(Value::Kind::list) && !value.is(Value::Kind::dict) && !value.is(Value::Kind::set);
 }
 
 void TreeEmitter::emit_key(const Value& key) {
   if (stays_hashable(key)) return emit(key);
-  replaced_.insert(key.is(Kind::object) ? key.text : "a key");
+  replaced_.insert(key.is(Value::Kind::object) ? key.text : "a key");
   out_.string(key_text(key));
 }
 
 /// Adds the items to the container on top of the stack.
 void TreeEmitter::emit_contents(const Value& container) {
-  const bool is_dict = container.is(Kind::dict);
+  const bool is_dict = container.is(Value::Kind::dict);
   for (std::size_t at = 0; at < container.items.size();) {
     out_.op(Op::mark);
     for (const std::size_t end = std::min(at + 2 * batch_size, container.items.size()); at < end; ++at) {
-      const bool is_key = container.is(Kind::set) || (is_dict && at % 2 == 0);
+      const bool is_key = container.is(Value::Kind::set) || (is_dict && at % 2 == 0);
       is_key ? emit_key(container.items[at]) : emit(container.items[at]);
     }
     out_.op(is_dict ? Op::setitems : Op::appends);
@@ -156,7 +156,7 @@ void TreeEmitter::emit_object(const Value& object) {
   out_.call(
       object.text, [&] { emit_each(object.arguments()); }, is_new ? Op::newobj : Op::reduce);
   emit_contents(object.contents());
-  if (object.state().is(Kind::null)) return;
+  if (object.state().is(Value::Kind::null)) return;
   emit(object.state());
   out_.op(Op::build);
 }

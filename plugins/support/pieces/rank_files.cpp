@@ -53,6 +53,11 @@ bool has_weights(const Input& input) {
   });
 }
 
+bool claims_folder(const Input& input, IsRankFile is_rank_file) {
+  const std::vector<std::string_view> folders = folders_with(input, is_rank_file);
+  return !folders.empty() && !(folders.front().empty() ? has_usual_model(input) : has_weights(input));
+}
+
 void report_absent(const Ranks& ranks, const std::function<std::string(std::uint64_t)>& file_of, Catalog& catalog) {
   if (ranks.present.size() >= ranks.count) return;
   std::uint64_t first = 0;

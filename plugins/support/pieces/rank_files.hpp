@@ -24,6 +24,8 @@ std::vector<std::string_view> files_in(const Input& input, std::string_view fold
 bool has_usual_model(const Input& input);
 /// Whether it has any file of weights, which goes before its subfolders.
 bool has_weights(const Input& input);
+/// Whether a folder is to be read as such files, by those two rules.
+bool claims_folder(const Input& input, IsRankFile is_rank_file);
 
 struct Ranks {
   std::set<std::uint64_t> present;

@@ -52,6 +52,8 @@ void permute(StoredTensor& array, const Shape& order) {
   }
 }
 
+}  // namespace
+
 double half_to_double(std::uint64_t bits) {
   const auto exponent = int((bits >> 10U) & 31U);
   const auto fraction = double(bits & 1023U);
@@ -61,8 +63,6 @@ double half_to_double(std::uint64_t bits) {
                                       : double{NAN};
   return (bits & 0x8000U) != 0 ? -size : size;
 }
-
-}  // namespace
 
 std::optional<StoredTensor> find_array(Object object, Catalog& catalog) {
   if (is_made_by(object, "multiarray._reconstruct")) {

@@ -10,9 +10,6 @@ namespace {
 
 using pickle::is_call_on;
 using pickle::Op;
-using Kind = Value::Kind;
-
-constexpr std::string_view ordered_dict = "collections.OrderedDict";
 
 int protocol_of(const Session& session) {
   return int(session.number_option(protocol_option.name, 2, 2, pickle::highest_protocol));
@@ -46,16 +43,17 @@ class Dumper final : public pickle::TreeEmitter {
 
   bool knows_object(const Value& object) const override {
     const Value& given = object.arguments();
-    if (object.text == "builtins.bytearray") return is_call_on(object, {Kind::bytes});
-    if (object.text == "torch.serialization._get_layout") return is_call_on(object, {Kind::string});
+    if (object.text == "builtins.bytearray") return is_call_on(object, {Value::Kind::bytes});
+    if (object.text == "torch.serialization._get_layout") return is_call_on(object, {Value::Kind::string});
     if (object.text == "torch.device")
-      return is_call_on(object, {Kind::string}) || is_call_on(object, {Kind::string, Kind::integer});
+      return is_call_on(object, {Value::Kind::string}) ||
+             is_call_on(object, {Value::Kind::string, Value::Kind::integer});
     if (object.text == "collections.Counter")
-      return given.items.empty() && object.state().is(Kind::null) && !object.contents().is(Kind::list);
+      return given.items.empty() && object.state().is(Value::Kind::null) && !object.contents().is(Value::Kind::list);
     if (object.text != "torch.Size") return TreeEmitter::knows_object(object);
-    return is_call_on(object, {Kind::tuple}) &&
+    return is_call_on(object, {Value::Kind::tuple}) &&
            std::all_of(given.items[0].items.begin(), given.items[0].items.end(),
-                       [](const Value& extent) { return extent.is(Kind::integer); });
+                       [](const Value& extent) { return extent.is(Value::Kind::integer); });
   }
 
   /// Tied tensors become one Python object, or share a storage if their roles differ.
@@ -84,7 +82,7 @@ class Dumper final : public pickle::TreeEmitter {
 
   void emit_grad_and_hooks(bool requires_grad) {
     out().boolean(requires_grad);
-    out().call(ordered_dict, [] {});
+    out().call("collections.OrderedDict", [] {});
   }
 
   const ElementType& writable_type(const TensorInfo& tensor) const {

@@ -100,7 +100,7 @@ std::optional<StoredTensor> Rebuilder::from_call(std::string_view function, Obje
     if (!tensor) return tensor;
     if (!arguments[1].is(Kind::global) || arguments[1].text() != "torch.Tensor")
       catalog_.note("subclasses of Tensor became plain tensors");
-    report_attributes(arguments[3], catalog_);
+    if (attributes_ == Attributes::reported) report_attributes(arguments[3], catalog_);
     return tensor;
   }
   if (function == "torch.storage._load_from_bytes") {
@@ -121,7 +121,7 @@ std::optional<StoredTensor> Rebuilder::from_call(std::string_view function, Obje
   if (function == "_rebuild_parameter" || function == "_rebuild_parameter_with_state") {
     auto tensor = find(arguments[0], depth + 1);
     if (tensor) tensor->roles = FERRY_ROLE_PARAMETER | grad_role(arguments[1]);
-    if (arguments.size() > 3) report_attributes(arguments[3], catalog_);
+    if (arguments.size() > 3 && attributes_ == Attributes::reported) report_attributes(arguments[3], catalog_);
     return tensor;
   }
   if (is_one_of(function,

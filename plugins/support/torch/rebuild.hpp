@@ -14,7 +14,11 @@ inline bool is_tensor_call(pickle::Object object) {
 
 class Rebuilder {
  public:
-  Rebuilder(ResolveId resolve, Catalog& catalog) : resolve_(std::move(resolve)), catalog_(catalog) {}
+  /// Whether the user is told that attributes set on tensors are lost.
+  enum class Attributes { reported, ignored };
+
+  Rebuilder(ResolveId resolve, Catalog& catalog, Attributes attributes = Attributes::reported)
+      : resolve_(std::move(resolve)), catalog_(catalog), attributes_(attributes) {}
 
   /// Empty if the object is no tensor, storage or array.
   std::optional<StoredTensor> find(pickle::Object object) { return find(object, 0); }
@@ -34,6 +38,7 @@ class Rebuilder {
 
   ResolveId resolve_;
   Catalog& catalog_;
+  Attributes attributes_;
   /// Those that get a new source when found, so that one met twice is tied to itself.
   std::unordered_map<pickle::Id, StoredTensor> made_;
 };
