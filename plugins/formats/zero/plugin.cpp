@@ -1,0 +1,25 @@
+#include "ferry/plugin.hpp"
+
+#include "step.hpp"
+#include "weights.hpp"
+
+namespace ferry::zero {
+namespace {
+
+class Loader final : public TensorLoader {
+ public:
+  Match probe(const Input& input) const override { return holds_steps(input) ? Match::certain : Match::no; }
+  void load(const Input& input, Catalog& catalog) const override { add_weights(choose_step(input, catalog), catalog); }
+};
+
+}  // namespace
+}  // namespace ferry::zero
+
+FERRY_PLUGIN(plugin) {
+  plugin.add_format<ferry::zero::Loader>(
+      {.name = "zero",
+       .summary = "DeepSpeed ZeRO, stages 1 to 3: the weights, as zero_to_fp32 gives them",
+       .priority = 103,
+       .options = {{"tag", "NAME", "The step's subfolder (default the one that 'latest' names)", FERRY_OPTION_READ}}},
+      {.traits = FERRY_IS_CONTAINER});
+}

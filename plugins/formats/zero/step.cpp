@@ -1,0 +1,94 @@
+#include "step.hpp"
+
+#include "pieces/rank_files.hpp"
+
+namespace ferry::zero {
+namespace {
+
+constexpr const char* latest = "latest";
+constexpr std::string_view optimizer_suffix = "_optim_states.pt";
+constexpr std::string_view model_suffix = "_model_states.pt";
+constexpr std::string_view rank_prefix = "zero_pp_rank_";
+constexpr std::string_view first_model_rank = "mp_rank_00";
+
+/// A model file without a rank is whole by itself.
+bool is_zero_file(std::string_view name) {
+  return name.ends_with(optimizer_suffix) || (name.starts_with(rank_prefix) && name.ends_with(model_suffix));
+}
+
+bool is_universal(const Input& input) {
+  return input.has_entry("zero/optimizer_state.pt") || input.has_entry("latest_universal");
+}
+
+std::string read_latest(Catalog& catalog) {
+  constexpr std::uint64_t longest = 4096;
+  const Source file = catalog.open_file(latest);
+  std::string tag = file.read(0, std::min(file.size(), longest));
+  tag.erase(tag.find_last_not_of(" \t\r\n") + 1);
+  return tag;
+}
+
+std::string choose_folder(const Input& input, Catalog& catalog) {
+  const std::vector<std::string_view> folders = pieces::folders_with(input, is_zero_file);
+  const auto asked = catalog.option("tag");
+  const bool is_step = !folders.empty() && folders.front().empty();
+  if (!asked && folders.empty() && is_universal(input)) return "";
+  if (!asked && (is_step || !input.has_entry(latest))) return pieces::choose_folder(folders, catalog);
+
+  std::string folder = asked ? std::string{*asked} : read_latest(catalog);
+  if (!folder.ends_with('/')) folder += '/';
+  if (pieces::files_in(input, folder).empty()) {
+    throw Error(Errc::not_found,
+                concat("the step ", quote(folder), asked ? "" : ", which 'latest' names,", " is not there"),
+                is_step || folders.empty() ? "name the folder that holds the steps' folders"
+                                           : "pass -i tag=NAME for one of " + quote_some(folders, 6));
+  }
+  if (!asked) catalog.note(concat("reading the step ", quote(folder), ", which 'latest' names"));
+  return folder;
+}
+
+void require_data_parallel(std::string_view name) {
+  if (!name.ends_with("_states.pt")) return;
+  if (name.starts_with("expp_rank_") || name.find("expert_") != std::string_view::npos) refuse("a mixture of experts");
+  if (name.starts_with("layer_")) refuse("pipeline parallelism");
+  if (name.find("mp_rank_") != std::string_view::npos && name.find(concat(first_model_rank, '_')) == std::string::npos)
+    refuse("tensor or pipeline parallelism");
+}
+
+}  // namespace
+
+std::string Step::optimizer_file(std::uint64_t rank) const {
+  return concat(optimizer_files.front().starts_with("bf16_") ? "bf16_" : "", rank_prefix, rank, '_', first_model_rank,
+                optimizer_suffix);
+}
+
+std::string Step::model_file(std::optional<std::uint64_t> rank) const {
+  return concat(rank ? concat(rank_prefix, *rank, '_') : "", first_model_rank, model_suffix);
+}
+
+bool holds_steps(const Input& input) {
+  return pieces::claims_folder(input, is_zero_file) || (is_universal(input) && !pieces::has_usual_model(input));
+}
+
+Step choose_step(const Input& input, Catalog& catalog) {
+  if (!input.is_folder()) throw Error(Errc::invalid_argument, "a ZeRO checkpoint is a folder", "name that folder");
+  Step step{choose_folder(input, catalog), {}};
+  for (const std::string_view name : pieces::files_in(input, step.folder)) {
+    require_data_parallel(name);
+    if (name.ends_with(optimizer_suffix)) step.optimizer_files.emplace_back(name);
+  }
+  if (step.optimizer_files.empty()) {
+    throw Error(Errc::unsupported,
+                concat("it has no *", optimizer_suffix,
+                       ", which hold ZeRO's weights: they are missing, or it is a universal checkpoint"),
+                "universal checkpoints are not read; name the ZeRO checkpoint that it was made from");
+  }
+  return step;
+}
+
+void refuse(std::string_view way) {
+  throw Error(Errc::unsupported, concat("it was trained with ", way, ", which is not supported"),
+              "its files do not say how to join the model; export it with the code that trained it");
+}
+
+}  // namespace ferry::zero

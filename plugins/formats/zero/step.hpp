@@ -1,0 +1,24 @@
+// Finding the files of one saved step.
+#pragma once
+
+#include "ferry/interfaces.hpp"
+
+namespace ferry::zero {
+
+struct Step {
+  std::string folder;                        ///< Empty, or ends in a slash.
+  std::vector<std::string> optimizer_files;  ///< Those that are there, without the folder. Never empty.
+
+  std::string optimizer_file(std::uint64_t rank) const;
+  /// Only in stage 3 does each rank have one.
+  std::string model_file(std::optional<std::uint64_t> rank) const;
+};
+
+bool holds_steps(const Input& input);
+/// Refuses what is not ZeRO over data-parallel ranks alone, as far as the names show it.
+Step choose_step(const Input& input, Catalog& catalog);
+
+/// Refuses a way of training, such as "tensor parallelism", under which the ranks' vectors are not the whole model.
+[[noreturn]] void refuse(std::string_view way);
+
+}  // namespace ferry::zero
