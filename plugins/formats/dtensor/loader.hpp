@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ferry/interfaces.hpp"
+
+namespace ferry::dtensor {
+
+class Loader final : public TensorLoader {
+ public:
+  Match probe(const Input& input) const override;
+  void load(const Input& input, Catalog& catalog) const override;
+};
+
+}  // namespace ferry::dtensor
