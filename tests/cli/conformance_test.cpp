@@ -42,13 +42,15 @@ void check_conforms(const std::string& plugin, const Names& more = {}) {
   CHECK_MESSAGE(outcome.status == 0, outcome.out, outcome.err);
 }
 
-/// The fixtures that are sound, by format.
+/// The fixtures that are sound, by format. A folder of ranks' files counts once.
 std::map<std::string, Names> sound_fixtures(const Context& context) {
   std::map<std::string, Names> by_format;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator{fixture("")}) {
+  for (std::filesystem::recursive_directory_iterator entry{fixture("")}; entry != end(entry); ++entry) {
     ferry_error_release(guard([&] {
-      if (context.verify(entry.path()).findings.empty())
-        by_format[std::string{context.open(entry.path()).format()}].push_back(entry.path());
+      if (!context.verify(entry->path()).findings.empty()) return;
+      const std::string format{context.open(entry->path()).format()};
+      by_format[format].push_back(entry->path());
+      if (format != "index") entry.disable_recursion_pending();
     }));
   }
   return by_format;
