@@ -118,7 +118,12 @@ Deviation deviation_of(const Wide& first, const Wide& second, const Tolerance& t
   if (first == second || (is_nan(first) && is_nan(second))) return {};
   if (!is_finite(first) || !is_finite(second)) return {1, 1};
   Deviation found;
-  add_finite(found, std::abs(first - second), std::abs(second), tolerance);
+  // In doubles, values on the very edge of the tolerance fall as they do in NumPy.
+  if (const long double error = std::abs(first - second); std::isfinite(double(error))) {
+    add_finite(found, double(error), double(std::abs(second)), tolerance);
+  } else {
+    add_finite(found, error, std::abs(second), tolerance);
+  }
   return found;
 }
 
