@@ -31,6 +31,18 @@ std::string recipe_of(const OpenRequest& request) {
   return recipe + '\n';
 }
 
+/// The numbered shards that an index names in quotes, for when it or one of them is too damaged to open.
+std::vector<os::Path> shards_named_in(const os::Path& index, std::uint64_t most_bytes) {
+  const os::File file{index, os::File::Mode::read};
+  std::string text(std::min(file.status().size, most_bytes), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span{text}));
+  std::set<os::Path> shards;
+  for (const std::string_view name : split(text, '"')) {
+    if (matches_glob(name, "*-*-of-*.*") && stays_inside(name)) shards.insert(index.parent_path() / name);
+  }
+  return {shards.begin(), shards.end()};
+}
+
 void report(const TreeChanges& changes, Session& session) {
   if (!changes.removed.empty()) {
     session.warn("the saved nesting names tensors that are not there, and now leaves them out: " +
@@ -76,7 +88,9 @@ std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& contex
   try {
     load(checkpoint, {{.path = std::filesystem::absolute(path)}}, session);
   } catch (const Error&) {
-    return files;
+    const bool is_index = checkpoint.arena().model_folder && std::filesystem::is_regular_file(path);
+    return is_index ? shards_named_in(std::filesystem::absolute(path), context->limits.get(FERRY_LIMIT_HEADER_BYTES))
+                    : files;
   }
   for (const FilePool::Member* file : checkpoint.arena().files()) files.push_back(file->path());
   return files;

@@ -1,4 +1,4 @@
-// Hints, colour and pipes, and the views of inspect.
+// Hints, colour and pipes, the views of inspect, and tidying up.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -109,6 +109,16 @@ TEST_CASE("inspect shows pieces with their boxes and files but does not flood") 
   CHECK(many.find(" at [") == std::string::npos);
   CHECK_CONTAINS(many, "pieces: 65; --pieces lists them");
   CHECK_CONTAINS(ferry_ok({"inspect", dir / "many", "--pieces"}).out, "  at [0, 128]");
+}
+
+TEST_CASE("--force removes the shards of an index that no longer opens") {
+  const TempDir dir;
+  const std::string index = dir / "x.safetensors.index.json";
+  ferry_ok({"convert", small, index, "--max-shard-size", "1"});
+  std::filesystem::remove(dir / "x-00001-of-00003.safetensors");
+  dir.write("x-00001-of-00009.safetensors", "not listed");
+  ferry_ok({"convert", small, dir / "x.safetensors", "--max-shard-size", "1GB", "--force"});
+  CHECK(dir.names() == Names{"x-00001-of-00009.safetensors", "x.safetensors"});
 }
 
 }  // namespace
