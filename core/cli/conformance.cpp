@@ -3,6 +3,7 @@
 #include <set>
 
 #include "conformance_trial.hpp"
+#include "ferry/url.hpp"
 #include "progress.hpp"
 #include "terminal.hpp"
 #include "workspace.hpp"
@@ -94,7 +95,9 @@ class Suite {
     if (is_path(plugin_) && std::filesystem::is_directory(plugin_))
       throw Error(Errc::invalid_argument, quote(plugin_) + " is a folder", "name one shared object");
     for (const std::string& path : setup_.more_plugins) require_exists(path, "plugin or folder");
-    for (const std::string& path : setup_.samples) require_exists(path, "sample");
+    for (const std::string& path : setup_.samples) {
+      if (!is_url(path)) require_exists(path, "sample");
+    }
   }
 
   std::vector<Result> run() && {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "conformance_trial.hpp"
+#include "ferry/url.hpp"
 
 namespace ferry::cli::conformance {
 namespace {
@@ -90,6 +91,21 @@ Conclusion check_restoring(Trial& trial) {
   return {concat("restores to ", tag, " and knows that memory again")};
 }
 
+/// A store that misplaces a range, or whose reads disturb each other, gives other values when it is asked otherwise.
+Conclusion check_ranges(Trial& trial) {
+  const Context cramped = trial.new_context({.threads = 8, .memory_bytes = 128 << 10});
+  const OpenOptions options{.settings = trial.setup().read_settings};
+  std::size_t count = 0;
+  for (const std::string& url : trial.setup().samples) {
+    if (scheme_of(url) != trial.extension().name) continue;
+    trial.step(concat("reading ", quote(without_secrets(url)), " in long ranges and in short ones"));
+    require_same(summarise(cramped.open(url, options)), summarise(trial.context().open(url, options)));
+    ++count;
+  }
+  if (count == 0) return {"name a checkpoint's URL in its scheme as a SAMPLE", true};
+  return {concat(count_of(count, "checkpoint"), " read the same in long ranges and in short ones")};
+}
+
 /// One line for each thing that a manifest states.
 std::set<std::string> facts_of(const Context& context) {
   std::set<std::string> facts;
@@ -111,6 +127,7 @@ std::vector<Check> checks_for_kind(std::string_view kind) {
   if (kind == "planner") return {{"plans", check_plans}};
   if (kind == "policy") return {{"verdicts", check_verdicts}};
   if (kind == "location") return {{"restoring", check_restoring}};
+  if (kind == "store") return {{"ranges", check_ranges}};
   return {};
 }
 

@@ -1,0 +1,407 @@
+"""Reading by URL, from servers on loopback."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+from harness import FERRY, assert_same_tensors, convert, ferry, inspect, refusal
+from safetensors.torch import load_file, save_file
+from web_server import Hub, Server
+
+MIB = 1 << 20
+OLD, NEW = "a" * 40, "b" * 40
+
+
+def weights(count=12, rows=256):
+    generator = torch.Generator().manual_seed(count)
+    return {f"layers.{i}.weight": torch.randn(rows, 1024, generator=generator) for i in range(count)}
+
+
+def save_sharded(folder, tensors, names=("one.safetensors", "two.safetensors")):
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    homes = {key: names[index % len(names)] for index, key in enumerate(tensors)}
+    for name in names:
+        save_file({key: tensors[key] for key in tensors if homes[key] == name}, folder / name)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": homes}))
+    (folder / "config.json").write_text('{"model_type": "toy"}')
+
+
+def assert_converts(source, *options, expected="site/model.safetensors"):
+    said = convert(source, "out.safetensors", "--force", *options)
+    assert_same_tensors(load_file("out.safetensors"), load_file(expected))
+    return said
+
+
+@pytest.fixture(autouse=True)
+def no_token_or_proxy(monkeypatch, tmp_path):
+    for name in ("HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def server(in_own_folder, monkeypatch):
+    Path("site").mkdir()
+    save_file(weights(), "site/model.safetensors")
+    with Server("site") as running:
+        monkeypatch.setenv("HF_ENDPOINT", running.url)
+        running.model = running.url + "/model.safetensors"
+        running.size = os.path.getsize("site/model.safetensors")
+        yield running
+
+
+@pytest.fixture
+def hub(server, monkeypatch):
+    for commit, count in ((OLD, 4), (NEW, 5)):
+        save_sharded(f"site/{commit}", weights(count, 16))
+        save_file(weights(count, 16), f"{commit}.safetensors")
+    with Hub("site", server) as running:
+        running.branches = {"main": OLD, "refs/pr/1": NEW}
+        monkeypatch.setenv("HF_ENDPOINT", running.url)
+        yield running
+
+
+def test_inspect_fetches_only_headers(server):
+    assert inspect(server.model) == inspect("site/model.safetensors")
+    assert (len(server.requests), server.sent) == (1, 16 << 10)
+    torch.save(weights(), "site/model.pt")
+    server.forget()
+    assert inspect(server.url + "/model.pt") == inspect("site/model.pt")
+    assert server.sent < 200 << 10
+
+
+def test_convert_fetches_each_byte_once_over_a_few_connections(server):
+    server.latency = 0.02
+    assert_converts(server.model, "--threads", 1, "--memory", "3MiB")
+    assert server.sent == server.size
+    assert 4 <= server.most_in_flight <= 8
+    assert server.connections <= 8 < len(server.requests) / 4
+    server.forget()
+    assert_converts(server.model, "-i", "connections=1")
+    assert server.most_in_flight == server.connections == 1
+
+
+def test_small_tensors_share_requests(server):
+    save_file({f"t{i}": torch.full([1000], float(i)) for i in range(2000)}, "site/model.safetensors")
+    assert_converts(server.model)
+    assert len(server.requests) < 60
+    assert server.sent < 1.05 * os.path.getsize("site/model.safetensors")
+
+
+def test_what_is_not_wanted_is_not_fetched(server):
+    model = weights(4)
+    mixed = {}
+    for name, tensor in model.items():
+        mixed |= {f"model.{name}": tensor, f"optimizer.{name}": torch.zeros(1024, 1024)}
+    torch.save(mixed, "site/last.pt")
+    convert(server.url + "/last.pt", "out.safetensors", "--root", "model")
+    assert_same_tensors(load_file("out.safetensors"), model)
+    assert server.sent < 4.2 * MIB
+
+
+def test_a_transposed_tensor_larger_than_the_cache_is_not_fetched_over_and_over(server):
+    tensor = torch.arange(2048 * 1024, dtype=torch.float32).reshape(512, 4096).T
+    torch.save({"w": tensor}, "site/view.pt")
+    convert(server.url + "/view.pt", "out.safetensors", "--memory", "1MiB", "--no-verify")
+    assert_same_tensors(load_file("out.safetensors"), {"w": tensor})
+    assert server.sent < 2.5 * 8 * MIB
+
+
+def test_every_verb_takes_a_url(server):
+    torch.save(weights(), "site/model.pt")
+    url = server.url + "/model.pt"
+    assert "checksums hold for 12" in ferry("verify", url).stdout
+    assert "same: 12 tensors" in ferry("diff", url, server.model).stdout
+    assert inspect(url, "--hash")["hash"] == inspect("site/model.safetensors", "--hash")["hash"]
+    assert "allow  torch._utils._rebuild_tensor_v2" in ferry("scan", url).stdout
+    Path("site/deep/er").mkdir(parents=True)
+    Path("site/deep/er/x.bin").write_bytes(b"cos\nsystem\n(S'true'\ntR.")
+    assert "/deep/er/x.bin (pickle)\n  deny   os.system" in ferry("scan", server.url, status=1).stdout
+    assert "no such file" in ferry("verify", server.url + "/absent.pt", status=2).stderr
+
+
+def test_a_folder_or_an_index_by_url(server):
+    save_sharded("site/my model", weights(), ["a b#?%41.safetensors", "x&y.safetensors"])
+    for index, source in enumerate(["/my%20model/", "/my%20model", "/my%20model/model.safetensors.index.json"]):
+        convert(server.url + source, f"out{index}/")
+        assert_same_tensors(load_file(f"out{index}/model.safetensors"), weights())
+        assert sorted(os.listdir(f"out{index}")) == ["config.json", "model.safetensors"]
+    convert("site/model.safetensors", "with/", "--companions", server.url + "/my%20model/")
+    assert "toy" in Path("with/config.json").read_text()
+
+    server.fault = lambda handler: handler.path.endswith("/") and handler.reply(403)
+    assert "name the checkpoint's file or index" in refusal(server.url + "/my%20model/", "none/")
+    assert "may be left out" in convert(server.url + "/my%20model/model.safetensors.index.json", "bare/")
+    assert_same_tensors(load_file("bare/model.safetensors"), weights())
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["../model.safetensors", "/model.safetensors", "%2e%2e/model.safetensors", "..%2fmodel.safetensors", "{url}"],
+)
+def test_a_name_in_a_file_stays_in_its_folder(server, name):
+    Path("site/sub").mkdir()
+    homes = {"layers.0.weight": name.format(url=server.model)}
+    Path("site/sub/x.index.json").write_text(json.dumps({"weight_map": homes}))
+    said = refusal(server.url + "/sub/x.index.json", "out.safetensors")
+    assert "points outside" in said or "is missing" in said
+    assert all(request.target.startswith("/sub/") for request in server.requests)
+
+
+def test_a_server_that_ignores_ranges(server):
+    server.fault = lambda handler: handler.send_file(ranges=False)
+    assert "does not send parts" in assert_converts(server.model)
+    assert len(server.requests) <= 3
+    server.fault = lambda handler: handler.send_file(ranges=False, Content_Length=None)
+    assert_converts(server.model)
+    server.forget()
+    server.fault = lambda handler: handler.send_file(ranges=handler.number < 2)
+    assert_converts(server.model)
+
+
+def test_short_and_broken_responses_are_continued(server):
+    server.fault = lambda handler: handler.send_file(most=300_000)
+    assert_converts(server.model)
+    assert server.sent == server.size
+    server.forget()
+    server.fault = lambda handler: handler.send_file(cut=1_500_000)
+    assert_converts(server.model, "-i", "retries=1")
+    assert server.sent == server.size
+
+
+def test_retries_back_off_and_end(server):
+    server.fault = lambda handler: handler.number == 0 and handler.reply(429, Retry_After=1)
+    assert_converts(server.model)
+    assert server.requests[1].time - server.requests[0].time >= 1
+    server.forget()
+    server.fault = lambda handler: handler.reply(503)
+    assert "HTTP 503, after 3 attempts" in refusal(server.model, "x.safetensors", "-i", "retries=2")
+    first, second, third = (request.time for request in server.requests)
+    assert second - first >= 0.25 and third - second >= 0.5
+    server.fault = lambda handler: handler.reply(429, Retry_After=86400)
+    assert "asks to wait 86400 seconds" in refusal(server.model, "x.safetensors")
+    server.forget()
+    server.fault = lambda handler: handler.reply(403)
+    assert "access is denied (HTTP 403)" in refusal(server.model, "x.safetensors")
+    assert len(server.requests) == 1
+
+
+def test_a_closed_port_or_an_unknown_scheme_fails_at_once(server):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        said = refusal(f"http://127.0.0.1:{unused.getsockname()[1]}/x.pt", "x.safetensors")
+    assert "cannot fetch" in said and "attempts" not in said
+    assert "did you mean 'http'?" in refusal(server.model.replace("http", "htpt"), "x.safetensors")
+
+
+@pytest.mark.parametrize("change", ["tag", "size", "gone"])
+def test_a_file_that_changes_midway_is_an_error(server, change):
+    def fault(handler):
+        if handler.number == 0:
+            return handler.send_file(ETag=None) if change == "size" else False
+        if change == "size":
+            os.truncate("site/model.safetensors", server.size + 1)
+        return handler.reply(404) if change == "gone" else handler.send_file(ETag='"new"' if change == "tag" else None)
+
+    server.fault = fault
+    assert "changed while it was in use" in refusal(server.model, "out.safetensors")
+    assert os.listdir() == ["site"]
+
+
+def test_wrong_bytes_are_not_taken(server):
+    wrong = f"bytes 1-99/{server.size}"
+    server.fault = lambda handler: handler.number > 0 and handler.send_file(Content_Range=wrong)
+    assert "another part" in refusal(server.model, "out.safetensors")
+    server.fault = lambda handler: handler.send_file(Content_Encoding="gzip")
+    assert "encoded as 'gzip'" in refusal(server.model, "out.safetensors")
+    server.fault = lambda _: False
+    Path("site/empty.pt").touch()
+    assert "it is empty" in refusal(server.url + "/empty.pt", "out.safetensors")
+
+
+def test_silence_times_out_and_ctrl_c_cleans_up(server):
+    stalled, released = threading.Event(), threading.Event()
+    server.fault = lambda handler: handler.number > 0 and (stalled.set() or released.wait(60))
+    try:
+        with subprocess.Popen([FERRY, "convert", server.model, "out.safetensors"]) as process:
+            assert stalled.wait(20)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(20) == -signal.SIGINT
+        assert os.listdir() == ["site"]
+        said = refusal(server.model, "out.safetensors", "-i", "timeout=1", "-i", "retries=0")
+        assert "cannot fetch" in said and "-i timeout=SECONDS" in said
+    finally:
+        released.set()
+
+
+def test_resume_fetches_only_the_rest_of_an_unchanged_file(server):
+    arguments = [server.model, "out/", "--max-shard-size", "2MiB", "--resume", "--memory", "3MiB"]
+
+    def interrupt():
+        server.forget()
+        server.fault = lambda handler: server.sent > 9 * MIB and handler.reply(403)
+        refusal(*arguments)
+        server.fault = lambda _: False
+        server.forget()
+
+    interrupt()
+    convert(*arguments)
+    assert server.sent < server.size - 2 * MIB
+    ferry("diff", "out", "site/model.safetensors")
+    shutil.rmtree("out")
+    interrupt()
+    save_file({name: -tensor for name, tensor in weights().items()}, "site/model.safetensors")
+    if subprocess.run([FERRY, "convert", *arguments], capture_output=True, check=False).returncode == 0:
+        ferry("diff", "out", "site/model.safetensors")
+    else:
+        assert not Path("out").exists()
+
+
+def test_redirects_are_followed_once_and_again_when_they_expire(server):
+    def fault(handler):
+        if handler.path == "/latest":
+            return handler.reply(302, Location=f"/model.safetensors?expires={handler.number + 6}")
+        return handler.number > int(handler.path.split("=")[1]) and handler.reply(403)
+
+    server.fault = fault
+    assert_converts(server.url + "/latest", "-i", "connections=1", "--memory", "5MiB")
+    assert 1 < sum(request.target == "/latest" for request in server.requests) < 5
+
+
+def test_redirects_lead_only_to_the_web_and_not_for_ever(server):
+    for target in (f"file://{Path('site/model.safetensors').resolve()}", f"ftp://127.0.0.1:{server.server_port}/x"):
+        server.fault = lambda handler, target=target: handler.reply(302, Location=target)
+        assert "not an http or https address" in refusal(server.model, "out.safetensors")
+    server.fault = lambda handler: handler.reply(302, Location="/again")
+    assert "more than 10 redirects" in refusal(server.model, "out.safetensors")
+
+
+def test_tls_is_verified_and_never_given_up(server, monkeypatch):
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
+    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), *names.split()], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert.pem", "key.pem")
+    with Server("site", context) as secure:
+        url = secure.url + "/model.safetensors"
+        assert "SSL_CERT_FILE" in refusal(url, "out.safetensors")
+        monkeypatch.delenv("CURL_CA_BUNDLE", raising=False)
+        monkeypatch.setenv("SSL_CERT_FILE", "cert.pem")
+        assert_converts(url)
+        secure.fault = lambda handler: handler.reply(302, Location=server.model)
+        assert "not encrypted" in refusal(url, "other.safetensors")
+    assert not server.requests
+
+
+def test_passwords_and_signatures_are_used_but_never_shown(server):
+    url = server.model.replace("//", "//me:s3cret@") + "?Signature=s3cret"
+    commands = [
+        ["convert", url, "out/", "--force", "--json", "--report", "report.json"],
+        ["convert", url, "out/", "--force", "--dry-run"],
+        ["convert", "site/model.safetensors", "x/", "--companions", url],
+        ["convert", "site/model.safetensors", "x/", "--lora", url],
+        ["convert", url.replace("s3cret@", "s3/cret@"), "x/"],
+        *([verb, url, "--json"] for verb in ("inspect", "verify", "scan")),
+        ["diff", url, url],
+        ["inspect", url, url],
+    ]
+    for fault in (lambda _: False, lambda handler: handler.reply(403, handler.path.encode())):
+        server.fault = fault
+        for command in commands:
+            result = subprocess.run([FERRY, *command], capture_output=True, text=True, check=False)
+            assert "cret" not in result.stdout + result.stderr, command
+    assert "cret" not in Path("report.json").read_text()
+    assert server.requests[0].authorization == "Basic bWU6czNjcmV0"
+    assert server.requests[0].target.endswith("?Signature=s3cret")
+
+
+def test_hub_repositories_revisions_and_paths(hub):
+    convert("hf://owner/repo", "folder/")
+    assert sorted(os.listdir("folder")) == ["config.json", "model.safetensors"]
+    assert_converts("hf://owner/repo", expected=f"{OLD}.safetensors")
+    for source in (
+        f"hf://owner/repo@{NEW}/",
+        "hf://owner/repo@refs/pr/1",
+        "hf://owner/repo@refs%2Fpr%2F1/model.safetensors.index.json",
+        f"{hub.url}/owner/repo/tree/{NEW}",
+        f"{hub.url}/owner/repo/blob/refs%2Fpr%2F1/model.safetensors.index.json?download=true",
+    ):
+        assert_converts(source, expected=f"{NEW}.safetensors")
+    save_sharded(f"site/{OLD}/un et", weights())
+    assert_converts("hf://owner/repo/un et")
+    for source, cause in {
+        "hf://owner": "write it like hf://owner/repo",
+        "hf://owner/repo/../other/x": "names no place",
+        "hf://owner/other": "no such repository",
+        "hf://owner/repo@nope": "no such revision",
+        "hf://owner/repo/nope.pt": "no such file",
+    }.items():
+        assert cause in refusal(source, "x.safetensors")
+
+
+@pytest.mark.parametrize("has_api", [True, False])
+def test_all_files_come_from_one_commit(hub, has_api):
+    hub.has_api = has_api
+    hub.fault = lambda handler: handler.number == (1 if has_api else 2) and hub.branches.update(main=NEW)
+    assert_converts("hf://owner/repo/model.safetensors.index.json", expected=f"{OLD}.safetensors")
+    assert f"/resolve/{OLD}/" in hub.requests[-1].target
+
+
+def test_the_token_goes_only_to_the_endpoint_and_is_never_shown(hub, server, monkeypatch):
+    hub.token = "hf_right"
+    assert "set HF_TOKEN" in refusal("hf://owner/repo", "x.safetensors")
+    monkeypatch.setenv("HF_TOKEN", "hf_wrong")
+    said = refusal("hf://owner/repo", "x.safetensors")
+    assert "gated" in said and "hf_wrong" not in said
+    monkeypatch.setenv("HF_TOKEN", "hf_right\n")
+    assert_converts("hf://owner/repo", expected=f"{OLD}.safetensors")
+    assert_converts(server.model)
+    server.fault = lambda handler: handler.reply(302, Location=f"{hub.url}/owner/repo/resolve/main/config.json")
+    assert "HTTP 401" in refusal(server.model, "x.safetensors")
+    assert {request.authorization for request in server.requests} == {None}
+
+    server.fault = lambda _: False
+    monkeypatch.delenv("HF_TOKEN")
+    Path("hf").mkdir()
+    Path("hf/token").write_text("hf_right\n")
+    assert_converts("hf://owner/repo", expected=f"{OLD}.safetensors")
+
+
+@pytest.mark.full
+def test_a_real_model_reads_as_the_hub_client_downloads_it():
+    from huggingface_hub import hf_hub_download
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    assert_converts(f"hf://{name}/model.safetensors", expected=hf_hub_download(name, "model.safetensors", token=False))
+    ferry("diff", f"hf://{name}", "out.safetensors")
+
+
+def test_the_store_conforms(server):
+    assert "pass  store http  ranges" in ferry("plugins", "check", "http", server.model).stdout
+
+
+def test_an_adapter_folds_from_url_into_a_base_by_url(server):
+    save_file(
+        {"layers.3.lora_A.weight": torch.ones(2, 1024), "layers.3.lora_B.weight": torch.ones(256, 2)}, "site/a.st"
+    )
+    convert("site/model.safetensors", "folded.safetensors", "--lora", "site/a.st:0.5")
+    assert_converts(server.model, "--lora", server.url + "/a.st:0.5", expected="folded.safetensors")
+    assert server.sent < 1.1 * server.size
+    assert len(server.requests) < 20
+
+
+def test_compressing_reads_ahead_too(server):
+    server.latency = 0.02
+    convert(server.model, "out.mega", "-o", "compression=zstd", "--threads", 1, "--memory", "3MiB")
+    ferry("diff", "out.mega", "site/model.safetensors")
+    assert server.most_in_flight >= 4
