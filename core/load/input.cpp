@@ -76,7 +76,8 @@ std::string Origin::label() const {
 std::unique_ptr<Input> open_stored(const StoredPlace& place, Arena& arena) {
   if (place.file_name.empty()) return std::make_unique<Input>(place.folder);
   const Source* source = place.folder->open(arena, place.file_name);
-  if (source == nullptr) throw Error(Errc::not_found, "no such file or folder", "check the address");
+  // As for a host that does not answer, nothing was examined: to `verify`, a file that is not found would be damage.
+  if (source == nullptr) throw Error(Errc::io, "no such file or folder", "check the address");
   return std::make_unique<Input>(*source, os::Path{place.file_name}.filename(), place.folder);
 }
 
