@@ -42,7 +42,7 @@ std::size_t Fetcher::read_some(DistantFile& file, std::uint64_t offset, Bytes bu
   const Bytes piece = buffer.first(std::min<std::uint64_t>(buffer.size(), block.size - skipped));
   block.served += piece.size();
   block.last_use = clock_ += piece.size();
-  const std::shared_ptr<std::byte[]> data = block.data;
+  std::shared_ptr<std::byte[]> data = block.data;
   const std::optional<std::uint64_t> spilled_at = block.spilled_at;
   if (looked_ahead_from_ != &block) fetch_ahead_of(block);
   lock.unlock();
@@ -51,6 +51,9 @@ std::size_t Fetcher::read_some(DistantFile& file, std::uint64_t offset, Bytes bu
   } else {
     spill_->read_at(*spilled_at + skipped, piece);
   }
+  // Under the lock, so that `evict` can tell who still uses the memory.
+  lock.lock();
+  data.reset();
   return piece.size();
 }
 
@@ -88,7 +91,8 @@ bool Fetcher::start(Block& block, Need need) {
   });
   requests_.reserve(most_requests_ + requests_.size());
   cached_.reserve(most_cached_blocks + most_requests_);
-  std::shared_ptr<std::byte[]> data = std::make_unique_for_overwrite<std::byte[]>(block.size);
+  std::shared_ptr<std::byte[]> data = std::move(spare_);
+  if (!data || spare_size_ != block.size) data = std::make_unique_for_overwrite<std::byte[]>(block.size);
   const os::BlockedSignals blocked;
   requests_.push_back(std::async(std::launch::async, &Fetcher::fetch, this, std::ref(block), std::move(data)));
   ++in_flight_;
@@ -146,6 +150,10 @@ void Fetcher::evict(Block& block) {
     if (!spill_) spill_.emplace(os::File::temporary(os::temporary_folder()));
     spill_->write_at(spill_size_, {block.data.get(), block.size});
     block.spilled_at = std::exchange(spill_size_, spill_size_ + block.size);
+  }
+  if (block.data.use_count() == 1) {
+    spare_ = block.data;
+    spare_size_ = block.size;
   }
   block.data.reset();
   held_bytes_ -= block.size;

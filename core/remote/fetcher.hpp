@@ -39,6 +39,9 @@ class Fetcher {
   std::uint64_t clock_ = 0;       // The bytes read so far.
   unsigned in_flight_ = 0;
   const Block* looked_ahead_from_ = nullptr;  // Null once looking again may find more to do.
+  // The memory of the last block to go. Freeing it would leave holes in the heap of each thread that reads.
+  std::shared_ptr<std::byte[]> spare_;
+  std::uint64_t spare_size_ = 0;
   std::optional<os::File> spill_;
   std::uint64_t spill_size_ = 0;
   std::vector<std::future<void>> requests_;  // Last, since dropping them waits for their threads.
