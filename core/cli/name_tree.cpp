@@ -83,6 +83,7 @@ class Builder {
 
   Node whole() {
     std::vector<Entry> entries;
+    entries.reserve(checkpoint_.size());
     for (std::size_t index = 0; index < checkpoint_.size(); ++index)
       entries.push_back({checkpoint_.tensor(index).name, index});
     return branch("", entries, 0);

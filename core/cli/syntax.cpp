@@ -47,6 +47,7 @@ Error usage_error(const std::string& message, const Syntax& command, const std::
   if (word == unexpected.end()) return error(message, "");
   if (!verb->verbs.empty() && !is_option(*word)) {
     std::vector<std::string> names;
+    names.reserve(verb->verbs.size());
     for (const Syntax& one : verb->verbs) names.push_back(one.name);
     return error("there is no verb " + quote(without_secrets(*word)), meant_by(*word, names));
   }

@@ -59,6 +59,8 @@ std::vector<Format> Input::probe(Session& session) const {
     try {
       check(format.probe(format.self, &probing, &match));
     } catch (const Error& error) {
+      // Going on without those bytes could let the wrong format win.
+      if (error.code() == Errc::io) throw;
       session.warn(concat("format ", quote(format.name()), " failed to probe: ", error.message()));
       continue;
     }

@@ -219,6 +219,13 @@ def test_a_file_that_changes_midway_is_an_error(server, change):
     assert os.listdir() == ["site"]
 
 
+def test_a_failure_while_probing_is_not_taken_for_another_format(server):
+    torch.save(weights(), "site/model.pt")
+    server.fault = lambda handler: handler.number > 0 and handler.reply(403)
+    said = refusal(server.url + "/model.pt", "out.safetensors")
+    assert "HTTP 403" in said and "warning" not in said
+
+
 def test_wrong_bytes_are_not_taken(server):
     wrong = f"bytes 1-99/{server.size}"
     server.fault = lambda handler: handler.number > 0 and handler.send_file(Content_Range=wrong)

@@ -28,7 +28,7 @@ void take_revision(std::string_view first, Parts& parts, HubPlace& place) {
   parts = parts.subspan(2);
 }
 
-const HubPlace& checked(const HubPlace& place) {
+HubPlace checked(const HubPlace& place) {
   const std::string all = concat(place.repository, '/', place.revision, '/', place.path);
   const auto is_dots = [](std::string_view part) { return part == "." || part == ".."; };
   const auto parts = split(all, '/');
