@@ -106,7 +106,9 @@ class Scanner {
         continue;
       Session trial{*context_, FERRY_OPTION_READ, {}, Session::Mode::scanning};
       const ferry_load_call call = input.call(trial);
-      ferry_error_release(format.scan(format.self, &call));
+      ferry_error* failure = format.scan(format.self, &call);
+      if (failure != nullptr && failure->code == FERRY_ERROR_IO) check(failure);
+      ferry_error_release(failure);
       for (const auto& global : trial.globals()) {
         if (!could_be_imported(global.first)) continue;
         session.record_global(global.first, global.second);
