@@ -27,7 +27,7 @@ struct Node {
 };
 
 /// A tensor, and what is left of its name.
-struct Entry {
+struct NameRest {
   std::string_view rest;
   std::size_t tensor;
 };
@@ -82,7 +82,7 @@ class Builder {
   explicit Builder(const CheckpointView& checkpoint) : checkpoint_(checkpoint) {}
 
   Node whole() {
-    std::vector<Entry> entries;
+    std::vector<NameRest> entries;
     entries.reserve(checkpoint_.size());
     for (std::size_t index = 0; index < checkpoint_.size(); ++index)
       entries.push_back({checkpoint_.tensor(index).name, index});
@@ -90,7 +90,7 @@ class Builder {
   }
 
  private:
-  Node leaf(const Entry& entry) {
+  Node leaf(const NameRest& entry) {
     const TensorInfo tensor = checkpoint_.tensor(entry.tensor);
     Node node{std::string{entry.rest}, entry.tensor};
     node.parameters = tensor.tied_to ? 0 : element_count(tensor.shape);
@@ -99,17 +99,17 @@ class Builder {
     return node;
   }
 
-  Node branch(std::string_view label, const std::vector<Entry>& entries, std::size_t level) {
+  Node branch(std::string_view label, const std::vector<NameRest>& entries, std::size_t level) {
     std::vector<Node> children;
-    std::map<std::string_view, std::pair<std::size_t, std::vector<Entry>>> place_and_entries_by_label;
-    for (const Entry& entry : entries) {
+    std::map<std::string_view, std::pair<std::size_t, std::vector<NameRest>>> place_and_entries_by_label;
+    for (const NameRest& entry : entries) {
       const std::size_t dot = level == deepest_level ? std::string_view::npos : entry.rest.find('.');
       if (dot == std::string_view::npos) {
         children.push_back(leaf(entry));
         continue;
       }
       const auto [group, is_new] =
-          place_and_entries_by_label.try_emplace(entry.rest.substr(0, dot), children.size(), std::vector<Entry>{});
+          place_and_entries_by_label.try_emplace(entry.rest.substr(0, dot), children.size(), std::vector<NameRest>{});
       if (is_new) children.emplace_back();
       group->second.second.push_back({entry.rest.substr(dot + 1), entry.tensor});
     }
@@ -139,8 +139,8 @@ class Builder {
 };
 
 /// A node with those below it that are only children, and figures for all the copies that it stands for.
-struct Line {
-  Line(const Node& top, std::uint64_t copies_above) : label(top.label), last(&top), repeats(top.repeats) {
+struct TreeLine {
+  TreeLine(const Node& top, std::uint64_t copies_above) : label(top.label), last(&top), repeats(top.repeats) {
     while (last->children.size() == 1) {
       last = &last->children.front();
       label += '.' + last->label;
@@ -161,7 +161,7 @@ struct Line {
 void add_rows(const CheckpointView& checkpoint, const Node& parent, std::uint64_t copies, const std::string& indent,
               double all_bytes, std::vector<Row>& rows) {
   for (const Node& child : parent.children) {
-    const Line line{child, copies};
+    const TreeLine line{child, copies};
     Row row{concat(indent, printable(line.label), line.repeats > 1 ? concat(" x", line.repeats) : ""),
             "",
             "",
@@ -181,7 +181,7 @@ void add_rows(const CheckpointView& checkpoint, const Node& parent, std::uint64_
 
 std::string children_json(const CheckpointView& checkpoint, const Node& parent, std::uint64_t copies) {
   return json_array(parent.children, [&](const Node& child) {
-    const Line line{child, copies};
+    const TreeLine line{child, copies};
     const std::string start = concat(R"({"name":)", json_string(line.label), R"(,"repeats":)", line.repeats,
                                      R"(,"parameters":)", line.parameters(), R"(,"bytes":)", line.bytes());
     if (!line.last->tensor)
