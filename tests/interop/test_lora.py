@@ -21,8 +21,7 @@ LINEAR = ["q_proj", "v_proj", "down_proj"]
 
 
 @pytest.fixture(autouse=True)
-def offline_and_seeded(monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+def seeded():
     torch.manual_seed(0)
 
 
@@ -244,10 +243,11 @@ def test_the_body_matches_with_or_without_its_prefix():
         assert_close(actual.state_dict(), expected.base_model.state_dict())
 
 
-def test_an_adapter_saved_as_a_pickle_folds_the_same():
+@pytest.mark.parametrize("path", ["pickled", "pickled/adapter_model.bin", "adapter/adapter_model.safetensors"])
+def test_a_folder_or_its_file_brings_the_config(path):
     llama()
     train(load("base"), target_modules=LINEAR).save_pretrained("pickled", safe_serialization=False)
-    convert("base", "out/", "--lora", "pickled")
+    convert("base", "out/", "--lora", path)
     assert_same_model("out", merged(load("base")))
 
 
@@ -275,6 +275,18 @@ def test_what_cannot_be_folded_is_refused(config, cause):
     llama()
     peft.get_peft_model(load("base"), config).save_pretrained("adapter")
     assert cause in refusal("base", "out/", "--lora", "adapter")
+
+
+@pytest.mark.parametrize(
+    "settings", [{"target_modules": ["q", "lm_head"]}, {"target_modules": ["v"], "modules_to_save": ["lm_head"]}]
+)
+def test_an_embedding_that_four_names_share(settings):
+    kind = transformers.T5ForConditionalGeneration
+    config = transformers.T5Config(vocab_size=24, d_model=8, d_kv=4, d_ff=12, num_layers=1, num_heads=2)
+    kind(config).save_pretrained("base")
+    train(load("base", kind), **settings)
+    convert("base", "out/", "--lora", "adapter")
+    assert_close(load("out", kind).state_dict(), merged(load("base", kind)).state_dict())
 
 
 @pytest.mark.parametrize("is_for_pipeline", [False, True])

@@ -27,9 +27,9 @@ bool is_head_tied(const Changes& changes, const Base& base, const Session& sessi
 /// The places of each tie.
 std::map<std::size_t, Group> ties_of(const Base& base, bool has_tied_head) {
   const CheckpointView& checkpoint = base.checkpoint();
-  std::vector<std::size_t> firsts;
-  for (std::size_t index = 0; index < checkpoint.size(); ++index)
-    firsts.push_back(checkpoint.tensor(index).tied_to.value_or(index));
+  std::vector<std::size_t> firsts(checkpoint.size());
+  for (std::size_t index = 0; index < firsts.size(); ++index)
+    firsts[index] = checkpoint.tensor(index).tied_to.value_or(index);
   if (has_tied_head) {
     if (base.head()->is_implied) firsts.push_back(firsts.size());
     const std::size_t of_head = firsts[place_of(*base.head(), base)];
@@ -108,9 +108,9 @@ class Settler {
   static bool join_contributions(const std::vector<std::shared_ptr<Change>>& own, Change& shared) {
     std::vector<Contribution>& all = shared.contributions;
     for (const auto& change : own) all.insert(all.end(), change->contributions.begin(), change->contributions.end());
-    std::stable_sort(all.begin(), all.end(), [](const Contribution& one, const Contribution& other) {
-      return one.update->operand < other.update->operand;
-    });
+    // Updates lie in the order of their adapters.
+    std::sort(all.begin(), all.end(),
+              [](const Contribution& one, const Contribution& other) { return one.update < other.update; });
     // With ensure_weight_tying each name has a view of the same pair, which counts once.
     const auto is_repeat = [](const Contribution& one, const Contribution& other) {
       return one.update->operand == other.update->operand && one.update->module.shares_pair;

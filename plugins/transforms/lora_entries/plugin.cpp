@@ -43,15 +43,15 @@ class Entries final : public Transform {
  public:
   bool apply(const TransformInput& input, Catalog& catalog) const override {
     const Base base{input.checkpoint, catalog};
-    std::vector<Update> updates = match(input.operands, base, catalog);
-    const auto place = [](const Update& update) {
-      return update.target == nullptr ? 0 : update.target->weight.value_or(update.target->bias.value_or(0));
-    };
-    std::stable_sort(updates.begin(), updates.end(),
-                     [&](const Update& one, const Update& other) { return place(one) < place(other); });
+    const std::vector<Update> updates = match(input.operands, base, catalog);
+    std::multimap<std::size_t, const Update*> in_base_order;
+    for (const Update& update : updates) {
+      const Target* target = update.target;
+      in_base_order.emplace(target == nullptr ? 0 : target->weight.value_or(target->bias.value_or(0)), &update);
+    }
     Value entries = Value::list();
-    for (const Update& update : updates)
-      entries.items.push_back(describe(update, update.operand - input.operands.data(), base, catalog));
+    for (const auto& [place, update] : in_base_order)
+      entries.items.push_back(describe(*update, update->operand - input.operands.data(), base, catalog));
     catalog.set_tree(entries);
     const Value metadata = input.checkpoint.metadata();
     for (std::size_t entry = 0; entry < metadata.entry_count(); ++entry)
