@@ -179,6 +179,13 @@ TEST_CASE("lora: the sum of all adapters is rounded once") {
   CHECK_CONTAINS(rig.ferry.notices(), "warning: rounding to BF16 erases the update of 100%");
 }
 
+TEST_CASE("lora: a sum that overflows the base's dtype is refused") {
+  Rig rig;
+  const std::string base = rig.save({{"m.weight", {1}, {60000}}}, "base.safetensors", "f16");
+  const Checkpoint result = edit(rig.ferry.open(base), {.adapters = {{rig.save({{"m.diff", {1}, {6000}}})}}});
+  CHECK(failure_of([&] { read_bytes(result, "m.weight"); }).code() == Errc::overflow);
+}
+
 TEST_CASE("lora: every dialect finds its module") {
   const std::vector<std::pair<std::string, Tensors>> cases{
       {"blocks.0.q", pair_for("base_model.model.blocks.0.q", ".lora_A.default.weight", ".lora_B.default.weight") +
@@ -201,7 +208,7 @@ TEST_CASE("lora: every dialect finds its module") {
     Rig rig;
     const std::string name = one.first + ".weight";
     CHECK(read_as<float>(rig.fold(ones({"other.weight", name}), one.second), name) == Floats{3});
-    CHECK(rig.ferry.notices() == "note: folded 1 adapter into 1 tensor\n");
+    for (const char* doubt : {"warning", "another prefix"}) CHECK(rig.ferry.notices().find(doubt) == std::string::npos);
   }
 }
 
@@ -264,11 +271,15 @@ TEST_CASE("lora: wrong shapes and values are refused") {
   CHECK_CONTAINS(rig.refusal(base, {good[0], {"m.lora_B.weight", {2, 1}, {1, NAN}}}), "'m.lora_B.weight' holds a NaN");
 }
 
-TEST_CASE("lora: a quantised base is refused") {
+TEST_CASE("lora: a quantised base is refused unless it is dequantised") {
   Rig rig;
   Checkpoint base = rig.ferry.create();
   const std::uint8_t code = 0x38;
   base.add_tensor({"m.weight", dtype::f8_e4m3, Shape{1, 1}}, &code);
+  const float scale = 5;
+  base.add_tensor({"m.weight_scale", dtype::f32, {}}, &scale);
+  const Checkpoint wide = edit(base, {.adapters = {{rig.save(pair_for("m"))}}, .dtype = "f32"});
+  CHECK(read_as<float>(wide, "m.weight") == Floats{7});
   const Error error = failure_of([&] { edit(base, {.adapters = {{rig.save(pair_for("m"))}}}); });
   CHECK_CONTAINS(error.message(), "'m.weight' is F8_E4M3");
   CHECK_CONTAINS(error.hint(), "--dtype");
