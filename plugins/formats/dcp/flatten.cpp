@@ -7,17 +7,16 @@
 namespace ferry::dcp {
 namespace {
 
-using Kind = Value::Kind;
-
 const Value* mapping_in(const Value& node) {
-  const Value& dict = node.is(Kind::object) ? node.contents() : node;
-  return dict.is(Kind::dict) ? &dict : nullptr;
+  const Value& dict = node.is(Value::Kind::object) ? node.contents() : node;
+  return dict.is(Value::Kind::dict) ? &dict : nullptr;
 }
 
 /// torch enters dicts, and the lists that lead to a dict or a tensor. It never enters a tuple.
 bool is_entered(const Value& node) {
-  const auto leads_on = [](const Value& item) { return item.is(Kind::tensor) || is_entered(item); };
-  return mapping_in(node) != nullptr || (node.is(Kind::list) && std::any_of(node.items.begin(), node.items.end(), leads_on));
+  const auto leads_on = [](const Value& item) { return item.is(Value::Kind::tensor) || is_entered(item); };
+  return mapping_in(node) != nullptr ||
+         (node.is(Value::Kind::list) && std::any_of(node.items.begin(), node.items.end(), leads_on));
 }
 
 class Flattener {
@@ -29,7 +28,7 @@ class Flattener {
     const Value tree = checkpoint_.tree();
     const Value* mapping = mapping_in(tree);
     const std::unordered_set<std::string> top_keys = enter(mapping != nullptr ? *mapping : tree, "", false);
-    const bool has_nesting = !tree.is(Kind::null) && !tree.is(Kind::tensor);
+    const bool has_nesting = !tree.is(Value::Kind::null) && !tree.is(Value::Kind::tensor);
     if (has_nesting && mapping == nullptr) session_.note("torch needs a dict at the top, and will see one");
 
     std::vector<std::string_view> moved;
@@ -55,7 +54,8 @@ class Flattener {
     for_each_child(container, [&](const Value& key, const Value& child) {
       const std::string text = key_text(key);
       if (!texts.insert(text).second) return left_out_.push_back(prefix + text);
-      if (!is_list && !key.is(Kind::string)) session_.note("as after its own save, torch will see all keys as strings");
+      if (!is_list && !key.is(Value::Kind::string))
+        session_.note("as after its own save, torch will see all keys as strings");
       keys_.push_back(is_list ? key : Value::string(text));
       visit(child, prefix + text);
       keys_.pop_back();
@@ -72,22 +72,23 @@ class Flattener {
 
   /// A reader names a tensor for its place, so one that has another name gives way to None.
   void settle_tensors(Value& node, const std::string& name) {
-    if (node.is(Kind::tensor)) {
+    if (node.is(Value::Kind::tensor)) {
       const auto index = node.text == name ? checkpoint_.find(name) : std::nullopt;
       if (!index || is_placed_[*index]) node = {};
       if (index) is_placed_[*index] = true;
     }
     for_each_child(node, [&](const Value& key, Value& child) {
-      if (child.is(Kind::tensor) || !child.items.empty()) settle_tensors(child, concat(name, '.', key_text(key)));
+      if (child.is(Value::Kind::tensor) || !child.items.empty())
+        settle_tensors(child, concat(name, '.', key_text(key)));
     });
   }
 
   void add_leaf(const std::string& name, Value value) {
-    const bool was_tensor = value.is(Kind::tensor);
+    const bool was_tensor = value.is(Value::Kind::tensor);
     const auto index = checkpoint_.find(name);
     if (names_.contains(name) || (index && !was_tensor)) return left_out_.push_back(name);
     settle_tensors(value, name);
-    if (was_tensor && !value.is(Kind::tensor)) return;
+    if (was_tensor && !value.is(Value::Kind::tensor)) return;
     names_.insert(name);
     Entry entry{name, keys_};
     if (was_tensor && index) {

@@ -2,30 +2,20 @@
 
 #include "assembly.hpp"
 #include "pickle/pickle.hpp"
+#include "pieces/numbered_name.hpp"
 #include "pieces/rank_files.hpp"
 
 namespace ferry::dcp {
 namespace {
 
-/// Of "__3_0.distcp" or "__3.metadata".
-std::optional<std::uint64_t> rank_of(std::string_view name, std::string_view pattern) {
-  std::uint64_t rank = 0;
-  if (!matches_glob(name, pattern) || std::from_chars(name.data() + 2, name.data() + name.size(), rank).ec != std::errc{})
-    return std::nullopt;
-  return rank;
-}
+constexpr std::string_view data_pattern = "__#_#.distcp";
+constexpr std::string_view metadata_pattern = "__#.metadata";
 
-std::optional<std::uint64_t> data_rank(std::string_view name) { return rank_of(name, "__*_*.distcp"); }
-std::optional<std::uint64_t> metadata_rank(std::string_view name) { return rank_of(name, "__*.metadata"); }
+bool is_data_file(std::string_view name) { return pieces::numbers_in(name, data_pattern).has_value(); }
+bool is_rank_file(std::string_view name) { return is_data_file(name) || pieces::numbers_in(name, metadata_pattern); }
 
-// Other programs keep a ".metadata" too, so that alone does not make a folder ours.
-bool is_rank_file(std::string_view name) { return data_rank(name) || metadata_rank(name); }
-
-std::vector<std::string_view> checkpoint_folders(const Input& input) {
-  std::vector<std::string_view> folders = pieces::folders_with(input, is_rank_file);
-  if (folders.empty() && input.has_entry(metadata_name) && !pieces::has_weights(input)) folders.emplace_back();
-  return folders;
-}
+/// Other programs keep a ".metadata" too, so that alone counts only where there is nothing else to open.
+bool has_only_metadata(const Input& input) { return input.has_entry(metadata_name) && !pieces::has_weights(input); }
 
 /// The pickle's first global is its class, Metadata.
 bool is_metadata(const Input& input) {
@@ -43,12 +33,14 @@ void add_file(Assembly& assembly, const std::string& path, Catalog& catalog) {
 void load_by_rank(const Input& input, const std::string& folder, Catalog& catalog) {
   pieces::Ranks ranks{.present = {}, .each_has_a_file = true};
   for (const std::string_view name : pieces::files_in(input, folder)) {
-    if (const auto rank = metadata_rank(name)) ranks.add(*rank);
-    if (const auto rank = data_rank(name)) ranks.count = std::max(ranks.count, checked_add(*rank, 1));
+    if (const auto numbers = pieces::numbers_in(name, metadata_pattern)) ranks.add(numbers->front());
+    if (const auto numbers = pieces::numbers_in(name, data_pattern))
+      ranks.count = std::max(ranks.count, checked_add(numbers->front(), 1));
   }
   if (ranks.present.empty()) {
-    throw Error(Errc::not_found, concat("the file ", quote(concat(folder, metadata_name)), " is missing"),
-                "it is hidden, so a copy of '*' leaves it behind; it is also written last, so the save may have failed");
+    throw Error(
+        Errc::not_found, concat("the file ", quote(concat(folder, metadata_name)), " is missing"),
+        "it is hidden, so a copy of '*' leaves it behind; it is also written last, so the save may have failed");
   }
   const auto file_of = [&folder](std::uint64_t rank) { return concat(folder, "__", rank, metadata_name); };
   Assembly assembly{catalog, folder, pieces::Repeats::replicas};
@@ -60,17 +52,16 @@ void load_by_rank(const Input& input, const std::string& folder, Catalog& catalo
 }  // namespace
 
 Match Loader::probe(const Input& input) const {
-  if (!input.is_folder()) return is_metadata(input) || data_rank(input.name) ? Match::certain : Match::no;
-  const std::vector<std::string_view> folders = checkpoint_folders(input);
-  if (folders.empty()) return Match::no;
-  return (folders.front().empty() ? pieces::has_usual_model(input) : pieces::has_weights(input)) ? Match::no
-                                                                                                 : Match::certain;
+  const bool is_ours = input.is_folder() ? pieces::claims_folder(input, is_rank_file) || has_only_metadata(input)
+                                         : is_metadata(input) || is_data_file(input.name);
+  return is_ours ? Match::certain : Match::no;
 }
 
 void Loader::load(const Input& input, Catalog& catalog) const {
   if (!input.is_folder() && is_rank_file(input.name))
     throw Error(Errc::invalid_argument, "it is one rank's part of a distributed checkpoint", "name its folder");
-  const std::string folder = input.is_folder() ? pieces::choose_folder(checkpoint_folders(input), catalog) : "";
+  const bool is_here = !input.is_folder() || input.has_entry(metadata_name);
+  const std::string folder = is_here ? "" : pieces::choose_folder(pieces::folders_with(input, is_rank_file), catalog);
   const std::string path = concat(folder, metadata_name);
   if (input.is_folder() && !input.has_entry(path)) return load_by_rank(input, folder, catalog);
 

@@ -60,6 +60,7 @@ void Writer::lay_out(Layout& layout) {
       if (leaves[entry].entry.dtype) continue;
       const torch::Dump dump = torch::dump_value(layout, leaves[entry].value);
       std::vector<Piece> storages;
+      storages.reserve(dump.storages.size());
       for (const std::size_t tensor : dump.storages) storages.push_back({tensor, {}, {}});
       add(entry, {}, dump.pickle, storages);
     }

@@ -122,7 +122,7 @@ bool is_denied(std::string_view module, std::string_view name) {
   for (std::size_t last = 1; last < steps.size(); ++last) {
     for (std::size_t first = last - std::min(last, longest_module); first < last; ++first) {
       const bool starts_a_path = first == 0 || steps[first].data() > dotted.data() + module.size();
-      const std::string_view owner{steps[first].data(), steps[last - 1].data() + steps[last - 1].size()};
+      const std::string_view owner{steps[first].begin(), steps[last - 1].end()};
       if (starts_a_path && is_listed(denied_names, owner, steps[last])) return true;
     }
   }

@@ -3,16 +3,10 @@
 #include <unordered_map>
 
 #include "ferry/json.hpp"
+#include "pieces/numbered_name.hpp"
 
 namespace ferry::safetensors {
 namespace {
-
-bool take_number_after(std::string_view prefix, std::string_view& text, std::uint64_t& number) {
-  if (!text.starts_with(prefix)) return false;
-  const auto [end, failure] = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), number);
-  text.remove_prefix(std::size_t(end - text.data()));
-  return failure == std::errc{};
-}
 
 bool has_offset_above_zero(std::string_view json) {
   for (std::size_t at = json.find(offsets_key); at != std::string_view::npos;) {
@@ -26,12 +20,9 @@ bool has_offset_above_zero(std::string_view json) {
 }  // namespace
 
 std::optional<ShardName> ShardName::parse(std::string_view file_name) {
-  ShardName name{};
-  if (!take_number_after("shard-", file_name, name.rank) || !take_number_after("-model-", file_name, name.index) ||
-      !take_number_after("-of-", file_name, name.index_count) || file_name != ".safetensors" || name.rank == 0)
-    return std::nullopt;
-  --name.rank;
-  return name;
+  const auto numbers = pieces::numbers_in(file_name, "shard-#-model-#-of-#.safetensors");
+  if (!numbers || numbers->front() == 0) return std::nullopt;
+  return ShardName{(*numbers)[0] - 1, (*numbers)[1], (*numbers)[2]};
 }
 
 std::string ShardName::text() const {
