@@ -59,15 +59,17 @@ void check_report_file(const DestinationArguments& destination) {
                 "choose another name for it");
   };
   std::error_code ignored;
-  if (path == destination.path ||
-      (path != "-" && fs::weakly_canonical(fs::absolute(path), ignored) == fs::weakly_canonical(fs::absolute(destination.path), ignored)))
+  if (path == destination.path || (path != "-" && fs::weakly_canonical(fs::absolute(path), ignored) ==
+                                                      fs::weakly_canonical(fs::absolute(destination.path), ignored)))
     refuse("the checkpoint goes there");
   if (path == "-") return;
   if (fs::is_directory(path, ignored)) refuse("it is a folder");
-  if (fs::is_regular_file(path, ignored) && !is_empty_or_report(path)) refuse("that file exists, and is no earlier report");
+  if (fs::is_regular_file(path, ignored) && !is_empty_or_report(path))
+    refuse("that file exists, and is no earlier report");
   fs::path existing = fs::absolute(path);
   while (!fs::exists(existing, ignored) && existing.has_relative_path()) existing = existing.parent_path();
-  if (existing != fs::absolute(path) && !fs::is_directory(existing, ignored)) refuse("a file is in the way of its folder");
+  if (existing != fs::absolute(path) && !fs::is_directory(existing, ignored))
+    refuse("a file is in the way of its folder");
   if (::access(existing.c_str(), W_OK) != 0) refuse(std::generic_category().message(errno));
 }
 
@@ -77,18 +79,19 @@ void write_report(const std::string& path, std::string_view json) {
   fs::create_directories(fs::path{path}.parent_path(), ignored);
   std::ofstream file{path, std::ios::binary};
   if (!file.write(json.data(), std::streamsize(json.size())).flush())
-    throw Error(Errc::io, concat("cannot write the report to ", quote(path), ": ", std::generic_category().message(errno)));
+    throw Error(Errc::io,
+                concat("cannot write the report to ", quote(path), ": ", std::generic_category().message(errno)));
 }
 
 void print_plan(std::string_view json) {
   const Value report = parse_json(json, UINT64_MAX);
   const std::vector<Value>& inputs = report.find("tensors")->items;
   const std::vector<Value>& added = report.find("added")->items;
-  print_table({"tensor", "becomes", "dtype", "size", "action", "file"}, "lllrll", inputs.size() + added.size(),
+  print_table({"NAME", "BECOMES", "DTYPE", "SIZE", "ACTION", "FILE"}, "lllrll", inputs.size() + added.size(),
               [&](std::size_t row) { return row_of(row < inputs.size() ? inputs[row] : added[row - inputs.size()]); });
   print("\n");
   const std::vector<Value>& files = report.find("files")->items;
-  print_table({"file", "tensors", "size"}, "lrr", files.size(), [&](std::size_t row) {
+  print_table({"FILE", "TENSORS", "SIZE"}, "lrr", files.size(), [&](std::size_t row) {
     return Row{text_in(files[row], "name"), grouped(files[row].find("tensor_count")->bits), size_in(files[row])};
   });
   print("\n");

@@ -1,5 +1,6 @@
 #include "edit/transforms.hpp"
 
+#include "compare/pass.hpp"
 #include "edit/ledger.hpp"
 #include "ferry/url.hpp"
 #include "kernels/cast.hpp"
@@ -69,10 +70,13 @@ Operands::Operands(const Checkpoint& base, const std::vector<OperandRequest>& re
 std::unique_ptr<Checkpoint> run_transform(const Extension& transform, const Checkpoint& input, const Operands& operands,
                                           std::string_view dtype, Session& session) {
   session.involve(transform);
-  std::set<std::shared_ptr<Arena>> met;
+  std::set<const Checkpoint*> met;
   for (const ferry_operand& operand : operands.all()) {
-    const auto& arena = static_cast<const Checkpoint*>(operand.checkpoint)->shared_arena();
-    if (met.insert(arena).second) input.arena().depend_on(arena);
+    const auto& checkpoint = static_cast<const Checkpoint&>(*operand.checkpoint);
+    if (!met.insert(&checkpoint).second) continue;
+    // A small file of views could otherwise ask for endless work, and leave no trace of it in the output's size.
+    within([&] { return "in " + quote(view(operand.name)); }, [&] { require_proportionate(checkpoint); });
+    input.arena().depend_on(checkpoint.shared_arena());
   }
   auto made = input.without_tensors();
   Catalog catalog{session, *made};

@@ -81,7 +81,8 @@ std::unique_ptr<Checkpoint> select_root(const Checkpoint& checkpoint, std::strin
   }
   if (selected->tensors().empty()) no_such_root(checkpoint, root);
   selected->find_ties();
-  record_moves(checkpoint, *selected, moved_to, "root");
+  for (Ledger::DroppedTie& tie : record_moves(checkpoint, *selected, moved_to, "root").dropped_ties)
+    tie.name = without_root(tie.name, root);
   return selected;
 }
 

@@ -155,6 +155,16 @@ TEST_CASE("the same input and edits give the same bytes on every run") {
   CHECK((bytes_with("5", "100KiB") == first));
 }
 
+TEST_CASE("--tied drop gives shards that verify and that open with every name") {
+  Job job;
+  job.made.add("lm_head.weight", {1, 2}).tie("model.embed_tokens.weight").add("w", {3}).save(job.dir / "model/");
+  job.dir.write("model/config.json", R"({"tie_word_embeddings": true})");
+  ferry_ok({"convert", "model", "out/", "--tied", "drop", "--max-shard-size", "8B"}, {job.dir.path()});
+  CHECK(read_file(job.dir / "out/model.safetensors.index.json").find("lm_head") == std::string::npos);
+  ferry_ok({"verify", job.dir / "out"});
+  ferry_ok({"diff", job.dir / "model", job.dir / "out"});
+}
+
 TEST_CASE("--tied drop refuses to leave a model with a random head") {
   Job job;
   job.made.add("lm_head.weight", {1}).tie("model.embed_tokens.weight").save(job.dir / "model/");

@@ -223,6 +223,16 @@ TEST_CASE("edits: what a step works out in F32 is rounded once to the type that 
   CHECK_CONTAINS(report, R"("actions":["folded","cast"])");
 }
 
+TEST_CASE("edits: an operand that is far larger than its file is refused") {
+  Ferry ferry;
+  add_adder(ferry, true);
+  const std::string bytes(4, '\0');
+  const Checkpoint vast = open_described(ferry, bytes, [](const Source& source, Catalog& catalog) {
+    catalog.add_chunk(catalog.add_tensor({"w", dtype::f32, Shape{1ULL << 40U}}), {source, 0, Shape{0}});
+  });
+  CHECK_CONTAINS(refusal(Made{ferry}, {.steps = {{"adder", {{.checkpoint = &vast}}}}}), "expansion");
+}
+
 TEST_CASE("edits: an automatic transform runs once however often a checkpoint is edited and saved") {
   Ferry ferry;
   add_adder(ferry, false);
