@@ -72,7 +72,8 @@ TEST_CASE("tokenizer and template files arrive byte for byte") {
   unsigned seed = 0;
   for (const std::string& name : others) work.write("m/" + name, random_bytes(300'000, ++seed));
   work.write("m/empty", "");
-  CHECK(work.convert({"m", "out", "--to", "pt"}).empty());
+  CHECK(work.convert({"m", "out", "--to", "pt"}) ==
+        "note: most weights are float32, but 'config.json' has loaders cast them to 'bfloat16'\n");
   CHECK(work.files("out").size() == others.size() + 3);
   for (const std::string& name : others) CHECK((work.read("out/" + name) == work.read("m/" + name)));
   CHECK(work.read("out/config.json") == work.read("m/config.json"));
@@ -178,6 +179,7 @@ TEST_CASE("the weights get the stem that their library looks for") {
   CHECK(work.files("d") == Names{"config.json", "model.fp16-00001-of-00002.safetensors",
                                  "model.fp16-00002-of-00002.safetensors", "model.safetensors.index.fp16.json"});
   CHECK(work.findings("d").empty());
+  CHECK_CONTAINS(work.convert({"d", "e", "--dtype", "bf16"}), "keeps its variant's name, but now holds bfloat16");
 }
 
 TEST_CASE("after a cast only the dtypes in the config change") {
@@ -376,6 +378,28 @@ TEST_CASE("a diffusers folder is published whole or not at all") {
   work.write("p/vae/diffusion_pytorch_model.safetensors", matrices({{"a", 1e30F}}));
   CHECK_CONTAINS(work.refusal({"p", "out", "--dtype", "f16"}), "tensor 'a'");
   CHECK(work.names() == Names{"m", "p"});
+}
+
+TEST_CASE("an adapter folds into a diffusers folder and leaves no stale variant") {
+  const Pipeline work;
+  work.write("p/unet/diffusion_pytorch_model.safetensors", matrices({{"to_q.weight", 1}}));
+  work.write("lora.safetensors", matrices({{"unet.to_q.diff", 2}}));
+  CHECK_CONTAINS(work.refusal({"p", "out", "--lora", "lora.safetensors"}), "'non_ema' would keep the old ones");
+  work.convert({"p", "out", "--lora", "lora.safetensors", "--exclude", "*@*", "--report", "report.json"});
+  CHECK(work.names("out/unet") == Names{"config.json", "diffusion_pytorch_model.safetensors"});
+  CHECK(work.read("out/unet/diffusion_pytorch_model.safetensors").ends_with(bytes_of(std::vector<float>(6, 3))));
+  CHECK_CONTAINS(work.read("report.json"), R"("files":["unet/diffusion_pytorch_model.safetensors"])");
+}
+
+TEST_CASE("a component that is dequantised loses its quantization_config") {
+  const Pipeline work;
+  work.write("p/transformer/config.json", R"({"dtype": "bfloat16", "quantization_config": {"quant_method": "fp8"}})");
+  work.write("p/transformer/diffusion_pytorch_model.safetensors",
+             safetensors_bytes(R"({"q.weight_scale":{"dtype":"F32","shape":[],"data_offsets":[0,4]},)"
+                               R"("q.weight":{"dtype":"F8_E4M3","shape":[2,2],"data_offsets":[4,8]}})",
+                               bytes_of<float>({2}) + "8888"));
+  work.convert({"p", "out", "--dtype", "f32"});
+  CHECK(work.read("out/transformer/config.json") == R"({"dtype": "float32"})");
 }
 
 TEST_CASE("a diffusers folder that lacks a part is loud") {

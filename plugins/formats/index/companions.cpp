@@ -71,10 +71,10 @@ class Choice {
   }
 
   bool is_weights(const std::string& path) const {
-    constexpr std::array globs{"*.h5",       "*.msgpack", "*.ot",     "*.onnx",         "*.onnx?data",
-                               "*.tflite",   "*.keras",   "*.ggml",   "*.distcp",       "*.metadata",
-                               "*.pdparams", "*.pdopt",   "*.ckpt.*", "saved_model.pb", "openvino_model*.xml",
-                               "*.nemo"};
+    constexpr std::array globs{
+        "*.h5",   "*.msgpack", "*.ot",       "*.onnx",     "*.onnx?data", "*.tflite",       "*.keras",
+        "*.ggml", "*.distcp",  "*.metadata", "*.pdparams", "*.ckpt.*",    "saved_model.pb", "openvino_model*.xml",
+        "*.nemo"};
     constexpr std::array telling_names{"*model*", "*weight*", "consolidated*"};
     const std::string file = lower_case(file_of(path));
     if (is_index_name(file) || matches_any(file, globs)) return true;

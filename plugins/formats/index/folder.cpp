@@ -64,7 +64,7 @@ std::optional<config::Config> read_config(const Input& folder, std::string_view 
 }
 
 std::string find_entry_point(const Input& folder, const std::optional<config::Config>& settings, Catalog& catalog) {
-  if (const Value* named = settings ? settings->find(named_weights_key) : nullptr;
+  if (const Value* named = settings ? settings->find({named_weights_key}) : nullptr;
       named != nullptr && named->is(Value::Kind::string)) {
     if (folder.has_entry(named->text)) return named->text;
     catalog.flaw(

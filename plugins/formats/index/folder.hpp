@@ -8,7 +8,7 @@
 namespace ferry::index {
 
 /// By this key a config names its weights for transformers.
-inline const config::Path named_weights_key{"transformers_weights"};
+inline constexpr const char* named_weights_key = "transformers_weights";
 
 /// For a repository in a Hugging Face cache, the subfolder with its current files.
 std::optional<std::string> find_snapshot(const Input& folder, Catalog& catalog);

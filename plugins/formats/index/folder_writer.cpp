@@ -42,6 +42,7 @@ class FolderWriter {
     // The weights come last, so that nobody finds them beside an old config.
     if (!is_pipeline) return write_weights(layout_, models_.front().single_name);
     std::vector<std::string> roots;
+    roots.reserve(models_.size());
     for (const Model& model : models_) roots.push_back(model.root);
     const Value metadata = checkpoint_.metadata();
     for (const Model& model : models_)
@@ -88,6 +89,7 @@ class FolderWriter {
     if (by_root.empty())
       throw Error(Errc::unsupported, "it has no tensors for the pipeline's components", "write a single file");
     std::vector<Model> models;
+    models.reserve(by_root.size());
     for (auto& entry : by_root) models.push_back(std::move(entry.second));
     return models;
   }
@@ -129,8 +131,9 @@ class FolderWriter {
     model.single_name =
         model.folder + weight_file_name(model.family, model.variant, part_format(layout_, "").folder_file_name);
 
-    const std::string_view type = is_one_of(model.variant, "fp16 bf16 fp32") ? changed_dtype(model.tensors) : "";
-    if (!type.empty() && type != concat(model.variant[0] == 'b' ? "bfloat" : "float", model.variant.substr(2)))
+    const auto [type, is_changed] =
+        is_one_of(model.variant, "fp16 bf16 fp32") ? main_dtype(model.tensors) : MainDtype{};
+    if (is_changed && type != concat(model.variant[0] == 'b' ? "bfloat" : "float", model.variant.substr(2)))
       layout_.warn(concat(quote(model.single_name), " keeps its variant's name, but now holds ", type));
   }
 

@@ -17,6 +17,8 @@ std::size_t float_index(const Dtype& type) {
   return std::size_t(std::find(float_types.begin(), float_types.end(), type) - float_types.begin());
 }
 
+bool names_a_float(const Value& value) { return value.text.find("float") != std::string::npos; }
+
 /// Other objects, such as a quantiser's, may have a dtype that means something else.
 bool is_of_a_model(const config::Config& settings, config::Path path) {
   if (path.size() == 1) return true;
@@ -30,7 +32,7 @@ bool follow_dtype(config::Config& settings, std::string_view type) {
   for (const char* key : {"dtype", "torch_dtype"}) {
     for (const config::Path& path : settings.paths_to(key)) {
       const Value& old = *settings.find(path);
-      if (old.text == type || old.text.find("float") == std::string::npos || !is_of_a_model(settings, path)) continue;
+      if (old.text == type || !names_a_float(old) || !is_of_a_model(settings, path)) continue;
       settings.set(path, Value::string(type));
       has_changed = true;
     }
@@ -48,9 +50,20 @@ bool is_dequantised(const Tensors& tensors) {
   return has_computed;
 }
 
+/// A default load casts the weights to the config's dtype, which an unchanged model may well mean.
+void fit_dtype(config::Config& settings, std::string_view config_path, const Tensors& tensors, const Session& session) {
+  const auto [type, is_changed] = main_dtype(tensors);
+  if (is_changed && follow_dtype(settings, type))
+    session.note(concat("set the dtype in ", quote(config_path), " to ", type));
+  const Value* stated = settings.find({settings.find({"dtype"}) != nullptr ? "dtype" : "torch_dtype"});
+  if (type.empty() || stated == nullptr || stated->text == type || !names_a_float(*stated)) return;
+  session.note(concat("most weights are ", type, ", but ", quote(config_path), " has loaders cast them to ",
+                      quote(stated->text)));
+}
+
 }  // namespace
 
-std::string_view changed_dtype(const Tensors& tensors) {
+MainDtype main_dtype(const Tensors& tensors) {
   std::array<std::uint64_t, float_types.size()> elements{};
   bool is_changed = false;
   for (const HeldTensor& tensor : tensors) {
@@ -59,24 +72,23 @@ std::string_view changed_dtype(const Tensors& tensors) {
     elements.at(float_index(info.dtype)) += element_count(info.shape);
     is_changed = is_changed || info.is_cast || info.is_computed;
   }
-  return is_changed ? float_names.at(std::size_t(std::max_element(elements.begin(), elements.end()) - elements.begin()))
-                    : "";
+  const auto most = std::size_t(std::max_element(elements.begin(), elements.end()) - elements.begin());
+  return elements.at(most) == 0 ? MainDtype{} : MainDtype{float_names.at(most), is_changed};
 }
 
 void fit_config(config::Config& settings, std::string_view config_path, const Tensors& tensors, std::string_view entry,
                 const Session& session) {
-  if (const std::string_view type = changed_dtype(tensors); !type.empty() && follow_dtype(settings, type))
-    session.note(concat("set the dtype in ", quote(config_path), " to ", type));
+  fit_dtype(settings, config_path, tensors, session);
   if (settings.find({quantisation_key}) != nullptr && is_dequantised(tensors)) {
     settings.remove({quantisation_key});
     session.note(concat("removed '", quantisation_key, "' from ", quote(config_path)));
   }
   // The new weights have the name that transformers looks for by itself.
-  if (const Value* named = settings.find(named_weights_key);
+  if (const Value* named = settings.find({named_weights_key});
       named != nullptr && named->is(Value::Kind::string) && named->text != entry) {
     session.note(
         concat("removed 'transformers_weights' from ", quote(config_path), ", as it named ", quote(named->text)));
-    settings.remove(named_weights_key);
+    settings.remove({named_weights_key});
   }
   if (const auto fault = find_tie_fault(settings, config_path, tensors)) {
     for (const config::Path& path : fault->flags_to_clear) settings.set(path, Value::boolean(false));

@@ -6,8 +6,13 @@
 
 namespace ferry::index {
 
-/// As configs spell it, the float type of most elements; empty unless values were cast or computed.
-std::string_view changed_dtype(const Tensors& tensors);
+/// The float type of most elements.
+struct MainDtype {
+  std::string_view name;    ///< As configs spell it; empty if there are no floats.
+  bool is_changed = false;  ///< Some values are cast or computed.
+};
+
+MainDtype main_dtype(const Tensors& tensors);
 
 /// `entry` is the file name by which the weights will open. Says what it changes.
 void fit_config(config::Config& settings, std::string_view config_path, const Tensors& tensors, std::string_view entry,
