@@ -48,8 +48,13 @@ def load_whole(folder, model_class=transformers.AutoModelForCausalLM):
     return model
 
 
+def save_dcp(state, folder):
+    with warnings.catch_warnings(action="ignore"):
+        dcp.save(state, checkpoint_id=folder, no_dist=True)
+
+
 def train_one_step(model, folder):
-    """Save the model, wrapped as DDP wraps it, and AdamW's state as a DCP checkpoint."""
+    """Save the model, wrapped as DDP wraps it, and AdamW's state as a DCP checkpoint, and return them."""
     wrapper = torch.nn.ModuleDict({"module": model})
     optimizer = torch.optim.AdamW(wrapper.parameters(), lr=1e-4)
     tokens = torch.arange(8)[None]
@@ -57,8 +62,8 @@ def train_one_step(model, folder):
     optimizer.step()
     optimizer.zero_grad()
     state = {"model": wrapper.state_dict(), "optimizer": get_optimizer_state_dict(wrapper, optimizer), "step": 1}
-    with warnings.catch_warnings(action="ignore"):
-        dcp.save(state, checkpoint_id=folder, no_dist=True)
+    save_dcp(state, folder)
+    return state
 
 
 def add_adapter(model, folder):
