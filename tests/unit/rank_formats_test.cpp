@@ -36,8 +36,9 @@ std::string dtensor_file(int rank) { return concat("model_world_size_4_rank_", r
 const std::string step = "global_step1/";
 
 TEST_CASE("each rank format reads as its own library does and without a warning") {
-  for (const std::string name : {"paddle/flat.pdparams", "paddle/nested.pdopt", "paddle/sliced.pdparams", "paddle/flex",
-                                 "zero/stage2", "zero/stage3", "dtensor/grid"}) {
+  for (const std::string name :
+       {"paddlepaddle/flat.pdparams", "paddlepaddle/nested.pdopt", "paddlepaddle/sliced.pdparams", "paddlepaddle/flex",
+        "zero/stage2", "zero/stage3", "dtensor/grid", "dtensor/torch_2_6", "dtensor/torch_2_10"}) {
     INFO(name);
     const Ferry context;
     check_values(context.open(fixture(name)), name.substr(0, name.find('.')));
@@ -46,29 +47,29 @@ TEST_CASE("each rank format reads as its own library does and without a warning"
 }
 
 TEST_CASE("a Paddle file is known by its content") {
-  for (const char* name : {"paddle/flat.pdparams", "paddle/nested.pdopt"}) {
+  for (const char* name : {"paddlepaddle/flat.pdparams", "paddlepaddle/nested.pdopt"}) {
     const TempDir dir;
     CHECK(Ferry{}.open(dir.write("weights", read_file(fixture(name)))).format() == "pdparams");
   }
 }
 
 TEST_CASE("slices that do not make up their parameter are an error") {
-  const std::string sliced = read_file(fixture("paddle/sliced.pdparams"));
+  const std::string sliced = read_file(fixture("paddlepaddle/sliced.pdparams"));
   CHECK_CONTAINS(Ferry{}.refusal(replaced(sliced, "K\003K\004", "K\004K\004")),
                  "tensor 'fc.weight': its slices hold 12 elements, but its shape is [4, 4]");
   CHECK_CONTAINS(Ferry{}.refusal(replaced(sliced, "OriginShape", "OriginShope")), "has no valid 'OriginShape'");
 }
 
 TEST_CASE("a flex checkpoint is read under the old module name") {
-  const Copy copy{"paddle/flex"};
+  const Copy copy{"paddlepaddle/flex"};
   copy.edit("0.metadata", "\057paddle.distributed.flex_checkpoint.dcp.", "\046paddle.distributed.checkpoint.");
   const Ferry context;
-  check_values(context.open(copy / "0.metadata"), "paddle/flex");
+  check_values(context.open(copy / "0.metadata"), "paddlepaddle/flex");
   CHECK(context.notices().empty());
 }
 
 TEST_CASE("a flex checkpoint's faults name the tensor and the region and the file") {
-  const Copy copy{"paddle/flex"};
+  const Copy copy{"paddlepaddle/flex"};
   const std::string hole = "tensor 'model.fc.weight': the region of shape [1, 2] at [4, 0] is missing";
   SUBCASE("missing") {
     fs::remove(copy / "2_0.distcp");
@@ -86,7 +87,7 @@ TEST_CASE("a flex checkpoint's faults name the tensor and the region and the fil
   SUBCASE("a later save that did not finish") {
     copy.write("0_1.distcp", "");
     CHECK_CONTAINS(copy.refusal(), "'1.metadata' is missing");
-    check_values(Ferry{}.open(copy.path(), {.settings = {{"save-id", "0"}}}), "paddle/flex");
+    check_values(Ferry{}.open(copy.path(), {.settings = {{"save-id", "0"}}}), "paddlepaddle/flex");
     CHECK_CONTAINS(copy.refusal("", {.settings = {{"save-id", "2"}}}), "it has no save 2, only [0, 1]");
   }
   SUBCASE("one rank alone") { CHECK_CONTAINS(copy.refusal("1_0.distcp"), "it is one rank's file"); }

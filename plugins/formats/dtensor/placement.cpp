@@ -45,12 +45,13 @@ Spans apply_cut(const Spans& held, const Cut& cut) {
 /// Leaves them as they are if there are no such cuts.
 void put_in_order(std::vector<Cut>& cuts) {
   std::vector<Cut> ordered;
-  for (auto cut = cuts.rbegin(); cut != cuts.rend(); ++cut) {
+  for (std::size_t at = cuts.size(); at-- > 0;) {
+    const Cut& cut = cuts[at];
     auto place = ordered.begin();
     std::uint64_t blocks = 1;
-    for (; blocks < cut->split_factor && place != ordered.end(); ++place) blocks = checked_mul(blocks, place->count);
-    if (blocks != cut->split_factor) return;
-    ordered.insert(place, {cut->count, cut->index, 1});
+    for (; blocks < cut.split_factor && place != ordered.end(); ++place) blocks = checked_mul(blocks, place->count);
+    if (blocks != cut.split_factor) return;
+    ordered.insert(place, {cut.count, cut.index, 1});
   }
   cuts = std::move(ordered);
 }

@@ -24,7 +24,8 @@ class Unwrapper {
 
   /// Empty if the object is no distributed tensor.
   std::optional<RankTensor> unwrap(Object object, Rebuilder& rebuilder) {
-    if (!object.maker().starts_with("torch._tensor._rebuild_from_type") || !object.arguments()[1].is(pickle::Kind::global))
+    if (!object.maker().starts_with("torch._tensor._rebuild_from_type") ||
+        !object.arguments()[1].is(pickle::Kind::global))
       return std::nullopt;
     const Object call = object.arguments();
     const bool is_dtensor = is_class(call[1].text(), "DTensor");
@@ -64,12 +65,13 @@ class Unwrapper {
     const Object layout = mesh.attribute("_layout");
     const auto listed = layout.find_attribute("axes");
     const Object all = listed ? *listed : layout.attribute("shape");
-    if (!all.is_sequence()) return {all.natural()};
+    if (all.is(pickle::Kind::integer)) return {all.natural()};
+    if (all.maker() == "torch.Size") return axes(all);
     session_.check_limit(Limit::rank, all.size(), "a mesh's rank");
     Shape shape;
     for (std::size_t at = 0; at < all.size(); ++at) {
       const Object extents = listed ? all[at].attribute("shape") : all[at];
-      shape.push_back(extents.is_sequence() ? element_count(axes(extents)) : extents.natural());
+      shape.push_back(extents.is(pickle::Kind::integer) ? extents.natural() : element_count(axes(extents)));
     }
     return shape;
   }
@@ -91,7 +93,10 @@ class Unwrapper {
     return {rank_count, std::size_t(axis < 0 ? axis + rank : axis), split_factor};
   }
 
-  void require_usual_order(Object spec) const {
+  /// Strided shards say the order themselves, which some versions of torch repeat here.
+  void require_usual_order(Object spec, const std::vector<Placement>& placements) const {
+    const auto is_strided = [](const Placement& placement) { return placement.split_factor > 1; };
+    if (std::any_of(placements.begin(), placements.end(), is_strided)) return;
     const auto order = spec.find_attribute("shard_order");
     if (order) session_.check_limit(Limit::rank, order->size(), "a tensor's rank");
     for (std::size_t at = 0; order && at < order->size(); ++at) {
@@ -105,7 +110,6 @@ class Unwrapper {
   void read_dtensor(Object state, Rebuilder& rebuilder, RankTensor& tensor) {
     const Object slots = state.is(pickle::Kind::tuple) ? state[1] : state;
     const Object spec = slots.at("_spec");
-    require_usual_order(spec);
     const Object placements = spec.attribute("placements");
     const Shape mesh = mesh_shape(spec.attribute("mesh"), rebuilder);
     if (placements.size() != mesh.size() || element_count(mesh) == 0)
@@ -113,6 +117,7 @@ class Unwrapper {
     Distribution& distribution = tensor.distribution;
     for (std::size_t at = 0; at < mesh.size(); ++at)
       distribution.placements.push_back(placement_of(placements[at], mesh[at], distribution.whole.size()));
+    require_usual_order(spec, distribution.placements);
     rank_count_ = std::max(rank_count_, element_count(mesh));
 
     // A rank outside the mesh has no coordinate, and holds nothing.
