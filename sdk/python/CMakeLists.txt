@@ -15,7 +15,7 @@ set_target_properties(python_native PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPU
 # could then not be imported.
 target_link_options(python_native PRIVATE LINKER:--disable-new-dtags)
 # nanobind's own sources are not ours to check.
-set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 target_compile_options(nanobind-static PRIVATE -w)
 add_dependencies(product python_native)
 

@@ -40,7 +40,7 @@ std::string global_plan(const Saver<JointSave>& self) {
   return self.use([](JointSave& joint) { return std::string{joint.plan()}; });
 }
 
-nb::tuple finish(const Saver<JointSave>& self, const std::vector<std::string>& results) {
+nb::tuple publish(const Saver<JointSave>& self, const std::vector<std::string>& results) {
   return to_python(self.use([&](JointSave& joint) { return joint.finish(results); }), *self.report);
 }
 
@@ -58,7 +58,7 @@ void bind_ranks(nb::module_& module) {
   nb::class_<Saver<JointSave>>(module, "Joint")
       .def_static("begin", begin, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("plan", global_plan)
-      .def("finish", finish)
+      .def("finish", publish)
       .def("close", &Saver<JointSave>::close);
 }
 
