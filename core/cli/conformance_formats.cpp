@@ -105,8 +105,9 @@ Conclusion check_concurrency(Trial& trial) {
 }
 
 /// Longest first: every length near the two ends, where headers are, and some between.
-std::set<std::uint64_t, std::greater<>> lengths_below(std::uint64_t size) {
-  constexpr std::uint64_t count = 96;
+/// Each cut opens the whole folder, so its files share the cuts that one file would get.
+std::set<std::uint64_t, std::greater<>> lengths_below(std::uint64_t size, std::size_t file_count) {
+  const std::uint64_t count = std::max<std::uint64_t>(96 / file_count, 12);
   std::set<std::uint64_t, std::greater<>> lengths;
   for (std::uint64_t at = 0; at < std::min(size, count); ++at)
     lengths.insert({at, size - 1 - at, size / count * at + size % count * at / count});
@@ -135,11 +136,12 @@ std::size_t cut_short(Trial& trial, LoneProbe& probe, const Specimen& specimen) 
   const bool is_folder = is_directory(specimen.path);
   const Path folder = is_folder ? specimen.path : specimen.path.parent_path();
   std::size_t count = 0;
-  for (const Path& file : is_folder ? files_in(folder) : std::vector{specimen.path.filename()}) {
+  const std::vector<Path> files = is_folder ? files_in(folder) : std::vector{specimen.path.filename()};
+  for (const Path& file : files) {
     const Path mirror = trial.new_folder();
     mirror_but_for(folder, file, mirror);
     const std::uint64_t size = file_size(mirror / file);
-    for (const std::uint64_t length : lengths_below(size)) {
+    for (const std::uint64_t length : lengths_below(size, files.size())) {
       trial.step(concat("reading ", specimen.label, is_folder ? " with " + quote(file.native()) : "", " cut to ",
                         length, " of ", size, " bytes"));
       fs::resize_file(mirror / file, length);
