@@ -24,9 +24,12 @@ def in_blocks(weight, scale, rows, columns):
 @pytest.mark.parametrize("dtype", FP8)
 def test_every_fp8_code_has_torchs_value(dtype):
     weight = torch.arange(256, dtype=torch.uint8).view(dtype)
-    save_file({"weight": weight, "weight_scale": torch.tensor(0.3)}, "in.safetensors")
+    # Long runs with one scale take another path than short ones.
+    stored = {"weight": weight, "weight_scale": torch.tensor(0.3)}
+    save_file(stored | {"short": weight.clone(), "short_scale": torch.full((256,), 0.3)}, "in.safetensors")
     convert("in.safetensors", "out.safetensors", "--dtype", "f32")
     loaded, expected = load_file("out.safetensors")["weight"], weight.float() * 0.3
+    assert_same_tensors({"w": load_file("out.safetensors")["short"]}, {"w": loaded})
     assert torch.equal(loaded.isnan(), expected.isnan())
     assert_same_tensors({"w": loaded[~loaded.isnan()]}, {"w": expected[~expected.isnan()]})
 

@@ -1,5 +1,9 @@
 #include "fp8_codes.hpp"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include "half.hpp"
 
 namespace ferry::dequantise {
@@ -7,6 +11,7 @@ namespace {
 
 constexpr std::int32_t f32_infinity = 0x7F800000;
 constexpr std::int32_t f32_nan = 0x7FC00000;
+constexpr std::int16_t f16_nan = 0x7E00;
 
 /// Where a type keeps what is no finite number.
 enum class Specials { nan_last, as_ieee, nan_for_minus_zero };
@@ -21,30 +26,45 @@ struct Codes {
       const std::int32_t code = codes[at];
       const std::int32_t magnitude = code & 0x7F;
       const std::int32_t normal = (magnitude << (23 - mantissa_bits)) + ((127 - bias) << 23);
-      std::int32_t bits = magnitude < 1 << mantissa_bits ? std::bit_cast<std::int32_t>(float(magnitude) * least) : normal;
-      if constexpr (specials == Specials::nan_last) bits = magnitude == 0x7F ? f32_nan : bits;
+      std::int32_t bits =
+          magnitude < 1 << mantissa_bits ? std::bit_cast<std::int32_t>(float(magnitude) * least) : normal;
+      if constexpr (specials == Specials::nan_last) bits |= magnitude == 0x7F ? f32_nan : 0;
       if constexpr (specials == Specials::as_ieee) bits |= magnitude >= 0x7C ? f32_infinity : 0;
-      if constexpr (specials == Specials::nan_for_minus_zero) bits = code == 0x80 ? f32_nan : bits;
+      if constexpr (specials == Specials::nan_for_minus_zero) bits |= code == 0x80 ? f32_nan : 0;
       const float value = std::bit_cast<float>(bits | (code & 0x80) << 24) * scale;
       std::memcpy(floats + at * sizeof value, &value, sizeof value);
     }
   }
 
 #ifdef __x86_64__
-  [[gnu::target("avx2")]] static void expand_avx2(const std::uint8_t* codes, std::size_t count, float scale,
-                                                  std::byte* floats) {
-    expand(codes, count, scale, floats);
-  }
-  [[gnu::target("avx512bw,avx512vl")]] static void expand_avx512(const std::uint8_t* codes, std::size_t count,
-                                                                 float scale, std::byte* floats) {
+  /// The processor widens F16s, and a code is the top of one, but for its bias. It gives the bits of `expand`, NaNs
+  /// included.
+  [[gnu::target("avx2,f16c")]] static void expand_as_halves(const std::uint8_t* codes, std::size_t count, float scale,
+                                                            std::byte* floats) {
+    constexpr std::size_t lanes = 16;
+    constexpr int shift = 10 - mantissa_bits;
+    constexpr auto rebias = float(1 << (15 - bias));
+    using Halves [[gnu::vector_size(2 * lanes)]] = std::int16_t;
+    for (; count >= lanes; count -= lanes, codes += lanes, floats += lanes * sizeof(float)) {
+      const auto wide = Halves(_mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes))));
+      Halves halves = wide << shift & std::int16_t(0x8000 | 0x7F << shift);
+      if constexpr (specials == Specials::nan_last) halves |= ((wide & 0x7F) == 0x7F) & f16_nan;
+      if constexpr (specials == Specials::nan_for_minus_zero) halves |= (wide == -0x80) & f16_nan;
+      const __m256 low = _mm256_cvtph_ps(_mm256_castsi256_si128(__m256i(halves))) * rebias * scale;
+      const __m256 high = _mm256_cvtph_ps(_mm256_extracti128_si256(__m256i(halves), 1)) * rebias * scale;
+      _mm256_storeu_ps(reinterpret_cast<float*>(floats), low);
+      _mm256_storeu_ps(reinterpret_cast<float*>(floats + sizeof low), high);
+    }
     expand(codes, count, scale, floats);
   }
 #endif
 
   static ExpandCodes fastest() {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) return expand_avx512;
-    if (__builtin_cpu_supports("avx2")) return expand_avx2;
+    // Every processor with AVX2 has F16C. With a bias above F16's, the largest codes would read as infinite.
+    if constexpr (bias <= 15) {
+      if (__builtin_cpu_supports("avx2")) return expand_as_halves;
+    }
 #endif
     return expand;
   }
