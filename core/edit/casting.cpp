@@ -14,10 +14,10 @@ struct Reason {
 };
 
 constexpr Reason asked{"keep", "as --keep asks"};
-constexpr Reason packed{"packed", "which belong to quantised weights that stay packed"};
-constexpr Reason scale{"scale", "which are scales (--cast-all narrows them)"};
-constexpr Reason sensitive{"sensitive", "which transformers holds in F32 (--cast-all narrows them)"};
-constexpr Reason deliberate{"mixed", "which are F32 in a mostly 16-bit checkpoint (--cast-all narrows them)"};
+constexpr Reason packed{"packed", "as part of weights that stay quantised"};
+constexpr Reason scale{"scale", "as scales need their precision (--cast-all overrides)"};
+constexpr Reason sensitive{"sensitive", "as transformers does (--cast-all overrides)"};
+constexpr Reason deliberate{"mixed", "as F32 in a mostly 16-bit checkpoint is deliberate (--cast-all overrides)"};
 
 // Rounding these changes which experts are chosen, or how fast a state decays.
 constexpr std::string_view sensitive_leaves = "e_score_correction_bias A_log dt_bias sinks";

@@ -65,8 +65,8 @@ TEST_CASE("a blanket cast spares scales and the F32 tensors of a 16-bit model") 
   const std::string said = job.convert({"--dtype", "f16", "--exclude", "optim.*"}).err;
   CHECK(dtypes_of(job.output()) == "model.w:F16 model.router:F32 model.k_scale:BF16");
   CHECK_CONTAINS(said,
-                 "1 tensor, which are F32 in a mostly 16-bit checkpoint (--cast-all narrows them): 'model.router'");
-  CHECK_CONTAINS(said, "scales (--cast-all narrows them): 'model.k_scale'");
+                 "1 tensor, as F32 in a mostly 16-bit checkpoint is deliberate (--cast-all overrides): 'model.router'");
+  CHECK_CONTAINS(said, "precision (--cast-all overrides): 'model.k_scale'");
   CHECK_CONTAINS(said, "warning: F16 has far less range than BF16");
 
   job.convert({"--dtype", "bf16"});

@@ -176,7 +176,7 @@ TEST_CASE("edits: packed weights and their scales are never cast") {
   made.add("nv.weight", dtype::u8, {2}).add("nv.weight_scale", dtype::f8_e4m3, {1}).add("nv.weight_scale_2", {1});
   CHECK(dtypes_of(edit(made, {.dtype = "bf16", .cast_all = true})) ==
         replaced(dtypes_of(made), "bias:F16", "bias:BF16"));
-  CHECK_CONTAINS(ferry.notices(), "kept the dtype of 5 tensors, which belong to quantised weights that stay packed");
+  CHECK_CONTAINS(ferry.notices(), "kept the dtype of 5 tensors, as part of weights that stay quantised");
 }
 
 TEST_CASE("edits: keeping one name of a tie keeps the tie") {

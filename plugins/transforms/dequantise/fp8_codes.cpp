@@ -11,7 +11,6 @@ namespace {
 
 constexpr std::int32_t f32_infinity = 0x7F800000;
 constexpr std::int32_t f32_nan = 0x7FC00000;
-constexpr std::int16_t f16_nan = 0x7E00;
 
 /// Where a type keeps what is no finite number.
 enum class Specials { nan_last, as_ieee, nan_for_minus_zero };
@@ -42,6 +41,7 @@ struct Codes {
   [[gnu::target("avx2,f16c")]] static void expand_as_halves(const std::uint8_t* codes, std::size_t count, float scale,
                                                             std::byte* floats) {
     constexpr std::size_t lanes = 16;
+    [[maybe_unused]] constexpr std::int16_t f16_nan = 0x7E00;
     constexpr int shift = 10 - mantissa_bits;
     constexpr auto rebias = float(1 << (15 - bias));
     using Halves [[gnu::vector_size(2 * lanes)]] = std::int16_t;
