@@ -4,6 +4,8 @@ usage: load_all.py LOADER PATH
 """
 
 import importlib
+import mmap
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -36,7 +38,20 @@ LOADERS: dict[str, Callable[[str], Any]] = {
     "ztensor": with_ztensor,
 }
 
+
+def wake_free_memory(size: int) -> None:
+    """A virtual machine may lend idle memory back to its host, and taking it again can cost more than any loader.
+
+    The memory is freed again, so each loader still takes all of its own page faults.
+    """
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for offset in range(0, size, mmap.PAGESIZE):
+            memory[offset] = 1
+
+
 if __name__ == "__main__":
+    wake_free_memory(os.path.getsize(sys.argv[2]))
     start = time.perf_counter()
     tensors = LOADERS[sys.argv[1]](sys.argv[2])
     print(time.perf_counter() - start)
