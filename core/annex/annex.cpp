@@ -64,6 +64,7 @@ void report_locations(const Checkpoint& checkpoint, Session& session) {
 
 void report_dropped(const Checkpoint& checkpoint, const Value& annex, Session& session) {
   std::vector<std::string_view> keys;
+  keys.reserve(checkpoint.metadata().entry_count());
   for (std::size_t at = 0; at < checkpoint.metadata().entry_count(); ++at)
     keys.push_back(checkpoint.metadata().key_at(at).text);
   // That key only says which framework saved it.
@@ -72,7 +73,8 @@ void report_dropped(const Checkpoint& checkpoint, const Value& annex, Session& s
   if (annex.find("tree") != nullptr && !checkpoint.tree().is(Kind::tensor))
     session.warn("this format stores only named tensors; dropped the nesting and the other values");
   if (annex.find("ties") != nullptr) session.note("this format stores no ties; tied tensors became separate copies");
-  if (annex.find("aliases") != nullptr) session.note("this format stores no metadata; the dropped ties are not recorded");
+  if (annex.find("aliases") != nullptr)
+    session.note("this format stores no metadata; the dropped ties are not recorded");
 }
 
 const Value* member(const Value& annex, std::string_view key, Kind kind) {
@@ -102,7 +104,8 @@ void restore_aliases(Checkpoint& checkpoint, const Value& aliases, Session& sess
       continue;
     }
     Tensor alias = checkpoint.tensor(kept);
-    checkpoint.context().limits.check(FERRY_LIMIT_TENSORS, chunk_count += alias.chunks.size(), "the pieces of its ties");
+    checkpoint.context().limits.check(FERRY_LIMIT_TENSORS, chunk_count += alias.chunks.size(),
+                                      "the pieces of its ties");
     alias.name = name;
     checkpoint.add(std::move(alias));
   }

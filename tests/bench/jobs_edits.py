@@ -2,7 +2,7 @@
 
 import sys
 
-from measure import HERE, MIB, Bench, Contender, Job, Jobs
+from measure import HERE, MIB, Bench, Command, Contender, Job, Jobs
 
 MANY = 200_000
 
@@ -13,7 +13,7 @@ def dequantise(bench: Bench) -> Job:
     contenders = [bench.ferry("fp8.safetensors", "x.safetensors", "--dtype", "bf16")]
     contenders.append(bench.bare("copy", "bf16.safetensors"))
     if bench.with_peers:
-        script = [sys.executable, HERE / "fp8.py"]
+        script: Command = [sys.executable, HERE / "fp8.py"]
         contenders.append(Contender("torch + safetensors", [*script, "peer", source, bench.out / "peer"], True))
     return Job("FP8 in blocks to BF16, against a copy of the result", contenders, 1.2, 64 * MIB)
 

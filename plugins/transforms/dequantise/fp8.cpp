@@ -17,7 +17,8 @@ struct Kin {
 // Despite its name, "_scale_inv" is multiplied in too.
 const Kin scales{{"_scale_inv", "_scale"}, {"scale", "scale_weight"}};
 // Only an FP8 matrix product has a use for these.
-const Kin spent{{}, {"input_scale", "input_scale_ub", "scale_input", "activation_scale", "output_scale", "comfy_quant"}};
+const Kin spent{{},
+                {"input_scale", "input_scale_ub", "scale_input", "activation_scale", "output_scale", "comfy_quant"}};
 const Kin unknown{{"_zero_point", "_scale_2", "_global_scale", "_scales"}, {"scales", "qscale_weight"}};
 
 const Words config_keys{"quantization_config", "compression_config"};
@@ -68,7 +69,7 @@ BlockRules rules_in(const config::Config& config) {
   return rules;
 }
 
-BlockRules rules_from(std::string_view text) {
+BlockRules rules_from(const std::string& text) {
   BlockSize size{};
   const char* end = text.data() + text.size();
   const char* middle = std::from_chars(text.data(), end, size[0]).ptr;
@@ -82,10 +83,13 @@ BlockRules rules_from(std::string_view text) {
 class Model {
  public:
   Model(const CheckpointView& input, std::string folder, Catalog& catalog, Changes& changes)
-      : input_(input), folder_(std::move(folder)), catalog_(catalog), changes_(changes),
+      : input_(input),
+        folder_(std::move(folder)),
+        catalog_(catalog),
+        changes_(changes),
         config_(config::Config::of(input, folder_ + "config.json", catalog)) {
     if (const auto given = catalog.option("fp8-block")) {
-      rules_ = rules_from(*given);
+      rules_ = rules_from(std::string{*given});
     } else if (config_) {
       rules_ = rules_in(*config_);
     }
@@ -112,9 +116,9 @@ class Model {
  private:
   bool is_described() const {
     return config_ && std::any_of(config_keys.begin(), config_keys.end(), [this](std::string_view key) {
-      const std::vector<config::Path> paths = config_->paths_to(key);
-      return !paths.empty() && !config_->find(paths.front())->items.empty();
-    });
+             const std::vector<config::Path> paths = config_->paths_to(key);
+             return !paths.empty() && !config_->find(paths.front())->items.empty();
+           });
   }
 
   /// Returns whether the weight has a scale.
@@ -124,15 +128,17 @@ class Model {
     if (found.size() > 1) unusable.push_back(found[1]);
     if (!found.empty() && scale_reader_for(input_.tensor(found[0]).dtype) == nullptr) unusable.push_back(found[0]);
     if (!unusable.empty()) {
-      throw Error(Errc::unsupported, concat("it is not known how ", quote(input_.tensor(unusable[0]).name), " applies to it"),
+      throw Error(Errc::unsupported,
+                  concat("it is not known how ", quote(input_.tensor(unusable[0]).name), " applies to it"),
                   "leave out --dtype to keep it as it is");
     }
     if (found.empty()) return false;
     const TensorInfo scale = input_.tensor(found[0]);
     const ScaleGrid grid = weight.byte_size == 0 ? ScaleGrid{} : fit_scale(weight, scale, rules_, catalog_);
     changes_.expansions[index] = {{index, found[0]}, [weight, scale, grid](std::span<const Source> inputs) {
-      return std::make_unique<Scaled>(inputs[0], weight.dtype, inputs[1], scale.dtype, grid);
-    }};
+                                    return std::make_unique<Scaled>(inputs[0], weight.dtype, inputs[1], scale.dtype,
+                                                                    grid);
+                                  }};
     changes_.dropped.insert(found[0]);
     for (const std::size_t other : find_kin(input_, weight.name, spent)) changes_.dropped.insert(other);
     return true;
@@ -141,6 +147,7 @@ class Model {
   /// Returns whether they are cast.
   bool plan_unscaled(const std::vector<std::size_t>& unscaled, bool others_are_scaled) {
     std::vector<std::string_view> names;
+    names.reserve(unscaled.size());
     for (const std::size_t index : unscaled) names.push_back(input_.tensor(index).name);
     const auto choice = catalog_.option("fp8-unscaled");
     if (!choice && (others_are_scaled || is_described())) {
@@ -155,8 +162,9 @@ class Model {
     if (choice != "cast") return false;
     for (const std::size_t index : unscaled) {
       changes_.expansions[index] = {{index}, [weight = input_.tensor(index)](std::span<const Source> inputs) {
-        return std::make_unique<Scaled>(inputs[0], weight.dtype, Source{}, dtype::f32, whole_grid(weight.shape));
-      }};
+                                      return std::make_unique<Scaled>(inputs[0], weight.dtype, Source{}, dtype::f32,
+                                                                      whole_grid(weight.shape));
+                                    }};
     }
     return true;
   }

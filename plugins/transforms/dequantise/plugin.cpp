@@ -25,6 +25,7 @@ void add_tensors(const CheckpointView& input, const Changes& changes, Catalog& c
     Source& floats = expanded_from[firsts];
     if (!floats) {
       std::vector<Source> sources;
+      sources.reserve(firsts.size());
       for (const std::size_t read : firsts) sources.push_back(input.tensor_source(read));
       floats = catalog.compute(byte_size(dtype::f32, tensor.shape), sources, planned->second.make(sources));
     }
@@ -51,11 +52,12 @@ class Dequantise final : public Transform {
 }  // namespace ferry::dequantise
 
 FERRY_PLUGIN(plugin) {
-  plugin.add_transform(
-      {.name = "dequantise",
-       .summary = "Expands ggml's blocks and scaled FP8 weights when a dtype is asked for",
-       .priority = 100,
-       .options = {{"fp8-unscaled", "keep|cast", "What --dtype does with an FP8 tensor that has no scale", FERRY_OPTION_WRITE},
-                   {"fp8-block", "ROWSxCOLUMNS", "The weights that one FP8 scale covers, if no config says", FERRY_OPTION_WRITE}}},
-      std::make_shared<ferry::dequantise::Dequantise>());
+  plugin.add_transform({.name = "dequantise",
+                        .summary = "Expands ggml's blocks and scaled FP8 weights when a dtype is asked for",
+                        .priority = 100,
+                        .options = {{"fp8-unscaled", "keep|cast",
+                                     "What --dtype does with an FP8 tensor that has no scale", FERRY_OPTION_WRITE},
+                                    {"fp8-block", "ROWSxCOLUMNS",
+                                     "The weights that one FP8 scale covers, if no config says", FERRY_OPTION_WRITE}}},
+                       std::make_shared<ferry::dequantise::Dequantise>());
 }
