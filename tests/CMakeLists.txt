@@ -1,6 +1,9 @@
 find_package(doctest REQUIRED)
 include(${doctest_DIR}/doctest.cmake)
 
+# Test files reuse the names of their helpers.
+set(CMAKE_UNITY_BUILD OFF)
+
 add_subdirectory(plugins)
 add_subdirectory(install)
 

@@ -19,9 +19,8 @@ Plan Plan::by_planners(const Checkpoint& checkpoint, const PlanRequest& request,
     plan.conclude();
     return plan;
   }
-  const ferry_plan_call call{
-      sizeof(ferry_plan_call), session.context().host(), &session, &plan, &checkpoint, request.max_part_bytes,
-      request.part_traits,     request.container_traits};
+  const ferry_plan_call call{sizeof(ferry_plan_call), session.context().host(), &session, &plan, &checkpoint,
+                             request.max_part_bytes,  request.part_traits};
   for (const Extension* extension : session.context().registry.of_kind(ExtensionKind::planner)) {
     session.involve(*extension);
     within([&] { return "planner " + quote(extension->name); },
@@ -50,6 +49,7 @@ Plan::Part& Plan::part_at(std::size_t index) {
 void Plan::assign(std::size_t part, std::size_t tensor_index, Box box) {
   const Tensor& tensor = checkpoint_->tensor(tensor_index);
   if (!box.extent.empty()) within_tensor(tensor.name, [&] { tensor.require_inside(box); });
+  is_cut_ = is_cut_ || !box.extent.empty();
   if (box.extent == tensor.shape) box = {};
   part_at(part).pieces.push_back({tensor_index, std::move(box)});
   part_of_[tensor_index] = std::min(part_of_[tensor_index], part);

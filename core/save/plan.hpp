@@ -11,7 +11,6 @@ namespace ferry::core {
 struct PlanRequest {
   std::uint64_t max_part_bytes;
   std::uint32_t part_traits;
-  std::uint32_t container_traits;
 };
 
 class Plan : public ferry_plan {
@@ -40,7 +39,7 @@ class Plan : public ferry_plan {
   const std::vector<Part>& parts() const { return parts_; }
   /// The first part that has a box of each tensor.
   const std::vector<std::size_t>& part_of() const { return part_of_; }
-  /// Whether any tensor is in more than one piece.
+  /// Whether any tensor was assigned by boxes, even if one box is all of it.
   bool is_cut() const { return is_cut_; }
 
  private:

@@ -22,8 +22,6 @@ std::optional<Dtype> dtype_of(const SaveRequest& request) {
   return request.dtype.empty() ? std::nullopt : std::optional{castable_dtype_named(request.dtype)};
 }
 
-std::uint32_t traits_of(const std::optional<Format>& format) { return format ? format->traits : 0; }
-
 std::shared_ptr<Arena> arena_over(const Route& route, const Checkpoint& source) {
   auto arena = std::make_shared<Arena>(source.arena().shared_context());
   if (route.is_folder && os::status(route.folder)) arena->model_folder = subfolder(local_folder(route.folder), "", 1);
@@ -67,7 +65,7 @@ void Saving::lay_out(std::unique_ptr<Checkpoint> checkpoint, const Overrides& ov
     layout_ = std::make_unique<Layout>(job_, *route_.format, std::move(checkpoint), route_.file_name);
     return;
   }
-  job_.plan_request = {request_.max_shard_bytes, traits_of(route_.format), traits_of(route_.container)};
+  job_.plan_request = {request_.max_shard_bytes, route_.format ? route_.format->traits : 0};
   Plan plan =
       overrides.plan ? overrides.plan(*checkpoint) : Plan::by_planners(*checkpoint, job_.plan_request, session_);
   const bool needs_pieces = plan.is_cut() || overrides.plan;

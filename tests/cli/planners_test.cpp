@@ -44,6 +44,12 @@ TEST_CASE("ranks get the pieces of torch.chunk along the axis that the first mat
   for (const std::string& name : names_of(original)) CHECK(read_bytes(sharded, name) == read_bytes(original, name));
 }
 
+TEST_CASE("one rank gets a rank file too") {
+  const TempDir dir;
+  ferry_ok({"convert", make_model(dir), dir / "out", "--ranks", "1"});
+  CHECK(dir.names("out") == Names{"shard-00001-model-00001-of-00001.safetensors"});
+}
+
 TEST_CASE("a split that cannot be followed is refused") {
   const TempDir dir;
   const std::string source = make_model(dir);

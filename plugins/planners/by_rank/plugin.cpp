@@ -64,7 +64,7 @@ class ByRank final : public Planner {
       }
       const auto lightest = std::min_element(load.begin(), load.end());
       *lightest += tensor.byte_size;
-      plan.assign(index, std::size_t(lightest - load.begin()));
+      plan.assign({index, Shape(tensor.shape.size()), tensor.shape}, std::size_t(lightest - load.begin()));
     }
     for (const Rule& rule : rules) {
       if (!rule.has_matched)

@@ -183,7 +183,8 @@ typedef struct ferry_host {
   /* ---- Planning ---- */
 
   /* Puts a box of a tensor at the end of a part; `origin` and `extent` NULL mean all of it. A tensor's boxes must
-   * cover it exactly, one to a part at most. Parts count from 0, and none may be left empty unless a tensor is cut. */
+   * cover it exactly, one to a part at most. Parts count from 0. Giving any box asks for a container that holds pieces;
+   * otherwise no part may be left empty. */
   ferry_error* (*assign)(ferry_plan* plan, size_t part, size_t tensor, const uint64_t* origin, const uint64_t* extent);
   /* Asks for a part's file name, which a container may decline. */
   ferry_error* (*name_part)(ferry_plan* plan, size_t part, ferry_str name);

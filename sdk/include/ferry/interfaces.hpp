@@ -54,12 +54,9 @@ class Plan : public Session {
   /// Whether tied tensors in one part are stored once.
   bool parts_hold_ties() const { return (call_.part_traits & FERRY_HOLDS_TIES) != 0; }
 
-  /// Whether the user chose a container that can take tensors in pieces. If none was chosen, cutting one picks it.
-  bool holds_pieces() const { return (call_.container_traits & FERRY_HOLDS_PIECES) != 0; }
-
-  /// Parts count from 0, and none may be left empty unless a tensor is cut.
+  /// Parts count from 0, and none may be left empty unless some tensor is given by boxes.
   void assign(std::size_t tensor, std::size_t part) { assign({tensor, {}, {}}, part); }
-  /// A tensor's boxes must cover it exactly, one to a part at most.
+  /// A tensor's boxes must cover it exactly, one to a part at most. This asks for a container that holds pieces.
   void assign(const Piece& piece, std::size_t part) {
     check(host()->assign(call_.plan, part, piece.tensor, axes_or_null(piece.origin), axes_or_null(piece.extent)));
   }

@@ -94,9 +94,8 @@ typedef struct ferry_plan_call {
   ferry_session* session;
   ferry_plan* plan;
   const ferry_checkpoint* checkpoint;
-  uint64_t max_part_bytes;   /* 0 when the user set no limit. */
-  uint32_t part_traits;      /* Of the parts' format, if the user chose one. */
-  uint32_t container_traits; /* Of the container, if the user chose one. */
+  uint64_t max_part_bytes; /* 0 when the user set no limit. */
+  uint32_t part_traits;    /* Of the parts' format, if the user chose one. */
 } ferry_plan_call;
 
 typedef struct ferry_planner {
