@@ -78,6 +78,13 @@ constexpr void add_source_functions(ferry_host& host) {
   host.source_read = [](const ferry_source* source, std::uint64_t offset, void* buffer, std::size_t size) {
     return guard([&] { behind<const Source>(source).read(offset, {static_cast<std::byte*>(buffer), size}); });
   };
+  host.source_expect = [](const ferry_source* handle, std::uint64_t offset, std::uint64_t size) {
+    ferry_error_release(guard([&] {
+      const auto& source = behind<const Source>(handle);
+      source.require(offset, size, "a read");
+      source.expect(offset, size);
+    }));
+  };
   host.source_verify = [](const ferry_source* handle) {
     return guard([&] {
       const auto& source = behind<const Source>(handle);

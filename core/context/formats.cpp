@@ -1,6 +1,6 @@
 #include "context/formats.hpp"
 
-#include "context/spelling.hpp"
+#include "ferry/spelling.hpp"
 
 namespace ferry::core {
 

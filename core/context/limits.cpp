@@ -1,6 +1,6 @@
 #include "context/limits.hpp"
 
-#include "context/spelling.hpp"
+#include "ferry/spelling.hpp"
 #include "ferry/value.hpp"
 
 namespace ferry::core {

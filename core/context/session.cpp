@@ -1,6 +1,6 @@
 #include "context/session.hpp"
 
-#include "context/spelling.hpp"
+#include "ferry/spelling.hpp"
 
 namespace ferry::core {
 namespace {

@@ -18,7 +18,7 @@ struct OpenRequest {
 
 std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request);
 
-/// The files that the checkpoint at a path is made of; none if it does not open. Gives no notices.
+/// The files that the checkpoint at a path is made of; only its shards if it does not open. Gives no notices.
 std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& context, const os::Path& path);
 
 }  // namespace ferry::core

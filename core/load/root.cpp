@@ -1,7 +1,7 @@
 #include "load/root.hpp"
 
-#include "context/spelling.hpp"
 #include "edit/ledger.hpp"
+#include "ferry/spelling.hpp"
 #include "ferry/tree.hpp"
 
 namespace ferry::core {

@@ -1,6 +1,6 @@
 #include "save/group.hpp"
 
-#include "context/spelling.hpp"
+#include "ferry/spelling.hpp"
 
 namespace ferry::core {
 namespace {

@@ -77,7 +77,9 @@ def test_inspect_fetches_only_headers(server):
     assert (len(server.requests), server.sent) == (1, 16 << 10)
     torch.save(weights(), "site/model.pt")
     server.forget()
+    server.latency = 0.02
     assert inspect(server.url + "/model.pt") == inspect("site/model.pt")
+    assert server.most_in_flight >= 4
     assert server.sent < 200 << 10
 
 

@@ -108,6 +108,8 @@ Archive::Archive(Source file, const Session& session) : file_(file) {
   const Directory directory = find_directory(file);
   session.check_limit(Limit::header_bytes, directory.size, "the size of the zip's central directory");
   entries_ = read_entries(file, directory);
+  // Opening a record reads its local header, which over a network would be one round trip after another.
+  for (const Entry& entry : entries_) file.expect(entry.header_offset, local_header_bytes + entry.name.size());
 }
 
 std::vector<Entry> Archive::peek(const Source& file) try {

@@ -228,6 +228,8 @@ typedef struct ferry_host {
   /* Converts `count` values among F64, F32, F16 and BF16, rounding to nearest even. Fails if a finite value would
    * become infinite. The two ranges must not overlap. */
   ferry_error* (*cast_floats)(ferry_str from, ferry_str to, const void* in, size_t count, void* out);
+  /* Says that a range will be read soon, so that a distant source can fetch several at once. Thread-safe. */
+  void (*source_expect)(const ferry_source* source, uint64_t offset, uint64_t size);
 } ferry_host;
 
 #ifdef __cplusplus

@@ -62,6 +62,9 @@ class Source {
 
   std::string read_all() const { return read(0, size()); }
 
+  /// Says that a range will be read soon, so that a distant source can fetch several at once.
+  void expect(std::uint64_t offset, std::uint64_t count) const { host_->source_expect(handle_, offset, count); }
+
   /// Fails as a truncated file, naming `what`, unless that range exists.
   void require(std::uint64_t offset, std::uint64_t count, std::string_view what) const {
     if (offset <= size() && count <= size() - offset) return;
