@@ -60,15 +60,18 @@ class Namer {
     const RE2 expression{pattern, RE2::Quiet};
     std::string fault = expression.error();
     if (!expression.ok() || !expression.CheckRewriteString(replacement, &fault)) {
-      throw Error(Errc::invalid_argument, concat("--rename ", quote(concat(pattern, '=', replacement)), ": ", printable(fault)),
+      throw Error(Errc::invalid_argument,
+                  concat("--rename ", quote(concat(pattern, '=', replacement)), ": ", printable(fault)),
                   R"(the pattern is in RE2's syntax, and \1 in the replacement is its first group)");
     }
     for (std::size_t group = 1; group <= std::size_t(expression.NumberOfCapturingGroups()); ++group) {
       if (replacement.find(concat('$', group)) == std::string::npos) continue;
-      throw Error(Errc::invalid_argument, concat("--rename: ", quote(replacement), " would put '$", group, "' in names"),
+      throw Error(Errc::invalid_argument,
+                  concat("--rename: ", quote(replacement), " would put '$", group, "' in names"),
                   concat("write \\", group, " for that group"));
     }
-    rewrite("--rename", pattern, [&](std::string& name) { return RE2::GlobalReplace(&name, expression, replacement) > 0; });
+    rewrite("--rename", pattern,
+            [&](std::string& name) { return RE2::GlobalReplace(&name, expression, replacement) > 0; });
   }
 
   void add_prefix(const std::string& prefix) {
@@ -89,7 +92,7 @@ class Namer {
   }
 
  private:
-  std::string& name(std::size_t taken) { return *names_[taken]; }  // NOLINT(bugprone-unchecked-optional-access)
+  std::string& name(std::size_t taken) { return *names_[taken]; }
   bool follows_weight(std::size_t index) const {
     return weight_of_[index] != FERRY_NO_TENSOR && names_[weight_of_[index]].has_value();
   }
@@ -111,9 +114,9 @@ class Namer {
     }
     if (std::find(matched.begin(), matched.end(), true) == matched.end())
       matches_nothing(flag, rule, example_hint(name(taken_.front())));
-    for (const auto& [scale, old_weight] : scales_and_old_weights) {
-      if (!matched[scale] && matched[weight_of_[scale]])
-        name(scale) = scale_name_after(name(scale), old_weight, name(weight_of_[scale]));
+    for (const auto& [index, old_weight] : scales_and_old_weights) {
+      if (!matched[index] && matched[weight_of_[index]])
+        name(index) = scale_name_after(name(index), old_weight, name(weight_of_[index]));
     }
   }
 
@@ -152,7 +155,8 @@ std::unique_ptr<Checkpoint> select_and_rename(const Checkpoint& source, const Na
   if (const auto parted = namer.parted_scales(*made, moved_to); !parted.empty()) {
     const std::string fault = concat("the rules part quantised weights from their scales (", quote_some(parted),
                                      "), without which the values are wrong");
-    if (needs_scales) throw Error(Errc::invalid_argument, fault, "let the rules match the weights; their scales follow");
+    if (needs_scales)
+      throw Error(Errc::invalid_argument, fault, "let the rules match the weights; their scales follow");
     session.warn(fault);
   }
   Ledger& ledger = record_moves(source, *made, moved_to, "selection");

@@ -15,7 +15,7 @@ struct Kin {
 };
 
 // Despite its name, "_scale_inv" is multiplied in too.
-const Kin scales{{"_scale_inv", "_scale"}, {"scale", "scale_weight"}};
+const Kin scale_kin{{"_scale_inv", "_scale"}, {"scale", "scale_weight"}};
 // Only an FP8 matrix product has a use for these.
 const Kin spent{{},
                 {"input_scale", "input_scale_ub", "scale_input", "activation_scale", "output_scale", "comfy_quant"}};
@@ -48,7 +48,7 @@ bool is_fp8_weight(const TensorInfo& tensor) {
 bool is_packed_otherwise(const CheckpointView& input, const TensorInfo& tensor) {
   const std::string_view name = tensor.name;
   if (name.ends_with("qweight") || name.ends_with("weight_packed") || name.ends_with("_blocks")) return true;
-  return is_one_of(tensor.dtype.name, "U8 I8 I32 F4") && !find_kin(input, name, scales).empty();
+  return is_one_of(tensor.dtype.name, "U8 I8 I32 F4") && !find_kin(input, name, scale_kin).empty();
 }
 
 BlockRules rules_in(const config::Config& config) {
@@ -123,7 +123,7 @@ class Model {
 
   /// Returns whether the weight has a scale.
   bool plan_scaled(std::size_t index, const TensorInfo& weight) {
-    const std::vector<std::size_t> found = find_kin(input_, weight.name, scales);
+    const std::vector<std::size_t> found = find_kin(input_, weight.name, scale_kin);
     std::vector<std::size_t> unusable = find_kin(input_, weight.name, unknown);
     if (found.size() > 1) unusable.push_back(found[1]);
     if (!found.empty() && scale_reader_for(input_.tensor(found[0]).dtype) == nullptr) unusable.push_back(found[0]);
