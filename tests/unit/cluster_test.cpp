@@ -1,5 +1,6 @@
 // How the core shares a save among an executor's processes, here played by threads.
 #include <barrier>
+#include <numeric>
 #include <thread>
 
 #include "ferry/executor.hpp"

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <deque>
 #include <future>
 
 #include "support/boxes.hpp"

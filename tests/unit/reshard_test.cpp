@@ -1,4 +1,6 @@
 // Random N-d layouts through every step of resharding, against a naive reference.
+#include <deque>
+
 #include "ferry/ranks.hpp"
 #include "support/boxes.hpp"
 
