@@ -15,7 +15,12 @@ class FileSource final : public Source {
 
   const FilePool::Member& file() const { return file_; }
   std::string file_name() const override { return file_.path().filename(); }
-  std::string version() const override { return concat(file_name(), ' ', size(), ' ', file_.status().modified_ns); }
+  // Images and package stores give all their files one time of change, so the name alone would not do.
+  std::string version() const override {
+    std::error_code ignored;
+    return concat(std::filesystem::weakly_canonical(file_.path(), ignored).native(), ' ', size(), ' ',
+                  file_.status().modified_ns);
+  }
 
  private:
   void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {

@@ -18,7 +18,7 @@ class Destination {
   /// The checkpoint that opens by this file name, if there is one, is being replaced.
   virtual void supersede(const std::string& /*name*/) {}
   /// Fails if the files, which need at least `size` bytes, cannot be published. Called once all are created.
-  virtual void check(std::uint64_t /*size*/) {}
+  virtual void check(std::uint64_t /*size*/, const std::set<std::string>& /*files_with_tensors*/) {}
   virtual void open() {}
   /// Null unless the files are made on disk.
   virtual Staging* staging() { return nullptr; }

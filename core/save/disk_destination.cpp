@@ -29,11 +29,12 @@ class DiskDestination final : public Destination {
     if (os::name_exists(path_of(name))) superseded_.push_back(name);
   }
 
-  void check(std::uint64_t size) override {
+  void check(std::uint64_t size, const std::set<std::string>& files_with_tensors) override {
     for (const std::string& name : superseded_) replace(name);
-    // A folder's weights are superseded, so the rest are companions, which may give way to their own edited copies.
-    std::for_each(names_.rbegin(), names_.rend(),
-                  [this](const std::string& name) { replace(name, options_.file_name.empty() && supersedes_); });
+    // A folder's companions may give way to their own edited copies.
+    std::for_each(names_.rbegin(), names_.rend(), [&](const std::string& name) {
+      replace(name, options_.file_name.empty() && supersedes_ && !files_with_tensors.contains(name));
+    });
     for (const std::string& pattern : patterns_) replace_matches(pattern);
     const os::Path folder = std::filesystem::absolute(path_of("x")).parent_path();
     for (const std::string& name : superseded_) {
@@ -67,6 +68,10 @@ class DiskDestination final : public Destination {
     for (const FilePool::Member* file : opened_) file->close();
     staging_->publish(names_, replaced_, options_.sync);
     if (options_.file_name.empty() && folder_existed_) warn_if_shadowed();
+    if (const std::string index = options_.file_name + ".index.json";
+        !options_.file_name.empty() && is_created_.contains(options_.file_name) && os::name_exists(path_of(index)))
+      session_.warn(concat("the folder also holds ", quote(index),
+                           ", and loaders disagree on which to take; remove it and its shards"));
   }
 
  private:

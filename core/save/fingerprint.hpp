@@ -10,7 +10,7 @@ struct Fingerprint {
   bool is_complete;  ///< False if an input is memory or a stream, whose content it cannot vouch for.
 };
 
-/// Covers the options, the layout, and where each byte comes from; an input file by its name, size and time of change.
+/// Covers the options, the layout, and where each byte comes from; an input file by its path, size and time of change.
 /// Call it before the save is placed.
 Fingerprint fingerprint_of(Saving& saving);
 

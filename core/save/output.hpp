@@ -30,6 +30,7 @@ class Output : public ferry_output {
   std::string root;
   /// Of the tensors that it holds all or a box of, in order.
   std::vector<std::string_view> tensor_names() const;
+  bool holds_tensors() const { return !stored_.empty(); }
   bool has_encodings() const { return !encodings_.empty(); }
   /// Offsets are final unless it has encodings and is not placed yet.
   Target target() { return {&sink_, segments_}; }

@@ -44,8 +44,7 @@ ResumeRecord::ResumeRecord(Saving& saving) : saving_(saving), staging_(saving.de
   }
   fingerprint_ = fingerprint.text;
   boot_id_ = os::boot_id();
-  // A run that is killed just as it makes the record leaves it empty.
-  if (const auto record = os::status(staging_->record()); record && record->size > 0) read_earlier();
+  if (os::name_exists(staging_->record())) read_earlier();
 }
 
 void ResumeRecord::read_earlier() {

@@ -1,5 +1,6 @@
 #include "save/save.hpp"
 
+#include "ferry/url.hpp"
 #include "io/waiting.hpp"
 #include "save/cluster.hpp"
 #include "save/resume.hpp"
@@ -29,7 +30,7 @@ ferry_save_result save_alone(const Checkpoint& source, const SaveRequest& reques
 }  // namespace
 
 std::string failed_action(const Checkpoint& source, const SaveRequest& request) {
-  const std::string target = request.is_on_disk() ? quote(request.path)
+  const std::string target = request.is_on_disk() ? quote(without_secrets(request.path))
                              : request.receive    ? "memory"
                              : request.write      ? "the stream"
                                                   : "standard output";

@@ -1,6 +1,7 @@
 #include "save/saving.hpp"
 
 #include "annex/annex.hpp"
+#include "ferry/url.hpp"
 #include "io/subfolder.hpp"
 #include "kernels/cast.hpp"
 #include "os/system.hpp"
@@ -11,6 +12,8 @@ namespace ferry::core {
 namespace {
 
 Route route_of(const SaveRequest& request, const Registry& registry) {
+  if (is_url(request.path))
+    throw Error(Errc::unsupported, "a URL can only be read", "write to a local path, and upload that");
   if (request.is_on_disk()) return route_for_path(registry, request.path, request.format);
   Route route = route_for_stream(registry, request.format);
   if (route.container || request.max_shard_bytes != 0)
@@ -40,7 +43,12 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
       job_{session_, *destination_, Checkpoint{arena_over(route_, source)}} {
   lay_out(std::move(prepared_), overrides);
   job_.is_laying_out = false;
-  destination_->check(has_encodings() ? 0 : planned_size() - std::min(planned_size(), overrides.freed_bytes));
+  std::set<std::string> files_with_tensors;
+  for (const Output& output : job_.outputs) {
+    if (output.holds_tensors()) files_with_tensors.insert(output.name());
+  }
+  destination_->check(has_encodings() ? 0 : planned_size() - std::min(planned_size(), overrides.freed_bytes),
+                      files_with_tensors);
   session_.conclude();
 }
 

@@ -57,7 +57,8 @@ Staging::Staging(const os::Path& folder, const std::string& file_name, bool resu
     make_parents(home_.parent_path());
     lock_home();
     if (os::name_exists(home_ / "journal")) follow_journal();
-    if (resumes && os::name_exists(record()) && os::name_exists(files())) return;
+    // A run that ends just as it makes the record leaves it empty, and then nothing says whose the files are.
+    if (resumes && os::status(record()).value_or(os::Status{}).size > 0 && os::name_exists(files())) return;
     for (const std::string& leftover : os::list_folder(home_)) fs::remove_all(home_ / leftover);
     os::make_folder(files());
   } catch (...) {

@@ -50,6 +50,31 @@ TEST_CASE("one rank gets a rank file too") {
   CHECK(dir.names("out") == Names{"shard-00001-model-00001-of-00001.safetensors"});
 }
 
+TEST_CASE("ranks that get nothing have a file too") {
+  const TempDir dir;
+  ferry_ok({"convert", make_model(dir), dir / "out", "--ranks", "12"});
+  CHECK(dir.names("out").size() == 12);
+  CHECK(ferry_ok({"verify", dir / "out"}).err.find("warning") == std::string::npos);
+}
+
+TEST_CASE("ranks' files and a merged model do not hide one another in silence") {
+  const TempDir dir;
+  const std::string source = make_model(dir);
+  dir.write("m/model-00001-of-00001.safetensors", safetensors_bytes("{}"));
+  CHECK_CONTAINS(ferry_ok({"convert", source, dir / "m", "--ranks", "2", "-o", "sharded-subfolder=true"}).err,
+                 "also holds 'model-00001-of-00001.safetensors'");
+  CHECK_CONTAINS(ferry_ok({"inspect", dir / "m"}).err, "and not 'model-00001-of-00001.safetensors'");
+}
+
+TEST_CASE("a layout cannot have the source replaced") {
+  const TempDir dir;
+  const std::string source = make_model(dir);
+  const std::string before = read_file(source);
+  const std::string map = dir.write("map.json", R"({"norm": "in.safetensors", "packed": "other.safetensors"})");
+  CHECK_CONTAINS(ferry_fails({"convert", source, dir.path(), "--layout-like", map, "--force"}), "is the source");
+  CHECK(read_file(source) == before);
+}
+
 TEST_CASE("a split that cannot be followed is refused") {
   const TempDir dir;
   const std::string source = make_model(dir);

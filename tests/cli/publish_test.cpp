@@ -168,6 +168,22 @@ TEST_CASE("too little disk space is an error before any work") {
   CHECK(dir.names() == Names{"in.safetensors"});
 }
 
+TEST_CASE("a URL is no destination and its secrets are not shown") {
+  const TempDir dir;
+  const std::string said =
+      ferry_fails({"convert", small, "http://me:secret@127.0.0.1/up?key=secret"}, {.folder = dir.path()});
+  CHECK_CONTAINS(said, "a URL can only be read");
+  CHECK(said.find("secret") == std::string::npos);
+  CHECK(dir.names().empty());
+}
+
+TEST_CASE("a file that is written beside an index of its name is pointed out") {
+  const TempDir dir;
+  dir.write("model.safetensors.index.json", "{}");
+  CHECK_CONTAINS(ferry_ok({"convert", small, dir / "model.safetensors"}).err,
+                 "also holds 'model.safetensors.index.json'");
+}
+
 TEST_CASE("a move that was cut short is completed by the next run") {
   const TempDir dir;
   dir.write("m/arrived", "new");

@@ -17,6 +17,6 @@ test_plugin(stale_manifest SOURCES deferred.cpp MANIFEST stale_manifest.json)
 # package, since this build has its targets already.
 set(TensorFerry_DIR ${CMAKE_CURRENT_BINARY_DIR}/package)
 file(CONFIGURE OUTPUT ${TensorFerry_DIR}/TensorFerryConfig.cmake CONTENT "")
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/samples)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/samples/bin)
 add_subdirectory(${PROJECT_SOURCE_DIR}/samples ${PROJECT_BINARY_DIR}/samples)
 add_dependencies(test_plugins vec slab per_layer house_rules shm)

@@ -100,18 +100,27 @@ TEST_CASE("a save is not resumed once its source or options have changed") {
   std::filesystem::last_write_time(run.source, written + std::chrono::seconds{1});
   CHECK(failure_of([&] { run.save(); }).hint() == "leave out --resume to start over");
 
-  // Neither refusal has cost the earlier work.
   std::filesystem::last_write_time(run.source, written);
+  const std::string twin = run.inputs.write("other/in.raw", random_bytes(tensor_count * tensor_bytes, 2));
+  std::filesystem::last_write_time(twin, written);
+  CHECK_CONTAINS(failure_of([&] { run.ferry.open(twin).save(run.dir / "out", run.options); }).message(),
+                 "have changed");
+
+  // No refusal has cost the earlier work.
   run.save();
   run.check_whole();
   CHECK(run.line.bytes_read == 2 * tensor_bytes);
 }
 
 TEST_CASE("files that cannot be trusted are written again") {
-  for (const std::string_view doubt : {"no --resume", "a restart", "a lost file"}) {
+  for (const std::string_view doubt : {"no --resume", "a restart", "a lost file", "an empty record"}) {
     CAPTURE(doubt);
     Interrupted run{{}};
     if (doubt == "no --resume") run.options.resume = false;
+    if (doubt == "an empty record") {
+      run.dir.write(".out.ferry-staging/resume", "");
+      run.dir.write(".out.ferry-staging/files/stray", "of another run");
+    }
     if (doubt == "a restart") run.edit_record(R"("boot":")", R"("boot":"other)");
     if (doubt == "a lost file")
       std::filesystem::remove(run.dir / ".out.ferry-staging/files/model-00001-of-00003.safetensors");

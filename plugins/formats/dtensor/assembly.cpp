@@ -80,7 +80,11 @@ void for_each_box(const std::vector<Spans>& spans, ShapeView strides, Shape& ori
 }  // namespace
 
 void Assembly::add(RankFile file) {
-  if (!tree_) tree_ = std::move(file.tree);
+  if (!tree_) {
+    tree_ = std::move(file.tree);
+  } else if (file.tree != *tree_) {
+    catalog_.warn("the ranks differ in their nesting or in values that are no tensors; kept the first rank's");
+  }
   for (RankTensor& held : file.tensors) {
     auto found = by_name_.find(held.name);
     if (found == by_name_.end()) {

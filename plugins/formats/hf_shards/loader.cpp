@@ -89,6 +89,10 @@ void Loader::load(const Input& input, Catalog& catalog) const {
   }
 
   const std::string folder = pieces::choose_folder(shard_folders(input), catalog);
+  if (!merged.empty()) {
+    catalog.note(concat("read the ranks' files, and not ", quote(merged.front()),
+                        ", which seems to be torch's merge of them; name it or its index to read that"));
+  }
   pieces::Ranks ranks;
   std::set<std::uint64_t> indexes;
   std::uint64_t index_count = 0;

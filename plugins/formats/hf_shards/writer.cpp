@@ -38,6 +38,12 @@ void Writer::lay_out(Layout& layout) {
   // Those at the top must go in any case, since a reader prefers them.
   constexpr std::string_view pattern = "shard-*-model-*-of-*.safetensors";
   pieces::start_rank_folder(layout, {pattern, concat(folder, pattern)});
+  for (const std::string& name : layout.destination().companions()) {
+    if (name != "model.safetensors" && !matches_glob(name, "model-*-of-*.safetensors")) continue;
+    layout.warn(concat("the folder also holds ", quote(name),
+                       ", which loaders may take instead of the new ranks' files; remove it"));
+    break;
+  }
   for (std::size_t part = 0; part < layout.part_count(); ++part) {
     Value metadata = Value::dict();
     metadata.append(safetensors::dcp_version_key, Value::string("1.0"));

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "ferry/json.hpp"
+#include "ferry/url.hpp"
 
 namespace ferry {
 namespace {
@@ -48,6 +49,8 @@ class ByMapping final : public Planner {
   void plan(Plan& plan) const override {
     const auto path = plan.option("layout-like");
     if (!path) return;
+    if (is_url(*path))
+      throw Error(Errc::unsupported, "a layout cannot be a URL", "download the index, and name that file");
     if (plan.option("ranks"))
       throw Error(Errc::invalid_argument, "--layout-like and --ranks each decide the files", "leave one out");
     if (plan.max_part_bytes() != 0) plan.warn("the shard size does not apply: the index decides the files");

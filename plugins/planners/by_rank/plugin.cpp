@@ -58,6 +58,8 @@ class ByRank final : public Planner {
     const CheckpointView checkpoint = plan.checkpoint();
     for (std::size_t index = 0; index < checkpoint.size(); ++index) {
       const TensorInfo tensor = checkpoint.tensor(index);
+      // The last ranks get a part even if nothing is left for them. Scalars alone make no plan of pieces.
+      if (!tensor.shape.empty()) plan.name_part(load.size() - 1, "");
       if (const auto axis = axis_for(tensor, rules)) {
         cut(plan, index, tensor, *axis, load);
         continue;
