@@ -1,5 +1,7 @@
 #include "edit/transforms.hpp"
 
+#include <filesystem>
+
 #include "compare/pass.hpp"
 #include "edit/ledger.hpp"
 #include "ferry/url.hpp"
@@ -13,10 +15,21 @@ namespace {
 // It finds nothing to do twice, but has metadata to keep true to each cast.
 constexpr std::string_view repeatable_transform = "dequantise";
 
+constexpr std::string_view adapter_files = "adapter_model.safetensors adapter_model.bin";
+
+/// A folder may hold a model beside its adapter, and would then open as the model.
+std::string file_of_adapter(const std::string& path) {
+  for (const std::string_view name : split(adapter_files, ' ')) {
+    const std::filesystem::path file = std::filesystem::path{path} / name;
+    if (std::error_code ignored; !path.empty() && std::filesystem::is_regular_file(file, ignored)) return file;
+  }
+  return path;
+}
+
 /// A named file has no companions, but PEFT's weights mean nothing without the config beside them.
 std::string folder_of_adapter(const std::string& path) {
   const std::size_t name = path.rfind('/') + 1;
-  if (!is_one_of(path.substr(name), "adapter_model.safetensors adapter_model.bin")) return {};
+  if (!is_one_of(path.substr(name), adapter_files)) return {};
   return name == 0 ? "." : path.substr(0, name);
 }
 
@@ -58,9 +71,10 @@ Operands::Operands(const Checkpoint& base, const std::vector<OperandRequest>& re
     }
     const auto [entry, is_new] = opened_.try_emplace(request.path);
     if (is_new) {
-      entry->second = open_checkpoint(
-          base.arena().shared_context(),
-          {.origin = {request.path}, .verifies = base.arena().verifies, .companions = folder_of_adapter(request.path)});
+      const std::string path = file_of_adapter(request.path);
+      entry->second =
+          open_checkpoint(base.arena().shared_context(),
+                          {.origin = {path}, .verifies = base.arena().verifies, .companions = folder_of_adapter(path)});
     }
     described_.push_back(
         {entry->second.get(), request.strength, to_c(entry->second->arena().intern(without_secrets(request.path)))});

@@ -1,6 +1,7 @@
 #include "writer/writer.hpp"
 
 #include "context/abi.hpp"
+#include "ferry/url.hpp"
 #include "os/system.hpp"
 #include "read/locations.hpp"
 
@@ -66,6 +67,8 @@ Writer::Writer(std::shared_ptr<Context> context, SaveRequest request)
   naming_destination([this] {
     if (request_.dry_run || request_.resume || !request_.executor.empty())
       throw Error(Errc::invalid_argument, "a writer takes no dry run, resuming or executor");
+    // The program may change its working folder before it finishes.
+    if (request_.is_on_disk() && !is_url(request_.path)) request_.path = std::filesystem::absolute(request_.path);
     hold_destination();
     if (const std::optional<Error> failure = rehearse(*checkpoint_)) throw Error{*failure};
   });

@@ -51,7 +51,7 @@ class Writer : public ferry_writer {
   void write(const Slot& slot, const Box& box, const FunctionSource::Read& values);
   void empty_spool(Workers& workers);
 
-  const SaveRequest request_;
+  SaveRequest request_;
   const std::shared_ptr<Context> context_;
   const std::string action_;
   std::unique_ptr<Checkpoint> checkpoint_;

@@ -108,6 +108,72 @@ def test_lora_entries_add_up_to_the_folded_weights():
     )
 
 
+def pairs_for(*modules, size=(4, 6)):
+    shapes = {"lora_A": (2, size[1]), "lora_B": (size[0], 2)}
+    tensors = {f"{module}.{part}.weight": torch.ones(shape) for module in modules for part, shape in shapes.items()}
+    return tf.open(safetensors.torch.save(tensors))
+
+
+def keys_of(lora):
+    return sorted(key for block in [*lora, lora.peripheral()] for key in block)
+
+
+@pytest.mark.parametrize(
+    ("modules", "keys"),
+    [
+        (["lora_te1_layers_0_q", "lora_te2_layers_0_q"], ["lora_te1_layers.0.q", "lora_te2_layers.0.q"]),
+        (["text_encoder.h.0.q", "text_encoder_2.h.0.q"], ["text_encoder.h.0.q", "text_encoder_2.h.0.q"]),
+        (["transformer.h.0.q", "transformer_2.h.0.q"], ["h.0.q", "transformer_2.h.0.q"]),
+    ],
+)
+def test_the_parts_of_a_pipeline_keep_keys_of_their_own(modules, keys):
+    for adapters in (pairs_for(*modules), [pairs_for(module) for module in modules]):
+        assert keys_of(tf.LoraReader(adapters)) == [key + ".weight" for key in keys]
+
+
+def test_two_dialects_for_one_part_share_a_key():
+    assert keys_of(tf.LoraReader([pairs_for("transformer.h.0.q"), pairs_for("lora_unet_h_0_q")])) == ["h.0.q.weight"]
+
+
+def test_the_lora_reader_checks_shapes_and_names_a_tied_head():
+    tf.save({"model.embed_tokens.weight": torch.ones(4, 6), "model.layers.0.q.weight": torch.ones(8, 8)}, "base/")
+    base = tf.BlockReader(tf.open("base"))
+    with pytest.raises(tf.InvalidArgumentError, match="does not fit"):
+        tf.LoraReader(pairs_for("layers.0.q", size=(4, 4)), base)
+    assert list(tf.LoraReader(pairs_for("lm_head"), base).peripheral()) == ["lm_head.weight"]
+
+
+def test_the_forms_of_the_lora_keywords():
+    base = safetensors.torch.save({"q.weight": torch.zeros(4, 6)})
+    for half in (np.float32(0.5), torch.tensor(0.5)):
+        assert torch.equal(tf.load(base, lora=[(pairs_for("q"), half)])["q.weight"], torch.ones(4, 6))
+    with pytest.raises(tf.InvalidArgumentError, match="a path or a Checkpoint"):
+        tf.load(base, lora=io.BytesIO(base))
+    with pytest.raises(tf.InvalidArgumentError, match="absent"):
+        tf.load(base, lora=pairs_for("q", "absent"))
+    with pytest.warns(Warning, match="absent"):
+        assert tf.load(base, lora=pairs_for("q", "absent"), skip_unmatched=True)["q.weight"][0, 0] == 2
+
+
+def test_a_slice_refuses_arrays_and_masks():
+    whole = torch.arange(24).reshape(2, 3, 4)
+    stored = tf.open(safetensors.torch.save({"x": whole})).slice("x")
+    for index in (torch.tensor([1]), np.array([1]), [1, 0], torch.tensor(True), (0, [1])):
+        with pytest.raises(IndexError, match="no list, array or mask"):
+            stored[index]
+    assert torch.equal(stored[torch.tensor(1), np.int64(2)], whole[1, 2])
+
+
+@pytest.mark.parametrize("destination", ["o.safetensors", "folder/"])
+def test_the_writer_stays_with_its_destination_when_the_working_folder_changes(destination):
+    home = Path.cwd()
+    tf.save({"mine": torch.ones(1)}, f"x/{destination}")
+    with tf.Writer(destination, force=True) as writer:
+        writer.append("w", torch.ones(1))
+        os.chdir("x")
+    assert (list(tf.open(home / destination)), list(tf.open(destination))) == (["w"], ["mine"])
+
+
 def test_a_load_plan_fills_the_callers_tensors():
     whole = torch.arange(24.0).reshape(4, 6)
     torch.save({"w": whole}, "a.pt")

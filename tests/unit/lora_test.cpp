@@ -221,6 +221,42 @@ TEST_CASE("lora: a prefix picks its part of a pipeline") {
   CHECK_CONTAINS(rig.refusal(base, pair_for("unet.a.q")), "no match");
 }
 
+TEST_CASE("lora: the two transformers of a pipeline are told apart") {
+  Rig rig;
+  const Tensors first = pair_for("transformer.a.q");
+  const Tensors second = pair_for("transformer_2.a.q");
+  CHECK_CONTAINS(rig.refusal(ones({"transformer.a.q.weight"}), second), "no match");
+  CHECK_CONTAINS(rig.refusal(ones({"transformer_2.a.q.weight"}), first), "no match");
+  CHECK_CONTAINS(rig.refusal(ones({"text_encoder.a.q.weight"}), first), "no match");
+  CHECK(read_as<float>(rig.fold(ones({"a.q.weight"}), second), "a.q.weight") == Floats{3});
+  const Checkpoint folder = rig.ferry.open(rig.save(ones({"a.q.weight"}), "transformer/"));
+  CHECK(read_as<float>(edit(folder, {.adapters = {{rig.save(first)}}}), "a.q.weight") == Floats{3});
+  CHECK_CONTAINS(failure_of([&] { edit(folder, {.adapters = {{rig.save(second)}}}); }).message(), "no match");
+}
+
+TEST_CASE("lora: a match between different prefixes gets a warning") {
+  const auto warns = [](const std::string& base, const std::string& adapter) {
+    Rig rig;
+    rig.fold(ones({base + "encoder.q.weight"}), pair_for(adapter + "encoder.q"));
+    return rig.ferry.notices().find("warning: adapter") != std::string::npos;
+  };
+  CHECK(warns("text_model.", "vision_model."));
+  CHECK(warns("vision_model.", "text_model."));
+  CHECK_FALSE(warns("bert.", ""));
+  CHECK_FALSE(warns("", "bert."));
+}
+
+TEST_CASE("lora: a folder gives its adapter and not the model beside it") {
+  Rig rig;
+  const Tensors base = ones({"m.weight"});
+  const std::string folder = rig.save_peft(pair_for("base_model.model.m"), R"({"r": 1, "lora_alpha": 2})");
+  rig.save(base, folder.substr(folder.rfind('/') + 1) + "/model.safetensors");
+  CHECK(read_as<float>(edit(rig.ferry.open(folder), {.adapters = {{folder}}}), "m.weight") == Floats{5});
+  CHECK(rig.ferry.notices().find("only replaces") == std::string::npos);
+  rig.fold(base, rig.save_peft(base, "{}"));
+  CHECK_CONTAINS(rig.ferry.notices(), "only replaces weights");
+}
+
 TEST_CASE("lora: an ambiguous name is refused") {
   Rig rig;
   CHECK_CONTAINS(rig.refusal(ones({"a.b_c.weight", "a_b.c.weight"}), pair_for("lora_unet_a_b_c")),

@@ -25,12 +25,22 @@ bool predicts_tokens(const Value& class_name) {
   return name.ends_with("ForCausalLM") || name.ends_with("LMHeadModel") || name.ends_with("ForConditionalGeneration");
 }
 
+bool may_be_part(const Target& target, Component named) {
+  using enum Component;
+  if (target.component == any) return true;
+  if (target.component == transformer) return named != denoiser_2 && named != vae;
+  if (named != transformer || target.component == denoiser_2) return false;
+  return target.component == denoiser || target.path.find("transformer.") != std::string::npos;
+}
+
 /// Those of the component that the adapter names, or else those that either side leaves open.
 std::vector<const Target*> of_component(std::vector<const Target*> targets, Component component) {
   if (component == Component::any) return targets;
   const bool is_there =
       std::any_of(targets.begin(), targets.end(), [&](const Target* one) { return one->component == component; });
-  std::erase_if(targets, [&](const Target* one) { return one->component != (is_there ? component : Component::any); });
+  std::erase_if(targets, [&](const Target* one) {
+    return is_there ? one->component != component : !may_be_part(*one, component);
+  });
   return targets;
 }
 
@@ -50,7 +60,8 @@ Base::Base(const CheckpointView& checkpoint, const Session& session) : checkpoin
   }
   for (std::size_t index = 0; index < checkpoint.size(); ++index) add_tensor(index);
   find_token_modules(may_be_tied);
-  const Component of_folder = unwrap(concat(checkpoint.folder_name(), '.')).component;
+  Component of_folder = unwrap(concat(checkpoint.folder_name(), '.')).component;
+  if (of_folder == Component::transformer) of_folder = Component::denoiser;
   for (auto& [path, target] : targets_) add_to_indices(target, of_folder);
 }
 
@@ -96,7 +107,7 @@ void Base::find_token_modules(bool may_be_tied) {
 
 void Base::add_to_indices(Target& target, Component of_folder) {
   const Unwrapped unwrapped = unwrap(target.path);
-  target.component = unwrapped.component == Component::any ? of_folder : unwrapped.component;
+  target.component = is_open(unwrapped.component) && of_folder != Component::any ? of_folder : unwrapped.component;
   const std::string_view own = unwrapped.stages.back();
   by_own_path_[std::string{own}].push_back(&target);
   for (const std::string_view stage : unwrapped.stages) by_flat_path_[flattened(stage)].push_back(&target);

@@ -56,14 +56,34 @@ void orient(std::span<Update> updates, const Base& base) {
   }
 }
 
-/// A match that needed more than the known wrappers is a guess, which the user should see.
+/// A match that needed more than the known wrappers is a guess, which the user should see. Where the other side has a
+/// wrapper in place of the extra name, as "text_model." for "vision_model.", the two may well be different parts.
 void report_loose_match(const std::vector<Update>& updates, const Session& session) {
+  std::string note;
   for (const Update& update : updates) {
+    if (update.target == nullptr) continue;
     const Unwrapped given = unwrap(update.module.path);
-    if (update.target == nullptr || given.is_flat || given.stages.back() == own_path(update.target->path)) continue;
-    return session.note(concat("adapter ", quote(update.operand->name), " has another prefix than the base: ",
-                               quote(update.module.path), " was matched to ", quote(update.target->path)));
+    const Unwrapped found = unwrap(update.target->path);
+    if (given.is_flat || given.stages.back() == found.stages.back()) continue;
+    const std::string text = concat("adapter ", quote(update.operand->name),
+                                    " has another prefix than the base: ", quote(update.module.path),
+                                    " was matched to ", quote(update.target->path));
+    const Unwrapped& shorter = given.stages.back().size() < found.stages.back().size() ? given : found;
+    if (shorter.stages.size() > 1 || (&shorter == &found && update.target->component != Component::any))
+      return session.warn(text + "; if these are different parts of a model, the result is wrong");
+    if (note.empty()) note = text;
   }
+  if (!note.empty()) session.note(note);
+}
+
+void report_lack_of_updates(const std::vector<Update>& updates, const Operand& operand, const Session& session) {
+  const auto adds = [](const Update& one) { return one.has(Role::a) || one.has(Role::diff) || one.has(Role::diff_b); };
+  if (std::any_of(updates.begin(), updates.end(), adds)) return;
+  session.warn(concat(
+      "adapter ", quote(operand.name),
+      updates.empty()
+          ? " changes nothing"
+          : " has no low-rank pair or diff and only replaces weights; check that it is an adapter and not a model"));
 }
 
 void report_left_out(const Adapter& adapter, const Session& session) {
@@ -96,7 +116,7 @@ std::vector<Update> match_one(const Operand& operand, const Base& base, const Se
     updates.push_back({&operand, module, target});
   }
   report_left_out(adapter, session);
-  if (updates.empty()) session.warn(concat("adapter ", quote(operand.name), " changes nothing"));
+  report_lack_of_updates(updates, operand, session);
   report_loose_match(updates, session);
   orient(updates, base);
   return updates;

@@ -23,7 +23,7 @@ constexpr auto wrappers = std::to_array<Wrapper>({
     {"_orig_mod.", any},
     {"language_model.", any},
     {"text_model.", any},
-    {"transformer.", any},
+    {"transformer.", transformer},
     {"pipe.", any},
     {"diffusion_model.", denoiser},
     {"video_model.", denoiser},
@@ -68,7 +68,7 @@ Unwrapped unwrap(std::string_view path) {
     path.remove_prefix(wrapper->prefix.size());
     made.stages.push_back(path);
     made.is_flat = wrapper->prefix.ends_with('_');
-    if (made.component == any) made.component = wrapper->component;
+    if (is_open(made.component) && wrapper->component != any) made.component = wrapper->component;
   }
   return made;
 }

@@ -7,8 +7,11 @@
 
 namespace ferry::lora {
 
-/// The part of a pipeline that a prefix names.
-enum class Component { any, denoiser, denoiser_2, text, text_2, text_3, vae };
+/// The part of a pipeline that a prefix names. `transformer` is the first denoiser, or else the body of a text model.
+enum class Component { any, transformer, denoiser, denoiser_2, text, text_2, text_3, vae };
+
+/// Whether it leaves the part for another prefix, or the folder's name, to tell.
+inline bool is_open(Component component) { return component == Component::any || component == Component::transformer; }
 
 struct Unwrapped {
   /// The path, and what is left as each wrapper comes off. The last is the module's own path.

@@ -2,15 +2,10 @@
 
 #include <cmath>
 
+#include "lora/fit.hpp"
+
 namespace ferry::lora {
 namespace {
-
-[[noreturn]] void misfit(const TensorInfo& given, std::string_view name, ShapeView shape) {
-  throw Error(Errc::invalid_argument,
-              concat("tensor ", quote(given.name), ' ', shape_text(given.shape), " does not fit ", quote(name), ' ',
-                     shape_text(shape)),
-              "check that the adapter was made for this base; one that adds tokens must have its embeddings saved");
-}
 
 void require_plain_float(const TensorInfo& tensor) {
   if (is_plain_float(tensor.dtype)) return;
@@ -20,16 +15,6 @@ void require_plain_float(const TensorInfo& tensor) {
               "dequantise them with --dtype bf16, or fold into the unquantised model");
 }
 
-/// Axes of length one do not count, so a linear layer's adapter fits a 1 x 1 convolution.
-bool has_same_axes(ShapeView one, ShapeView other) {
-  const auto squeezed = [](ShapeView shape) {
-    Shape kept;
-    std::copy_if(shape.begin(), shape.end(), std::back_inserter(kept), [](std::uint64_t size) { return size != 1; });
-    return kept;
-  };
-  return squeezed(one) == squeezed(other);
-}
-
 /// Makes one adapter's steps for one tensor, whose shape is that of the saved one if there is one.
 class StepMaker {
  public:
@@ -37,13 +22,15 @@ class StepMaker {
       : update_(update), name_(std::move(name)), shape_(shape), session_(session) {}
 
   std::vector<Step> for_weight() && {
+    require_fit_to_weight(update_, name_, shape_);
     if (update_.has(Role::a)) add_product();
-    if (update_.has(Role::magnitude)) add_rescaling();
+    if (update_.has(Role::magnitude)) steps_.emplace_back(Rescaling{floats(Role::magnitude), update_.is_transposed});
     add_addend(Role::diff, 1);
     return std::move(steps_);
   }
 
   std::vector<Step> for_bias() && {
+    require_fit_to_bias(update_, name_, shape_);
     add_addend(Role::b_bias, update_.module.scale);
     add_addend(Role::diff_b, 1);
     return std::move(steps_);
@@ -59,29 +46,14 @@ class StepMaker {
   }
 
   void add_product() {
-    const TensorInfo a = update_.tensor(Role::a);
-    const TensorInfo b = update_.tensor(Role::b);
-    const bool is_transposed = update_.is_transposed;
-    if (shape_.size() < 2 || (is_transposed && shape_.size() != 2)) misfit(a, name_, shape_);
-    const ShapeView in = is_transposed ? shape_.first(1) : shape_.subspan(1);
-    const bool is_flattened = a.shape.size() == 2 && a.shape[1] == element_count(in);
-    if (!is_flattened && !has_same_axes(a.shape.subspan(1), in)) misfit(a, name_, shape_);
-    if (b.shape[0] != shape_[is_transposed ? 1 : 0]) misfit(b, name_, shape_);
     Product product{
         {floats(Role::b), false}, {floats(Role::a), true}, update_.module.rank, with_strength(update_.module.scale)};
-    if (is_transposed) std::swap(product.of_rows, product.of_columns);
+    if (update_.is_transposed) std::swap(product.of_rows, product.of_columns);
     steps_.emplace_back(std::move(product));
-  }
-
-  void add_rescaling() {
-    const TensorInfo magnitudes = update_.tensor(Role::magnitude);
-    if (element_count(magnitudes.shape) != shape_[update_.is_transposed ? 1 : 0]) misfit(magnitudes, name_, shape_);
-    steps_.emplace_back(Rescaling{floats(Role::magnitude), update_.is_transposed});
   }
 
   void add_addend(Role role, double scale) {
     if (!update_.has(role)) return;
-    if (!has_same_axes(update_.tensor(role).shape, shape_)) misfit(update_.tensor(role), name_, shape_);
     steps_.emplace_back(Addend{floats(role), with_strength(scale)});
   }
 
@@ -102,10 +74,7 @@ class Gatherer {
     const TensorInfo old = held_at(place, base_).info();
     const Held saved{update.operand->checkpoint, *update.module[role]};
     const TensorInfo given = saved.info();
-    // More tokens, or other classes, change the first axis only.
-    if (given.shape.size() != old.shape.size() ||
-        (!old.shape.empty() && !std::equal(old.shape.begin() + 1, old.shape.end(), given.shape.begin() + 1)))
-      misfit(given, old.name, old.shape);
+    require_fit_in_place_of(old, given);
     if (given.dtype != old.dtype) require_plain_float(old);
 
     Change& change = at(place);

@@ -1,7 +1,9 @@
 // For the LoRA reader: the adapters' own tensors, and a tree that lists what each adapter does to each parameter.
 #include "ferry/plugin.hpp"
 
-#include "lora/updates.hpp"
+#include <set>
+
+#include "lora/fit.hpp"
 
 namespace ferry::lora {
 namespace {
@@ -17,11 +19,69 @@ constexpr auto tensor_keys = std::to_array<std::pair<Role, std::string_view>>({
     {Role::bias, "bias"},
 });
 
-Value describe(const Update& update, std::int64_t adapter, const Base& base, Catalog& catalog) {
+/// As in the fold, saved tensors take their places before any update meets them.
+void require_fit(const std::vector<Update>& updates, const Base& base) {
+  std::map<std::pair<const Target*, Role>, ShapeView> saved_shapes;
+  const auto for_each_tensor = [&](const auto& work) {
+    for (const Update& update : updates) {
+      if (update.target == nullptr) continue;
+      for (const Role role : {Role::weight, Role::bias}) {
+        const auto index = role == Role::weight ? update.target->weight : update.target->bias;
+        // Weights that are packed into bytes, as by bitsandbytes, do not have the layer's shape.
+        if (!index || base.checkpoint().tensor(*index).dtype == dtype::u8) continue;
+        within([&] { return "adapter " + quote(update.operand->name); },
+               [&] { work(update, role, base.checkpoint().tensor(*index)); });
+      }
+    }
+  };
+  for_each_tensor([&](const Update& update, Role role, const TensorInfo& old) {
+    if (!update.has(role)) return;
+    require_fit_in_place_of(old, update.tensor(role));
+    saved_shapes[{update.target, role}] = update.tensor(role).shape;
+  });
+  for_each_tensor([&](const Update& update, Role role, const TensorInfo& old) {
+    const auto saved = saved_shapes.find({update.target, role});
+    const ShapeView shape = saved == saved_shapes.end() ? old.shape : saved->second;
+    if (role == Role::bias) return require_fit_to_bias(update, old.name, shape);
+    require_fit_to_weight(update, base.weight_name(*update.target), shape);
+  });
+}
+
+std::string_view wrappers_of(std::string_view path) {
+  return path.substr(0, path.size() - unwrap(path).stages.back().size());
+}
+
+/// Those without which two modules would have one name: two of one adapter, or of different parts of a pipeline.
+std::set<std::string_view> telling_wrappers(const std::vector<Update>& updates) {
+  std::map<std::string, std::vector<const Update*>> by_own_path;
+  for (const Update& update : updates) {
+    if (update.target == nullptr) by_own_path[own_path(update.module.path)].push_back(&update);
+  }
+  std::set<std::string_view> telling;
+  for (const auto& [path, namesakes] : by_own_path) {
+    std::set<const Operand*> adapters;
+    std::set<Component> parts;
+    for (const Update* update : namesakes) {
+      adapters.insert(update->operand);
+      const Component part = unwrap(update->module.path).component;
+      if (part != Component::any) parts.insert(part == Component::transformer ? Component::denoiser : part);
+    }
+    if (adapters.size() == namesakes.size() && parts.size() <= 1) continue;
+    for (const Update* update : namesakes) telling.insert(wrappers_of(update->module.path));
+  }
+  return telling;
+}
+
+std::string parameter_of(const Update& update, const Base& base, const std::set<std::string_view>& telling) {
+  if (update.target != nullptr) return base.weight_name(*update.target);
+  const std::string_view prefix = wrappers_of(update.module.path);
+  return concat(telling.contains(prefix) ? prefix : std::string_view{}, own_path(update.module.path), ".weight");
+}
+
+Value describe(const Update& update, std::int64_t adapter, const std::string& parameter, Catalog& catalog) {
   const Module& module = update.module;
   Value entry = Value::dict();
-  entry.append("parameter", Value::string(update.target == nullptr ? own_path(module.path) + ".weight"
-                                                                   : base.weight_name(*update.target)));
+  entry.append("parameter", Value::string(parameter));
   entry.append("adapter", Value::integer(adapter));
   entry.append("strength", Value::real(update.operand->strength));
   if (update.has(Role::a)) {
@@ -44,14 +104,18 @@ class Entries final : public Transform {
   bool apply(const TransformInput& input, Catalog& catalog) const override {
     const Base base{input.checkpoint, catalog};
     const std::vector<Update> updates = match(input.operands, base, catalog);
+    require_fit(updates, base);
+    const std::set<std::string_view> telling = telling_wrappers(updates);
     std::multimap<std::size_t, const Update*> in_base_order;
     for (const Update& update : updates) {
       const Target* target = update.target;
       in_base_order.emplace(target == nullptr ? 0 : target->weight.value_or(target->bias.value_or(0)), &update);
     }
     Value entries = Value::list();
-    for (const auto& [place, update] : in_base_order)
-      entries.items.push_back(describe(*update, update->operand - input.operands.data(), base, catalog));
+    for (const auto& [place, update] : in_base_order) {
+      entries.items.push_back(
+          describe(*update, update->operand - input.operands.data(), parameter_of(*update, base, telling), catalog));
+    }
     catalog.set_tree(entries);
     const Value metadata = input.checkpoint.metadata();
     for (std::size_t entry = 0; entry < metadata.entry_count(); ++entry)

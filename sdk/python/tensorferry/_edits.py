@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 from ._errors import InvalidArgumentError
 from ._options import Edits, Pairs, dtype_text, pairs_of, path_text
@@ -12,12 +12,17 @@ _ON_OVERFLOW = ("error", "saturate", "infinity")
 
 
 def _is_pair(item: object) -> bool:
-    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], int | float)
+    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], SupportsFloat)
 
 
 def _operand(adapter: Any, strength: float) -> Operand:
     if isinstance(adapter, str | os.PathLike):
         return path_text(adapter), strength, None, None
+    if not hasattr(type(adapter), "_held"):
+        raise InvalidArgumentError(
+            f"an adapter is a path or a Checkpoint, not {type(adapter).__name__!r}",
+            "open bytes or a file object with tensorferry.open, and give a strength in a tuple: (adapter, 0.8)",
+        )
     native, kept = adapter._held
     return "", strength, native, kept
 
@@ -52,6 +57,7 @@ class Editing(NamedTuple):
         on_overflow = edits.get("on_overflow", "error")
         if on_overflow not in _ON_OVERFLOW:
             raise InvalidArgumentError(f"on_overflow is {on_overflow!r}, not one of {', '.join(_ON_OVERFLOW)}")
+        skipping = {"lora-unmatched": "skip"} if edits.get("skip_unmatched") else {}
         return Editing(
             _texts(edits.get("include", ())),
             _texts(edits.get("exclude", ())),
@@ -65,5 +71,5 @@ class Editing(NamedTuple):
             _texts(edits.get("keep", ())),
             bool(edits.get("cast_all")),
             _ON_OVERFLOW.index(on_overflow),
-            pairs_of(edits.get("write_options")),
+            pairs_of({**skipping, **(edits.get("write_options") or {})}),
         )

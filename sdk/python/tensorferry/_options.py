@@ -39,6 +39,8 @@ class Edits(_Transforming, total=False):
     add_prefix: str
     lora: Any
     """An adapter, a pair of one and its strength, or a list of either. An adapter is a path or a Checkpoint."""
+    skip_unmatched: bool
+    """Warn of an adapter's tensors that match nothing or cannot be folded, and fold the rest."""
     transforms: Mapping[str, Any]
     """Transform plugins by name, each with its operands, which are given as for `lora`."""
     drop_ties: bool

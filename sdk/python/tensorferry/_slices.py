@@ -9,6 +9,15 @@ from ._errors import UnsupportedError
 from ._tensor import Box, Framework, Tensor, TensorInfo
 
 
+def _selects_by_array(item: object) -> bool:
+    """An array of one element would pass for an integer, but keeps its axis; one of a truth value is a mask."""
+    return (
+        isinstance(item, list | tuple | range)
+        or getattr(item, "ndim", 0) > 0
+        or "bool" in str(getattr(item, "dtype", ""))
+    )
+
+
 class Slice:
     """Index it with integers, slices, None and an ellipsis."""
 
@@ -51,6 +60,8 @@ class Slice:
 
     def _spelled_out(self, index: Any) -> list[Any]:
         items = list(index) if isinstance(index, tuple) else [index]
+        if any(map(_selects_by_array, items)):
+            raise IndexError(f"a slice of {self._info.name!r} takes no list, array or mask; index the result of [...]")
         ellipses = [at for at, item in enumerate(items) if item is ...]
         missing = len(self._info.shape) - sum(item is not None and item is not ... for item in items)
         if missing < 0 or len(ellipses) > 1 or any(isinstance(item, bool) for item in items):
