@@ -64,6 +64,23 @@ void require_effect(const DestinationArguments& destination, const Context& cont
               "give a folder as the destination, such as 'out/'");
 }
 
+/// With hints on names that a model may not expect.
+Checkpoint open_edited(Workspace& workspace, const SourceArguments& source, const std::optional<Edits>& edits) {
+  Checkpoint checkpoint = workspace.open(source);
+  std::vector<std::string> roots = checkpoint.likely_roots();
+  if (edits) {
+    checkpoint = edit(checkpoint, *edits);
+    const std::vector<std::string> left = checkpoint.likely_roots();
+    // --root goes by the names before renaming.
+    const bool renames = !edits->stripped_prefixes.empty() || !edits->renames.empty() || !edits->added_prefix.empty();
+    if (!renames || left.empty()) roots = left;
+    if (!edits->includes.empty()) roots.clear();
+  }
+  workspace.suggest_root(roots, source);
+  workspace.suggest_unwrapping(checkpoint);
+  return checkpoint;
+}
+
 std::string summary(const ferry_save_result& result, const DestinationArguments& destination, double seconds) {
   const std::string written = fmt::format(
       "{}{} to {} ({}, {}{})", count_of(result.tensor_count, "tensor"),
@@ -105,11 +122,7 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
   require_effect(destination, workspace.context());
   // Only rank 0 speaks, and which process that is shows only at the end.
   if (!destination.executor.empty()) workspace.hold_notices();
-  Checkpoint checkpoint = workspace.open(source);
-  if (edits) checkpoint = edit(checkpoint, *edits);
-  if (!edits || (edits->includes.empty() && edits->stripped_prefixes.empty() && edits->renames.empty() &&
-                 edits->added_prefix.empty()))
-    workspace.suggest_root(checkpoint, source);
+  const Checkpoint checkpoint = open_edited(workspace, source, edits);
   const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet || destination.dry_run);
   if (result.rank != 0) return 0;
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

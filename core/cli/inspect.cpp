@@ -202,7 +202,7 @@ int inspect(const CommonArguments& common, const SourceArguments& source, const 
   const Checkpoint checkpoint = workspace.open(source);
   const Hashes hashes = wanted.hash ? hashes_of(checkpoint, common.quiet) : Hashes{};
   if (!common.json) print_text(checkpoint, wanted, hashes);
-  workspace.suggest_root(checkpoint, source);
+  workspace.suggest_root(checkpoint.likely_roots(), source);
   if (common.json) print_json(checkpoint, wanted, hashes, workspace);
   return 0;
 }

@@ -76,6 +76,12 @@ void check_report_file(const DestinationArguments& destination) {
 void write_report(const std::string& path, std::string_view json) {
   if (path == "-") return print(json);
   std::error_code ignored;
+  // The conversion may have made it since it was checked.
+  if (fs::is_regular_file(path, ignored) && !is_empty_or_report(path)) {
+    throw Error(Errc::invalid_argument,
+                concat("cannot write the report to ", quote(path), ": that is now a file of the checkpoint"),
+                "the checkpoint is complete; choose another name for the report");
+  }
   fs::create_directories(fs::path{path}.parent_path(), ignored);
   std::ofstream file{path, std::ios::binary};
   if (!file.write(json.data(), std::streamsize(json.size())).flush())

@@ -99,12 +99,29 @@ Checkpoint Workspace::open(const SourceArguments& source) {
   return checkpoint;
 }
 
-void Workspace::suggest_root(const Checkpoint& checkpoint, const SourceArguments& source) {
+void Workspace::suggest_root(const std::vector<std::string>& roots, const SourceArguments& source) {
   std::string choices;
-  for (const std::string& root : checkpoint.likely_roots()) {
+  for (const std::string& root : roots) {
     choices += concat(choices.empty() ? "" : " or ", "--root ", source.root, source.root.empty() ? "" : ".", root);
   }
   if (!choices.empty()) notice(false, "the weights seem to be nested; to take only them, pass " + choices);
+}
+
+void Workspace::suggest_unwrapping(const Checkpoint& checkpoint) {
+  std::map<std::string_view, std::string_view> examples;
+  for (std::size_t index = 0; index < checkpoint.size(); ++index) {
+    const std::string_view name = checkpoint.tensor(index).name;
+    // Those around the whole model are for --strip-prefix.
+    std::string_view inner = name;
+    while (inner.starts_with("module.") || inner.starts_with("_orig_mod.")) inner.remove_prefix(inner.find('.') + 1);
+    for (const std::string_view part : {"._orig_mod.", "._checkpoint_wrapped_module.", "._fsdp_wrapped_module."}) {
+      if (inner.find(part) != std::string_view::npos) examples.try_emplace(part.substr(1, part.size() - 2), name);
+    }
+  }
+  for (const auto& [wrapper, name] : examples) {
+    notice(false, concat("a plain model would not match names such as ", quote(name),
+                         R"(; to unwrap them, pass --rename '\.)", wrapper, R"(\.=.')"));
+  }
 }
 
 std::string Workspace::notices_json() const {

@@ -15,8 +15,10 @@ class Workspace {
 
   const Context& context() const { return context_; }
   Checkpoint open(const SourceArguments& source);
-  /// Points out --root if the checkpoint has a subtree that looks like the weights.
-  void suggest_root(const Checkpoint& checkpoint, const SourceArguments& source);
+  /// Points out --root for each of these subtrees, which look like the weights.
+  void suggest_root(const std::vector<std::string>& roots, const SourceArguments& source);
+  /// Points out --rename if torch's wrappers of single layers show in the names.
+  void suggest_unwrapping(const Checkpoint& checkpoint);
   /// Notices are printed only once they are released.
   void hold_notices() { holds_notices_ = true; }
   void release_notices();

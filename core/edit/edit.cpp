@@ -49,11 +49,25 @@ std::string recipe_of(const EditRequest& request) {
   return recipe;
 }
 
-/// An adapter's config decides values too, though no tensor is read from it.
+/// A config decides values too, though no tensor is read from it. Its bytes count, since a server may give no version.
+void add_config(const Checkpoint& checkpoint, std::string_view name, std::string& recipe) {
+  try {
+    const Source* file = checkpoint.companion(name);
+    if (file == nullptr || file->size() > checkpoint.context().limits.get(FERRY_LIMIT_HEADER_BYTES)) return;
+    std::string bytes(file->size(), '\0');
+    file->read(0, std::as_writable_bytes(std::span{bytes}));
+    add_line(recipe, "config", name, hex(bytes));
+  } catch (const Error& error) {
+    // An edit that needs the config fails by itself.
+    if (error.code() == Errc::cancelled) throw;
+  }
+}
+
 void add_to_recipe(const Operands& operands, std::string& recipe) {
   for (const ferry_operand& operand : operands.all()) {
     const auto& checkpoint = static_cast<const Checkpoint&>(*operand.checkpoint);
     add_line(recipe, "operand", real_text(operand.strength), checkpoint.recipe);
+    add_config(checkpoint, "adapter_config.json", recipe);
     for (const FilePool::Member* file : checkpoint.arena().files())
       add_line(recipe, "file", file->path().filename().native(), concat(file->status().modified_ns));
   }
@@ -82,6 +96,7 @@ std::unique_ptr<Checkpoint> apply(const Checkpoint& source, const EditRequest& r
                         ? source.copy(arena)
                         : select_and_rename(source, request.naming, !dtype.empty(), arena, session);
   checkpoint->recipe += recipe_of(request);
+  if (!dtype.empty() || !request.steps.empty()) add_config(source, "config.json", checkpoint->recipe);
   Workers workers{source.context().budget};
   restore_ties(*checkpoint, session, workers);
   apply_transforms(checkpoint, dtype, session);

@@ -22,7 +22,7 @@ struct StoredFile {
 class StoreFolder final : public Folder, public std::enable_shared_from_this<StoreFolder> {
  public:
   StoreFolder(std::string_view url, std::shared_ptr<Context> context, const Extension& extension, Session& session)
-      : context_(std::move(context)) {
+      : context_(std::move(context)), shown_url_(without_secrets(url)) {
     const auto warn = [](void* user, ferry_str text) {
       static_cast<StoreFolder*>(user)->context_->notice(FERRY_NOTICE_WARNING, view(text));
     };
@@ -41,6 +41,7 @@ class StoreFolder final : public Folder, public std::enable_shared_from_this<Sto
   ~StoreFolder() override { is_closing_ = true; }
 
   std::string_view named_file() const { return view(stored_.file_name); }
+  const std::string& shown_url() const { return shown_url_; }
   Fetcher& fetcher() const { return *fetcher_; }
 
   const std::string& name() const override { return name_; }
@@ -59,6 +60,7 @@ class StoreFolder final : public Folder, public std::enable_shared_from_this<Sto
 
   // Each member is used by those that follow it.
   std::shared_ptr<Context> context_;
+  std::string shown_url_;
   std::atomic<bool> is_closing_ = false;
   ferry_stored_folder stored_ = sized<ferry_stored_folder>();
   std::shared_ptr<void> owner_;
@@ -79,7 +81,8 @@ class StoredSource final : public Source {
   }
   std::string file_name() const override { return os::Path{file_.name}.filename(); }
   std::string version() const override {
-    return file_.version.empty() ? "" : concat(file_.name, ' ', size(), ' ', file_.version);
+    // A store's version only tells apart the contents of one URL.
+    return file_.version.empty() ? "" : concat(folder_->shown_url(), ' ', file_.name, ' ', size(), ' ', file_.version);
   }
 
  private:

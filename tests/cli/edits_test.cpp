@@ -57,6 +57,20 @@ TEST_CASE("a wrapper prefix on every name is pointed out and can be stripped") {
   CHECK_CONTAINS(job.refusal({"--rename", "[wb]$=x"}), "names collide");
 }
 
+TEST_CASE("a wrapper around single layers is pointed out") {
+  Job job;
+  job.made.add("layers.0._orig_mod.w", {1}).add("norm", {2});
+  job.save();
+  CHECK_CONTAINS(job.convert({}).err, R"(pass --rename '\._orig_mod\.=.')");
+  CHECK(job.convert({"--rename", R"(\._orig_mod\.=.)"}).err.empty());
+  CHECK(read_as<float>(job.output(), "layers.0.w") == std::vector{1.0F});
+}
+
+TEST_CASE("nested weights are pointed out after a rename too") {
+  const Job job;
+  CHECK_CONTAINS(job.convert({"--rename", "weight=w"}, fixture("checkpoint.pt")).err, "pass --root model");
+}
+
 TEST_CASE("a blanket cast spares scales and the F32 tensors of a 16-bit model") {
   Job job;
   job.made.add("model.w", dtype::bf16, {8}).add("model.router", {1}).add("model.k_scale", dtype::bf16, {1});

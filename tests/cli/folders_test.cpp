@@ -333,6 +333,92 @@ TEST_CASE("an index and shards that disagree are found") {
   }
 }
 
+TEST_CASE("a report never takes the place of a file that was just written") {
+  const Work work;
+  for (const std::string name : {"model.safetensors", "config.json"}) {
+    CHECK_CONTAINS(work.refusal({"m", "out/", "--report", "out/" + name}), "now a file of the checkpoint");
+    CHECK(work.findings("out").empty());
+    CHECK(work.read("out/config.json") == work.read("m/config.json"));
+    work.remove("out");
+  }
+  work.convert({"m", "out/", "--report", "out/report.json"});
+}
+
+TEST_CASE("a config and weights that disagree on quantising are loud") {
+  const Work work;
+  const auto quantised = [&](const std::string& name, const std::string& type, const std::string& other) {
+    const std::string shape = type == "I32" ? "[1,1]" : "[2,2]";
+    work.write("q/model.safetensors",
+               safetensors_bytes("{\"" + other + R"(":{"dtype":"F32","shape":[],"data_offsets":[0,4]},")" + name +
+                                     R"(":{"dtype":")" + type + R"(","shape":)" + shape + R"(,"data_offsets":[4,8]}})",
+                                 bytes_of<float>({2}) + "8888"));
+  };
+  std::string method;
+  SUBCASE("FP8") {
+    method = "fp8";
+    quantised("q.weight", "F8_E4M3", "q.weight_scale_inv");
+  }
+  SUBCASE("GPTQ") {
+    method = "gptq";
+    quantised("q.qweight", "I32", "q.scales");
+  }
+  SUBCASE("bitsandbytes") {
+    method = "bitsandbytes";
+    quantised("q.weight", "U8", "q.weight.quant_state.bitsandbytes__nf4");
+  }
+  work.write("q/config.json", R"({"quantization_config": {"quant_method": ")" + method + "\"}}");
+  CHECK(work.convert({"q", "same"}).empty());
+  CHECK(work.findings("same").empty());
+  CHECK_CONTAINS(work.convert({"q", "bare", "--companions", "m"}), "warning: the weights are quantised");
+  CHECK_CONTAINS(work.findings("bare"), "has no quantization_config");
+  work.write("bare/quantize_config.json", "{}");
+  CHECK(work.findings("bare").empty());
+  CHECK_CONTAINS(work.convert({"m", "plain", "--companions", "q"}), "warning: 'config.json' has a quantization_config");
+  CHECK_CONTAINS(work.findings("plain"), "no weight is stored that way");
+
+  quantised("q.weight", "F8_E4M3", "q.bias");
+  work.write("q/config.json", "{}");
+  CHECK(work.findings("q").empty());
+  work.write("m/config.json", R"({"quantization_config": {"quant_method": "compressed-tensors", "format": "dense"}})");
+  CHECK(work.findings("m").empty());
+}
+
+TEST_CASE("names that the companions' model does not have are loud") {
+  const Work work;
+  work.write("m/model.safetensors", matrices({{"model.a", 1}, {"model.b", 2}}));
+  work.write("light.safetensors", matrices({{"model.model.a", 1}, {"model.model.b", 2}}));
+  work.write("short.safetensors", weights);
+  work.write("other.safetensors", matrices({{"x", 1}}));
+  std::string base = "m";
+  SUBCASE("by a header") {}
+  SUBCASE("by an index") { work.convert({"m", base = "s", "--max-shard-size", "24"}); }
+  CHECK_CONTAINS(work.convert({"light.safetensors", "a", "--companions", base}), "try --strip-prefix model.\n");
+  CHECK_CONTAINS(work.convert({"short.safetensors", "b", "--companions", base}), "try --add-prefix model.\n");
+  CHECK_CONTAINS(work.convert({"other.safetensors", "c", "--companions", base}), "warning: 0 of 1 name");
+  const std::string said = work.convert({"light.safetensors", "d", "--companions", base, "--strip-prefix", "model."});
+  CHECK(said.find("warning") == std::string::npos);
+  work.write("m/model.safetensors", "version https://git-lfs");
+  work.convert({"light.safetensors", "e", "--companions", "m"});
+}
+
+TEST_CASE("tokenizer and template files that only the destination has are pointed out") {
+  const Work work;
+  for (const std::string name : {"chat_template.jinja", "tokenizer.json", "notes.txt", "older/vocab.json"})
+    work.write("out/" + name, "old");
+  CHECK_CONTAINS(work.convert({"m", "out"}),
+                 "warning: the folder keeps 'chat_template.jinja', 'tokenizer.json', which");
+  CHECK(work.convert({"m/model.safetensors", "out", "--force"}).empty());
+}
+
+TEST_CASE("weights need the config of their own family") {
+  const Work work;
+  work.write("peft/adapter_config.json", "{}");
+  work.write("peft/adapter_model.safetensors", weights);
+  CHECK(work.convert({"peft", "a"}).empty());
+  CHECK_CONTAINS(work.convert({"peft", "b", "--companions", "m"}), "warning: the folder gets no adapter_config.json");
+  CHECK_CONTAINS(work.convert({"m", "c", "--companions", "peft"}), "warning: the folder gets no config.json");
+}
+
 /// Its folder "p" is a diffusers pipeline.
 struct Pipeline : Work {
   Pipeline() {

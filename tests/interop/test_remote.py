@@ -277,6 +277,34 @@ def test_resume_fetches_only_the_rest_of_an_unchanged_file(server):
         assert not Path("out").exists()
 
 
+@pytest.mark.parametrize("change", ["nothing", "url", "adapter"])
+def test_resume_keeps_nothing_from_another_url_or_adapter_config(server, change):
+    Path("site/other").mkdir()
+    save_file({name: -tensor for name, tensor in weights().items()}, "site/other/model.safetensors")
+    stamp = os.stat("site/model.safetensors").st_mtime_ns
+    os.utime("site/other/model.safetensors", ns=(stamp, stamp))
+    Path("site/lora").mkdir()
+    pair = {"lora_A.weight": torch.ones(2, 1024), "lora_B.weight": torch.ones(256, 2)}
+    save_file({f"base_model.model.layers.0.{k}": v for k, v in pair.items()}, "site/lora/adapter_model.safetensors")
+    config = Path("site/lora/adapter_config.json")
+    config.write_text('{"peft_type": "LORA", "r": 2, "lora_alpha": 2}')
+    options = ["--max-shard-size", "2MiB", "--memory", "3MiB", "--lora", server.url + "/lora/"]
+
+    server.fault = lambda handler: server.sent > 9 * MIB and handler.reply(403)
+    refusal(server.model + "?signature=1", "out/", "--resume", *options)
+    server.fault = lambda _: False
+    source = server.url + "/other/model.safetensors" if change == "url" else server.model + "?signature=2"
+    if change == "adapter":
+        config.write_text('{"peft_type": "LORA", "r": 2, "lora_alpha": 8}')
+    again = subprocess.run([FERRY, "convert", source, "out/", "--resume", *options], capture_output=True, check=False)
+    assert (b"resumed: " in again.stderr) == (change == "nothing"), again.stderr
+    if again.returncode == 0:
+        convert(source, "fresh/", *options)
+        ferry("diff", "out", "fresh")
+    else:
+        assert not Path("out").exists()
+
+
 def test_redirects_are_followed_once_and_again_when_they_expire(server):
     def fault(handler):
         if handler.path == "/latest":

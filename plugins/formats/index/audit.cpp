@@ -5,6 +5,7 @@
 
 #include "model_config.hpp"
 #include "pipeline.hpp"
+#include "quantisation.hpp"
 #include "tie_flag.hpp"
 
 namespace ferry::index {
@@ -63,6 +64,9 @@ void audit_model(const Input& folder, const std::string& entry, const Weights& w
   const std::string config_path = concat(name ? name->folder : "", config_name);
   if (const auto fault = encoding_fault(*settings, config_path)) catalog.flaw(*fault);
   if (const auto fault = find_tie_fault(*settings, config_path, weights.tensors)) catalog.flaw(fault->text);
+  const bool is_described = has_quantiser_file(folder.entries, folder_of(config_path));
+  if (const auto fault = quantisation_fault(*settings, config_path, weights.tensors, is_described))
+    catalog.flaw(*fault);
 }
 
 void audit_pipeline(const Input& folder, const Session& session) {

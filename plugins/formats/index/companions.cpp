@@ -6,6 +6,7 @@
 
 #include "config/config.hpp"
 #include "pipeline.hpp"
+#include "quantisation.hpp"
 
 namespace ferry::index {
 namespace {
@@ -170,6 +171,23 @@ class Choice {
 
 bool is_config_name(std::string_view name) {
   return name == config_name || name == adapter_config_name || name == "params.json" || is_pipeline_index(name);
+}
+
+bool is_read_by_loaders(std::string_view path) {
+  constexpr std::array globs{"tokenizer*",
+                             "*.jinja",
+                             "chat_template.*",
+                             "special_tokens_map.json",
+                             "added_tokens.json",
+                             "vocab.*",
+                             "merges.txt",
+                             "spiece.model",
+                             "sentencepiece*.model",
+                             "*.tiktoken",
+                             "tekken.json",
+                             "*processor_config.json",
+                             "generation_config.json"};
+  return matches_any(file_of(path), globs) || is_one_of(file_of(path), quantiser_files);
 }
 
 std::vector<std::string> choose_companions(const CheckpointView& checkpoint, const std::vector<std::string>& names,

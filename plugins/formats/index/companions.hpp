@@ -16,6 +16,9 @@ struct Converted {
 /// Whether it says what model a folder holds.
 bool is_config_name(std::string_view name);
 
+/// Whether loaders take it up just because it is there: a tokenizer's or a processor's file, a template, and the like.
+bool is_read_by_loaders(std::string_view path);
+
 /// The names of the files to copy. It tells the user of the rest.
 std::vector<std::string> choose_companions(const CheckpointView& checkpoint, const std::vector<std::string>& names,
                                            const std::vector<Converted>& models, const Session& session);

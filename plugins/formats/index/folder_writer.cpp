@@ -4,8 +4,10 @@
 #include <set>
 
 #include "companions.hpp"
+#include "expected_names.hpp"
 #include "model_config.hpp"
 #include "pipeline.hpp"
+#include "quantisation.hpp"
 #include "shard_writer.hpp"
 
 namespace ferry::index {
@@ -39,6 +41,11 @@ class FolderWriter {
     if (is_pipeline) check_variants();
     supersede_rivals();
     write_companions();
+    report_stale_companions();
+    if (!is_pipeline) {
+      check_config_exists(models_.front());
+      check_names(models_.front());
+    }
     // The weights come last, so that nobody finds them beside an old config.
     if (!is_pipeline) return write_weights(layout_, models_.front().single_name);
     std::vector<std::string> roots;
@@ -196,6 +203,8 @@ class FolderWriter {
       const std::string path = concat(model.folder, config_name);
       fit_config(*settings, path, model.tensors, model.root.empty() ? entry_name(layout_, model.single_name) : "",
                  layout_);
+      const bool is_described = has_quantiser_file(has(path) ? names_ : present_, model.folder);
+      if (const auto fault = quantisation_fault(*settings, path, model.tensors, is_described)) layout_.warn(*fault);
       if (settings->is_changed()) edited[path] = settings->bytes();
     }
     return edited;
@@ -223,11 +232,52 @@ class FolderWriter {
       if (const auto old = old_file(name); !old || !has_same_bytes(*old, *source))
         layout_.create_file(name).append_source(*source);
     }
-    if (std::none_of(names_.begin(), names_.end(), is_config_name) &&
-        std::none_of(present_.begin(), present_.end(), is_config_name))
-      layout_.note(
-          "the folder gets no config.json, so transformers cannot load it; take one from a model with --companions "
-          "DIR");
+  }
+
+  /// Weights that come alone are meant for the files that are there.
+  void report_stale_companions() const {
+    const auto describes_a_model = [](std::string_view name) {
+      return is_config_name(name) || is_read_by_loaders(name);
+    };
+    if (std::none_of(names_.begin(), names_.end(), describes_a_model)) return;
+    std::vector<std::string_view> kept;
+    for (const std::string& name : present_) {
+      // Any other subfolder may be a model of its own.
+      const std::string_view folder = folder_of(name);
+      const auto is_beside = [folder](std::string_view other) { return folder_of(other) == folder; };
+      if (is_read_by_loaders(name) && !has(name) &&
+          (folder.empty() || folder == "additional_chat_templates/" ||
+           std::any_of(names_.begin(), names_.end(), is_beside)))
+        kept.push_back(name);
+    }
+    if (kept.empty()) return;
+    layout_.warn(concat("the folder keeps ", quote_some(kept, 12),
+                        ", which the source lacks and loaders may prefer to its files; remove what is stale"));
+  }
+
+  void check_config_exists(const Model& model) const {
+    const auto gets = [this](const auto& is_it) {
+      return std::any_of(names_.begin(), names_.end(), is_it) || std::any_of(present_.begin(), present_.end(), is_it);
+    };
+    const bool is_adapter = model.family == Family::adapter;
+    if (gets(
+            [&](std::string_view name) { return is_config_name(name) && is_adapter == (name == adapter_config_name); }))
+      return;
+    const std::string text =
+        is_adapter ? "the folder gets no adapter_config.json, so PEFT cannot load it; take one from the adapter"
+                   : "the folder gets no config.json, so transformers cannot load it; take one from a model";
+    if (!is_adapter && !gets(is_config_name)) return layout_.note(text + " with --companions DIR");
+    layout_.warn(text + " with --companions DIR");
+  }
+
+  void check_names(const Model& model) const {
+    if (!has(model.family == Family::adapter ? adapter_config_name : config_name)) return;
+    for (const WeightName& name : weight_names(names_, layout_)) {
+      const bool lists_names = name.role == WeightName::Role::index ||
+                               (name.role == WeightName::Role::single && name.suffix == ".safetensors");
+      if (name.folder.empty() && name.family == model.family && lists_names)
+        return compare_names(model.tensors, checkpoint_, name, layout_);
+    }
   }
 
   Layout& layout_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "folder.hpp"
+#include "quantisation.hpp"
 #include "tie_flag.hpp"
 
 namespace ferry::index {
@@ -10,7 +11,6 @@ namespace {
 
 constexpr std::array float_types{dtype::bf16, dtype::f16, dtype::f32, dtype::f64};
 constexpr std::array<std::string_view, 4> float_names{"bfloat16", "float16", "float32", "float64"};
-constexpr const char* quantisation_key = "quantization_config";
 
 /// float_types.size() for any other.
 std::size_t float_index(const Dtype& type) {
