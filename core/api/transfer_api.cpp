@@ -41,6 +41,7 @@ ferry_error* ferry_scan(ferry_context* context, const ferry_open_options* option
     const OpenRequest request = request_of(options);
     scan(required(context, "the context").shared, request, [&](const ScannedFile& file) {
       std::vector<ferry_scanned_global> globals;
+      globals.reserve(file.globals.size());
       for (const auto& [name, verdict] : file.globals) globals.push_back({to_c(name), verdict});
       const ferry_error error = file.error ? shown(*file.error) : ferry_error{};
       const ferry_scanned_file scanned{sizeof scanned, to_c(file.name), file.format.c_str(),

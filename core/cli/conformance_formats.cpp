@@ -21,6 +21,7 @@ constexpr std::uint64_t small_memory = 128 << 10;
 void on_many_threads(const std::function<void(std::size_t)>& work) {
   std::latch start{thread_count};
   std::vector<std::future<void>> runs;
+  runs.reserve(thread_count);
   for (std::size_t thread = 0; thread < thread_count; ++thread) {
     runs.push_back(std::async(std::launch::async, [&, thread] {
       start.arrive_and_wait();

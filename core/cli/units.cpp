@@ -23,7 +23,8 @@ std::uint64_t parse_size(std::string_view text, std::string_view flag) {
     number *= std::pow(binary ? 1024 : 1000, power + 1);
     unit.erase(0, binary ? 2 : 1);
   }
-  if (!unit.empty() || !(number >= 1 && number < 0x1p63)) {
+  const bool is_in_range = number >= 1 && number < 0x1p63;
+  if (!unit.empty() || !is_in_range) {
     throw Error(Errc::invalid_argument, concat(flag, ' ', quote(text), " is not a size"),
                 "write it like 5GB, 500MB or 1.5GiB");
   }

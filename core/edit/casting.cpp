@@ -15,7 +15,7 @@ struct Reason {
 
 constexpr Reason asked{"keep", "as --keep asks"};
 constexpr Reason packed{"packed", "as part of weights that stay quantised"};
-constexpr Reason scale{"scale", "as scales need their precision (--cast-all overrides)"};
+constexpr Reason scaling{"scale", "as scales need their precision (--cast-all overrides)"};
 constexpr Reason sensitive{"sensitive", "as transformers does (--cast-all overrides)"};
 constexpr Reason deliberate{"mixed", "as F32 in a mostly 16-bit checkpoint is deliberate (--cast-all overrides)"};
 
@@ -59,7 +59,7 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
     if (kept[index]) reasons[index] = &asked;
     if (kept[index] || casting.casts_all || dequantised[index] || !narrows(tensor.dtype, target)) continue;
     if (is_scale_name(tensor.name)) {
-      reasons[index] = &scale;
+      reasons[index] = &scaling;
     } else if (tensor.dtype == dtype::f32) {
       reasons[index] = is_mixed                                            ? &deliberate
                        : is_one_of(leaf_of(tensor.name), sensitive_leaves) ? &sensitive
@@ -85,7 +85,7 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
 
 void account_for(const std::vector<const Reason*>& reasons, Checkpoint& checkpoint, Session& session) {
   bool keeps_any = false;
-  for (const Reason* reason : {&asked, &packed, &scale, &sensitive, &deliberate}) {
+  for (const Reason* reason : {&asked, &packed, &scaling, &sensitive, &deliberate}) {
     std::vector<std::string_view> names;
     for (std::size_t index = 0; index < reasons.size(); ++index) {
       if (reasons[index] == reason) names.push_back(checkpoint.tensor(index).name);

@@ -45,6 +45,7 @@ const FilePool::Member& FilePool::update(const os::Path& path, const std::string
 std::vector<const FilePool::Member*> FilePool::members() const {
   const std::lock_guard lock{mutex_};
   std::vector<const Member*> all;
+  all.reserve(members_.size());
   for (const Member& member : members_) all.push_back(&member);
   return all;
 }

@@ -30,6 +30,7 @@ void read_together(std::span<const Reading> batch, Workers& workers) {
         {.size = reading->slice.byte_size(), .tensor = &reading->slice, .is_verified = reading->is_verified});
   }
   std::vector<Target> targets;
+  targets.reserve(segments.size());
   for (std::size_t index = 0; index < segments.size(); ++index)
     targets.push_back({&sinks[index], {&segments[index], 1}});
   execute(targets, workers);

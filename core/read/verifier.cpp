@@ -95,6 +95,7 @@ void Verifier::read_unclaimed(Workers& workers, Share share) {
 
 std::vector<Crc32Sum*> Verifier::sums() {
   std::vector<Crc32Sum*> all;
+  all.reserve(checks_.size());
   for (Check& check : checks_) all.push_back(&check.sum);
   return all;
 }

@@ -43,7 +43,7 @@ void Workers::run(std::uint64_t most_threads, const std::function<void()>& work)
       helpers.emplace_back(help);
       ++running;
     }
-  } catch (const std::system_error&) {
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
     // The system has no more threads to give; those already started do the work.
   }
   guarded(work);

@@ -105,6 +105,7 @@ std::uint64_t Saving::planned_size() const {
 
 std::vector<Target> Saving::targets() {
   std::vector<Target> all;
+  all.reserve(job_.outputs.size());
   for (Output& output : job_.outputs) all.push_back(output.target());
   return all;
 }

@@ -9,7 +9,7 @@ namespace {
 /// "model.layers.7" for "model.layers.7.mlp.weight". Empty for a name without a number.
 std::string_view layer_of(std::string_view name) {
   for (const std::string_view step : ferry::split(name, '.')) {
-    if (step.find_first_not_of("0123456789") == std::string_view::npos) return {name.data(), step.data() + step.size()};
+    if (step.find_first_not_of("0123456789") == std::string_view::npos) return {name.begin(), step.end()};
   }
   return {};
 }

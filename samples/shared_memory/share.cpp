@@ -23,7 +23,7 @@ int main(int argc, char** argv) try {
     std::cout << tensor.location << ' ' << ferry::printable(tensor.name) << ' ' << ferry::printable(tensor.dtype.name)
               << ferry::shape_text(tensor.shape) << '\n';
   }
-  std::cout << "press Enter to release them" << std::endl;
+  std::cout << "press Enter to release them\n" << std::flush;
   std::cin.get();
   return 0;
 } catch (const std::exception& error) {

@@ -64,7 +64,7 @@ int main(int argc, char** argv) {
 
   std::atomic<off_t> cursor = 0;
   std::vector<std::jthread> helpers;
-  for (long left = std::atol(argv[2]); left > 1; --left)
+  for (long left = std::strtol(argv[2], nullptr, 10); left > 1; --left)
     helpers.emplace_back([&] { move_blocks(source, destination, casts, cursor); });
   move_blocks(source, destination, casts, cursor);
 }

@@ -16,13 +16,10 @@ const bool lacks_mpi =
 
 /// mpirun listens on every interface whatever it is told, so it gets a network of its own with only loopback.
 Names mpirun(const Names& ranks) {
-  Names command{"unshare",
-                "-rn",
-                "sh",
-                "-c",
-                "ip link set lo up && exec mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 "
-                R"(--mca btl self,vader --mca btl_vader_single_copy_mechanism none "$@")",
-                "sh"};
+  constexpr const char* script =
+      "ip link set lo up && exec mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 "
+      R"(--mca btl self,vader --mca btl_vader_single_copy_mechanism none "$@")";
+  Names command{"unshare", "-rn", "sh", "-c", script, "sh"};
   command.insert(command.end(), ranks.begin(), ranks.end());
   return command;
 }

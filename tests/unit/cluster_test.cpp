@@ -37,6 +37,7 @@ Names on_ranks(std::uint32_t count, const std::function<void(const Context&, std
   Mailbox mailbox{count};
   Names errors(count);
   std::vector<std::jthread> threads;
+  threads.reserve(count);
   for (std::uint32_t rank = 0; rank < count; ++rank) {
     threads.emplace_back([&, rank] {
       Ferry ferry{1 + rank % 2, (64U << 10U) << rank};

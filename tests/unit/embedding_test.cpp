@@ -122,6 +122,7 @@ TEST_CASE("tensors can be loaded from many threads and outlive their context") {
   {
     const Checkpoint checkpoint = Ferry{}.open(fixture("views_deflated.pt"));
     std::vector<std::jthread> threads;
+    threads.reserve(buffers.size());
     for (std::size_t index = 0; index < buffers.size(); ++index)
       threads.emplace_back([&, index] { buffers[index] = checkpoint.load(2 + index % 2); });
   }

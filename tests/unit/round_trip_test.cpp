@@ -84,6 +84,7 @@ class RandomCheckpoint {
 
 std::vector<std::optional<std::size_t>> ties_of(const Checkpoint& checkpoint) {
   std::vector<std::optional<std::size_t>> ties;
+  ties.reserve(checkpoint.size());
   for (std::size_t index = 0; index < checkpoint.size(); ++index) ties.push_back(checkpoint.tensor(index).tied_to);
   return ties;
 }

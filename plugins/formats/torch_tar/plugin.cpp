@@ -25,6 +25,7 @@ class Tables {
     const auto found = members_.find(name);
     if (found != members_.end()) return found->second;
     std::vector<std::string_view> names;
+    names.reserve(members_.size());
     for (const auto& entry : members_) names.push_back(entry.first);
     throw Error(Errc::unknown_format, concat("the tar archive lacks it, and holds ", quote_some(names, 4)),
                 "if a checkpoint is inside, unpack it first; if it is one, it is incomplete");

@@ -35,9 +35,9 @@ Value read_mapping(const fs::path& path, const Session& session) {
   std::string text(size, '\0');
   if (!std::ifstream{path, std::ios::binary}.read(text.data(), std::streamsize(size)))
     throw Error(Errc::io, "it cannot be read");
-  Value json = parse_json(text, session.limit(Limit::objects));
+  const Value json = parse_json(text, session.limit(Limit::objects));
   const Value* weight_map = json.find("weight_map");
-  Value mapping = weight_map != nullptr ? *weight_map : std::move(json);
+  Value mapping = weight_map != nullptr ? *weight_map : json;
   const auto is_text = [](const Value& item) { return item.is(Value::Kind::string); };
   if (!mapping.is(Value::Kind::dict) || !std::all_of(mapping.items.begin(), mapping.items.end(), is_text))
     throw Error(Errc::invalid_argument, "it does not map tensor names to file names", remedy);

@@ -32,8 +32,9 @@ std::string with_sign(std::string magnitude, bool is_negative) {
 
 std::uint32_t take_digits(std::string_view& text, std::size_t count, int base) {
   std::uint32_t value = 0;
-  if (text.size() < count ||
-      std::from_chars(text.data(), text.data() + count, value, base).ptr != text.data() + count) {
+  const std::string_view digits = text.substr(0, count);
+  const char* end = digits.data() + digits.size();
+  if (digits.size() < count || std::from_chars(digits.data(), digits.data() + digits.size(), value, base).ptr != end) {
     malformed("the pickle has an invalid escape in a string");
   }
   text.remove_prefix(count);
@@ -156,7 +157,8 @@ std::string utf8_to_latin1(std::string_view text) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     unsigned code = std::uint8_t(text[at]);
     if (code >= 0x80) {
-      if ((code & 0xFEU) != 0xC2 || ++at == text.size() || (std::uint8_t(text[at]) & 0xC0U) != 0x80) {
+      ++at;
+      if ((code & 0xFEU) != 0xC2 || at == text.size() || (std::uint8_t(text[at]) & 0xC0U) != 0x80) {
         malformed("the pickle has bytes that are not Latin-1 text");
       }
       code = (code << 6U) | (std::uint8_t(text[at]) & 0x3FU);

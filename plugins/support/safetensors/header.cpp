@@ -1,7 +1,7 @@
 #include "safetensors/header.hpp"
 
-#include "safetensors/compact_header.hpp"
 #include "ferry/json.hpp"
+#include "safetensors/compact_header.hpp"
 
 namespace ferry::safetensors {
 namespace {
@@ -172,7 +172,7 @@ Header parse_header(std::string_view json, const Session& session) {
       header.metadata = std::move(start.metadata);
       return header;
     }
-  } catch (const Error&) {
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The whole text gets the last word, and the right position for the error.
   }
   return parse_any_json(json, session);
