@@ -1,6 +1,6 @@
 """Load every tensor into memory of its own. Prints the seconds that it took without the imports.
 
-usage: load_all.py LOADER PATH
+usage: load_all.py LOADER PATH woken|idle
 """
 
 import importlib
@@ -51,7 +51,8 @@ def wake_free_memory(size: int) -> None:
 
 
 if __name__ == "__main__":
-    wake_free_memory(os.path.getsize(sys.argv[2]))
+    if sys.argv[3] == "woken":
+        wake_free_memory(os.path.getsize(sys.argv[2]))
     start = time.perf_counter()
     tensors = LOADERS[sys.argv[1]](sys.argv[2])
     print(time.perf_counter() - start)
