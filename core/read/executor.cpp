@@ -7,6 +7,12 @@
 namespace ferry::core {
 namespace {
 
+// Blocks end on page boundaries and tiles do not, so blocks are written faster.
+bool goes_by_tiles(const Segment& segment, const Budget& budget) {
+  if (segment.size == 0 || segment.tensor == nullptr || segment.tensor->is_linear()) return false;
+  return TensorReader::grain(*segment.tensor) > largest_grain || Tiling{*segment.tensor, budget}.is_needed();
+}
+
 class Worker {
  public:
   explicit Worker(Workers& workers)
@@ -38,8 +44,8 @@ class Worker {
 
   void produce(const Segment& segment, std::uint64_t offset, Bytes piece) {
     if (segment.tensor != nullptr) {
-      const Verifier::Claim claim = segment.claims.empty() ? Verifier::Claim{} : segment.claims.front();
-      within_tensor(segment.tensor->name, [&] { reader_.read_linear(*segment.tensor, offset, piece, claim); });
+      within_tensor(segment.tensor->name,
+                    [&] { reader_.read_whole_grains(*segment.tensor, offset, piece, segment.claims); });
       if (segment.sum != nullptr) segment.sum->add(piece, segment.size - offset - piece.size());
     } else if (segment.bytes.empty()) {
       std::memset(piece.data(), 0, piece.size());
@@ -114,6 +120,7 @@ Execution::Execution(std::span<const Target> targets, Workers& workers) : target
       if (!segment.is_written) bytes_ += segment.size;
       if (!segment.is_written && segment.tensor != nullptr) expect(*segment.tensor);
       segment.claims.clear();
+      segment.is_tiled = goes_by_tiles(segment, workers.budget());
       if (segment.tensor == nullptr || !segment.is_verified) continue;
       verifier_.touch(*segment.tensor);
       if (!segment.is_written && segment.size > 0) claim(segment);
@@ -124,7 +131,7 @@ Execution::Execution(std::span<const Target> targets, Workers& workers) : target
 // A dense chunk is read exactly once as long as the tensor is read in stretches.
 void Execution::claim(Segment& segment) {
   const Tensor& tensor = *segment.tensor;
-  if (segment.is_tiled() && !Tiling{tensor, workers_.budget()}.is_flat()) return;
+  if (segment.is_tiled && !Tiling{tensor, workers_.budget()}.is_flat()) return;
   for (std::size_t index = 0; index < tensor.chunks.size(); ++index) {
     const Chunk& chunk = tensor.chunks[index];
     if (!chunk.strides.empty()) continue;

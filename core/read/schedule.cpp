@@ -5,7 +5,6 @@
 namespace ferry::core {
 namespace {
 
-constexpr std::uint64_t largest_grain = 16;
 constexpr std::uint64_t huge_page_bytes = 2 << 20;
 
 std::uint64_t share_start(std::uint64_t bytes, std::uint32_t rank, std::uint32_t rank_count) {
@@ -59,7 +58,7 @@ std::optional<Task> Schedule::next_of_any_share() {
     pending_ = targets_.front().segments;
     targets_ = targets_.subspan(1);
   }
-  return pending_.front().is_tiled() ? next_tile() : next_range();
+  return pending_.front().is_tiled ? next_tile() : next_range();
 }
 
 void Schedule::finish_segment() {
@@ -92,7 +91,7 @@ Task Schedule::next_range() {
     if (taken_ < segment.size) return task;
     finish_segment();
     if (alone || pending_.empty()) return task;
-    if (pending_.front().is_written || pending_.front().is_tiled() || pending_.front().is_sequential()) return task;
+    if (pending_.front().is_written || pending_.front().is_tiled || pending_.front().is_sequential()) return task;
   }
 }
 

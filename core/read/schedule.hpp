@@ -17,9 +17,9 @@ struct Segment {
   bool is_written = false;
   bool is_verified = true;                   ///< Whether the checksums that cover the tensor are to be checked.
   std::vector<Verifier::Claim> claims = {};  ///< One for each chunk, or none.
+  bool is_tiled = false;                     ///< Whether it goes by tiles, and not by the blocks of the output.
 
   std::uint64_t end() const { return offset + size; }
-  bool is_tiled() const { return size > 0 && tensor != nullptr && !tensor->is_linear(); }
   bool is_sequential() const { return size > 0 && tensor != nullptr && tensor->chunks.front().source->is_sequential(); }
   /// The last place up to `limit` at which it can be cut.
   std::uint64_t cut(std::uint64_t limit) const;
@@ -40,6 +40,9 @@ struct Task {
   std::uint64_t end = 0;
   std::optional<Box> tile = {};
 };
+
+/// The most bytes that a block may have to keep together.
+inline constexpr std::uint64_t largest_grain = 16;
 
 /// Writes end on multiples of the block size, so that each fills whole pages.
 std::uint64_t block_end(std::uint64_t begin, std::uint64_t block_bytes);

@@ -95,7 +95,8 @@ void TensorReader::read_box(const Tensor& tensor, const Box& box, std::byte* out
 }
 
 // A flat range is a few boxes: the rest of a row, the rest of a plane, whole planes, and back down.
-void TensorReader::read_stored_blocks(const Tensor& tensor, std::uint64_t first, std::uint64_t count, std::byte* out) {
+void TensorReader::read_stored_blocks(const Tensor& tensor, std::uint64_t first, std::uint64_t count, std::byte* out,
+                                      std::span<const Verifier::Claim> claims) {
   const Shape shape = tensor.in_blocks(tensor.shape);
   const Shape strides = dense_strides(shape);
   while (count > 0) {
@@ -106,7 +107,7 @@ void TensorReader::read_stored_blocks(const Tensor& tensor, std::uint64_t first,
       box.extent[axis] = fits ? std::min(count / strides[axis], shape[axis] - box.origin[axis]) : 1;
       if (fits) break;
     }
-    read_box(tensor, box, out);
+    read_box(tensor, box, out, claims);
     const std::uint64_t taken = element_count(box.extent);
     first += taken;
     count -= taken;
@@ -114,11 +115,12 @@ void TensorReader::read_stored_blocks(const Tensor& tensor, std::uint64_t first,
   }
 }
 
-void TensorReader::read_whole_grains(const Tensor& tensor, std::uint64_t offset, Bytes out) {
-  if (tensor.is_linear()) return read_linear(tensor, offset, out);
+void TensorReader::read_whole_grains(const Tensor& tensor, std::uint64_t offset, Bytes out,
+                                     std::span<const Verifier::Claim> claims) {
+  if (tensor.is_linear()) return read_linear(tensor, offset, out, claims.empty() ? Verifier::Claim{} : claims.front());
   const std::uint64_t size = tensor.stored_dtype.block_bytes;
   read_and_cast(tensor, offset, out, [&](std::uint64_t stored_offset, Bytes stored) {
-    read_stored_blocks(tensor, stored_offset / size, stored.size() / size, stored.data());
+    read_stored_blocks(tensor, stored_offset / size, stored.size() / size, stored.data(), claims);
   });
 }
 

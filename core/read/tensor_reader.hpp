@@ -22,8 +22,12 @@ class TensorReader {
 
   /// Any range of the dense bytes of any tensor, cast.
   void read(const Tensor& tensor, std::uint64_t offset, Bytes out);
-  /// As `read`, for a linear tensor and a range that does not cut through a grain. Shows the claim the stored bytes.
-  void read_linear(const Tensor& tensor, std::uint64_t offset, Bytes out, const Verifier::Claim& claim = {});
+  /// As `read`, for a range that does not cut through a grain. Shows the claims, one for each chunk or none, the
+  /// stored bytes.
+  void read_whole_grains(const Tensor& tensor, std::uint64_t offset, Bytes out,
+                         std::span<const Verifier::Claim> claims = {});
+  /// The same for a linear tensor.
+  void read_linear(const Tensor& tensor, std::uint64_t offset, Bytes out, const Verifier::Claim& claim);
   /// A box, in blocks, dense and not yet cast. With `claims`, one for each chunk, it must be one stretch of the tensor.
   void read_box(const Tensor& tensor, const Box& box, std::byte* out, std::span<const Verifier::Claim> claims = {});
 
@@ -31,8 +35,8 @@ class TensorReader {
   static std::uint64_t grain(const Tensor& tensor);
 
  private:
-  void read_stored_blocks(const Tensor& tensor, std::uint64_t first, std::uint64_t count, std::byte* out);
-  void read_whole_grains(const Tensor& tensor, std::uint64_t offset, Bytes out);
+  void read_stored_blocks(const Tensor& tensor, std::uint64_t first, std::uint64_t count, std::byte* out,
+                          std::span<const Verifier::Claim> claims);
   /// Has `read_stored(stored_offset, buffer)` fill `out`, through a cast if one is pending.
   template <class ReadStored>
   void read_and_cast(const Tensor& tensor, std::uint64_t offset, Bytes out, const ReadStored& read_stored);

@@ -42,6 +42,7 @@ Tiling::Tiling(const Tensor& tensor, const Budget& budget)
         element_count(ShapeView{shape_}.subspan(1)) / element_count(ShapeView{extent}.subspan(1));
     room = std::max(room, std::min(side_by_side, budget.tile_bytes / least_read_bytes) * least_read_bytes / element);
   }
+  is_needed_ = is_transposed || room * element > budget.block_bytes;
   for (std::size_t axis = shape_.size(); axis-- > 0;) {
     room *= tile_[axis];
     // Equal shares leave no thin tile at the end.

@@ -12,6 +12,8 @@ class Tiling {
   Tiling(const Tensor& tensor, const Budget& budget);
 
   std::uint64_t count() const { return count_; }
+  /// Whether reading it one block of output at a time would read crumbs.
+  bool is_needed() const { return is_needed_; }
   /// Whether each tile is one stretch of the dense tensor.
   bool is_flat() const;
   Box at(std::uint64_t index) const;
@@ -22,6 +24,7 @@ class Tiling {
   Shape shape_;
   Shape tile_;
   std::uint64_t count_ = 1;
+  bool is_needed_ = false;
 };
 
 }  // namespace ferry::core
