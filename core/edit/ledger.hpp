@@ -40,8 +40,8 @@ class Ledger {
   std::pair<Value, Value> tree_with_and_without_ties;
 
   bool is_edited = false;
-  Settings settings;                      ///< Of the last edit.
-  std::set<const Extension*> applied;     ///< The transforms that changed it.
+  Settings settings;                   ///< Of the last edit.
+  std::set<const Extension*> applied;  ///< The transforms that changed it.
 };
 
 /// The checkpoint's ledger, to be changed. One is begun or copied if need be.

@@ -117,7 +117,8 @@ std::vector<std::size_t> moves_of(const NewNames& names) {
   return moved_to;
 }
 
-std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, const NewNames& names, const std::shared_ptr<Arena>& arena) {
+std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, const NewNames& names,
+                                       const std::shared_ptr<Arena>& arena) {
   auto made = source.without_tensors(arena);
   for (std::size_t index = 0; index < names.size(); ++index) {
     const std::optional<std::string>& name = names[index];

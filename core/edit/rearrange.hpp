@@ -12,6 +12,7 @@ using NewNames = std::vector<std::optional<std::string>>;
 std::vector<std::size_t> moves_of(const NewNames& names);
 
 /// Fails if two names collide. The ledger is left to the caller.
-std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, const NewNames& names, const std::shared_ptr<Arena>& arena);
+std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, const NewNames& names,
+                                       const std::shared_ptr<Arena>& arena);
 
 }  // namespace ferry::core

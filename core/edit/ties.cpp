@@ -95,7 +95,8 @@ void drop_ties(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
   std::vector<std::size_t> kept_for(count);  // By the first name of each tie.
   for (std::size_t index = 0; index < count; ++index) {
     std::size_t& kept = kept_for[first_of(index)];
-    if (first_of(index) == index || role_of(source.tensor(index).name) > role_of(source.tensor(kept).name)) kept = index;
+    if (first_of(index) == index || role_of(source.tensor(index).name) > role_of(source.tensor(kept).name))
+      kept = index;
   }
 
   NewNames names(count);
@@ -117,7 +118,8 @@ void drop_ties(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
 
   auto made = rearranged(source, names, source.shared_arena());
   Ledger& ledger = own_ledger(*checkpoint);
-  for (Ledger::Entry& entry : ledger.entries) entry.is_dropped_tie |= entry.tensor != FERRY_NO_TENSOR && !names[entry.tensor];
+  for (Ledger::Entry& entry : ledger.entries)
+    entry.is_dropped_tie |= entry.tensor != FERRY_NO_TENSOR && !names[entry.tensor];
   std::vector<std::size_t> moved_to = moves_of(names);
   for (std::size_t index = 0; index < count; ++index) {
     if (names[index]) continue;

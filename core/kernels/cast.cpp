@@ -77,8 +77,8 @@ void cast(const Dtype& from, const Dtype& to, std::span<const std::byte> in, std
   throw Error(Errc::overflow,
               concat("the value ", real_text(first_overflowing(from, target, in)), " overflows ", to.name,
                      ": it would become infinite"),
-concat(to == dtype::f16 ? "cast to bf16, which has the range of f32" : "choose a wider --dtype",
- ", spare the tensor with --keep, or pass --on-overflow saturate"));
+              concat(to == dtype::f16 ? "cast to bf16, which has the range of f32" : "choose a wider --dtype",
+                     ", spare the tensor with --keep, or pass --on-overflow saturate"));
 }
 
 }  // namespace ferry::core

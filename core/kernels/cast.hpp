@@ -12,6 +12,6 @@ bool is_castable(const Dtype& type);
 Dtype castable_dtype_named(std::string_view name);
 
 void cast(const Dtype& from, const Dtype& to, std::span<const std::byte> in, std::byte* out,
- Overflow on_overflow = Overflow::error);
+          Overflow on_overflow = Overflow::error);
 
 }  // namespace ferry::core

@@ -22,7 +22,8 @@ class Checkpoint : public ferry_checkpoint {
   const std::shared_ptr<Arena>& shared_arena() const { return arena_; }
   Context& context() const { return arena_->context(); }
 
-  /// One with the same metadata, tree and companions, and no tensors. Its arena is this one's, or one that depends on it.
+  /// One with the same metadata, tree and companions, and no tensors. Its arena is this one's, or one that depends on
+  /// it.
   std::unique_ptr<Checkpoint> without_tensors(const std::shared_ptr<Arena>& arena = {}) const;
   std::unique_ptr<Checkpoint> copy(const std::shared_ptr<Arena>& arena = {}) const;
 

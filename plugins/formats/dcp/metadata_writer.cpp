@@ -104,7 +104,8 @@ class Dumper {
     auto first = metadata_.items.begin();
     for (std::size_t index = 0; index < metadata_.entries.size(); ++index) {
       const Entry& entry = metadata_.entries[index];
-      const auto end = std::find_if(first, metadata_.items.end(), [&](const Item& item) { return item.entry != index; });
+      const auto end =
+          std::find_if(first, metadata_.items.end(), [&](const Item& item) { return item.entry != index; });
       word(entry.name);
       if (entry.dtype) {
         emit_tensor(*entry.dtype, entry.shape, {first, end});
@@ -119,7 +120,8 @@ class Dumper {
     for (const Entry& entry : metadata_.entries) {
       word(entry.name);
       out_.tuple([&] {
-        for (const Value& key : entry.keys) key.is(Value::Kind::string) ? word(key.text) : out_.integer(key.as_integer());
+        for (const Value& key : entry.keys)
+          key.is(Value::Kind::string) ? word(key.text) : out_.integer(key.as_integer());
       });
     }
   }

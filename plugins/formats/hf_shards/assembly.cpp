@@ -56,7 +56,8 @@ void Assembly::merge_metadata(const safetensors::Header& header) {
     if (safetensors::is_sharding_metadata(key)) continue;
     const auto [first, is_new] = metadata_.try_emplace(key, value);
     if (is_new) catalog_.set_metadata(key, Value::string(value));
-    if (first->second != value) catalog_.warn(concat("the files disagree on metadata ", quote(key), "; kept the first"));
+    if (first->second != value)
+      catalog_.warn(concat("the files disagree on metadata ", quote(key), "; kept the first"));
   }
 }
 

@@ -194,7 +194,8 @@ void ParamsLoader::load(const Input& input, Catalog& catalog) const {
   ParamsReader reader{catalog};
   reader.read(std::move(pickle));
   // A flex checkpoint has names of its own.
-  if (reader.has_internal_names() && !input.name.ends_with(".distcp")) catalog.note("Paddle's internal names of tensors are not kept");
+  if (reader.has_internal_names() && !input.name.ends_with(".distcp"))
+    catalog.note("Paddle's internal names of tensors are not kept");
 }
 
 void ParamsLoader::scan(const Input& input, const Session& session) const { pickle::scan_all(input.source, session); }

@@ -9,6 +9,6 @@ FERRY_PLUGIN(plugin) {
       {.name = "safetensors",
        .summary = "Hugging Face safetensors",
        .priority = 105,
-.options = {ferry::safetensors::trailing_bytes_option}},
+       .options = {ferry::safetensors::trailing_bytes_option}},
       {.suffixes = ".safetensors .sft", .traits = FERRY_HOLDS_METADATA});
 }

@@ -7,8 +7,9 @@
 
 namespace ferry::safetensors {
 
-inline constexpr ferry_option trailing_bytes_option{
-    "trailing-bytes", "refuse|ignore", "What to do with bytes after the last tensor (default refuse)", FERRY_OPTION_READ};
+inline constexpr ferry_option trailing_bytes_option{"trailing-bytes", "refuse|ignore",
+                                                    "What to do with bytes after the last tensor (default refuse)",
+                                                    FERRY_OPTION_READ};
 
 /// Whether these first bytes are a length and the start of a JSON object.
 bool starts_like_header(std::string_view head);

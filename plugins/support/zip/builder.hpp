@@ -7,7 +7,8 @@ namespace ferry::zip {
 
 class Builder {
  public:
-  /// The archive starts where the file ends now. Each record's bytes start on a multiple of `alignment`. Without `with_crc`, every CRC is 0.
+  /// The archive starts where the file ends now. Each record's bytes start on a multiple of `alignment`. Without
+  /// `with_crc`, every CRC is 0.
   Builder(Output file, std::uint64_t alignment, bool with_crc)
       : file_(file), start_(file.size()), alignment_(alignment), with_crc_(with_crc) {}
 
@@ -27,7 +28,7 @@ class Builder {
   struct Record {
     std::string name;
     std::uint64_t size;
-    std::uint32_t crc;  ///< Until finish, without the tensor.
+    std::uint32_t crc;                ///< Until finish, without the tensor.
     std::uint64_t header_offset = 0;  ///< From the archive's start.
     std::optional<std::size_t> extent = {};
   };

@@ -8,7 +8,8 @@ namespace ferry::dequantise {
 
 class Expanded final : public GroupedFloats {
  public:
-  Expanded(Source blocks, const BlockType& type) : GroupedFloats(type.dtype.block_elements), blocks_(blocks), type_(type) {}
+  Expanded(Source blocks, const BlockType& type)
+      : GroupedFloats(type.dtype.block_elements), blocks_(blocks), type_(type) {}
 
  private:
   void expand(std::uint64_t first, std::size_t count, std::byte* floats) const override {

@@ -60,8 +60,8 @@ void plan_ggml(const CheckpointView& input, Changes& changes) {
     const TensorInfo tensor = input.tensor(index);
     if (!is_quantised(tensor.dtype)) continue;
     changes.expansions[index] = {{index}, [&type = block_type_of(tensor)](std::span<const Source> inputs) {
-      return std::make_unique<Expanded>(inputs[0], type);
-    }};
+                                   return std::make_unique<Expanded>(inputs[0], type);
+                                 }};
   }
 }
 

@@ -41,7 +41,8 @@ class Fitter {
   bool guesses_blocks() {
     if (grid_.size() < 2 || grid_.size() != counts_.size() || element_count(counts_) == 0) return false;
     const std::size_t rows = grid_.size() - 2;
-    return has_blocks_of({guess_block(grid_[rows].length, counts_[rows]), guess_block(grid_.back().length, counts_.back())});
+    return has_blocks_of(
+        {guess_block(grid_[rows].length, counts_[rows]), guess_block(grid_.back().length, counts_.back())});
   }
 
   const ScaleGrid& grid() const { return grid_; }
@@ -73,14 +74,16 @@ ScaleGrid fit_scale(const TensorInfo& weight, const TensorInfo& scale, const Blo
   if ((!rules.is_required || weight.shape.size() < 2) && fitter.broadcasts()) return simplified(fitter.grid());
   std::string sizes;
   for (const BlockSize& size : rules.sizes) {
-    if ((has_all_axes || element_count(scale.shape) == 1) && fitter.has_blocks_of(size)) return simplified(fitter.grid());
+    if ((has_all_axes || element_count(scale.shape) == 1) && fitter.has_blocks_of(size))
+      return simplified(fitter.grid());
     sizes += concat(sizes.empty() ? " in blocks of " : " or ", size[0], 'x', size[1]);
   }
   if (rules.sizes.empty() && has_all_axes && fitter.guesses_blocks()) {
     const ScaleGrid& grid = fitter.grid();
     if (std::any_of(grid.begin(), grid.end(), [](const GridAxis& axis) { return axis.length % axis.block != 0; })) {
-      session.warn("no config gives the size of the FP8 blocks, which are cut short at the edges; it was taken to be "
-                   "the power of two that fits (-o fp8-block=ROWSxCOLUMNS sets it)");
+      session.warn(
+          "no config gives the size of the FP8 blocks, which are cut short at the edges; it was taken to be "
+          "the power of two that fits (-o fp8-block=ROWSxCOLUMNS sets it)");
     }
     return simplified(grid);
   }

@@ -11,7 +11,12 @@ class Scaled final : public GroupedFloats {
  public:
   /// With no source of scales, every scale is 1.
   Scaled(Source codes, const Dtype& code_type, Source scales, const Dtype& scale_type, ScaleGrid grid)
-      : GroupedFloats(1), codes_(codes), expand_(expander_for(code_type)), scales_(scales), scale_type_(scale_type), grid_(std::move(grid)) {}
+      : GroupedFloats(1),
+        codes_(codes),
+        expand_(expander_for(code_type)),
+        scales_(scales),
+        scale_type_(scale_type),
+        grid_(std::move(grid)) {}
 
  private:
   void expand(std::uint64_t first, std::size_t count, std::byte* floats) const override;

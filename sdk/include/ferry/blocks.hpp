@@ -13,7 +13,7 @@ namespace ferry {
 inline constexpr std::size_t peripheral = FERRY_PERIPHERAL;
 
 struct BlockOptions {
-  std::string pattern = {};  ///< "double_blocks.N". Empty means the usual names.
+  std::string pattern = {};                               ///< "double_blocks.N". Empty means the usual names.
   std::optional<std::vector<std::string>> prefixes = {};  ///< To remove from names. Unset means the usual ones.
   bool prefetch_next = false;
   LoadOptions loading = {};
