@@ -68,9 +68,7 @@ void compare_names(const Tensors& tensors, const CheckpointView& checkpoint, con
       for (std::size_t at = 0; at < weight_map->entry_count(); ++at) expected.insert(weight_map->key_at(at).text);
       return warn_of_mismatch(tensors, expected, original.path, session);
     }
-    const std::string head = file->read(0, safetensors::length_bytes);
-    std::uint64_t length = 0;
-    for (auto byte = head.rbegin(); byte != head.rend(); ++byte) length = length << 8U | std::uint8_t(*byte);
+    const auto length = load_le<std::uint64_t>(file->read(0, safetensors::length_bytes).data());
     if (length > std::min(file->size(), session.limit(Limit::header_bytes))) return;
     const std::string json = file->read(safetensors::length_bytes, length);
     const safetensors::Header header = safetensors::parse_header(json, session);
