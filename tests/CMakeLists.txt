@@ -7,6 +7,9 @@ set(CMAKE_UNITY_BUILD OFF)
 add_subdirectory(plugins)
 add_subdirectory(install)
 
+add_test(NAME "core: each folder uses only those below it"
+         COMMAND ${CMAKE_COMMAND} -DCORE=${PROJECT_SOURCE_DIR}/core -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
+
 add_executable(bare_loop EXCLUDE_FROM_ALL bench/bare_loop.cpp)
 target_compile_options(bare_loop PRIVATE -O3 -march=native -pthread)
 target_link_options(bare_loop PRIVATE -pthread)

@@ -1,9 +1,9 @@
 #include "annex/annex.hpp"
 
-#include "annex/json_text.hpp"
 #include "annex/typed_text.hpp"
-#include "edit/ledger.hpp"
 #include "ferry/tree.hpp"
+#include "json/json_text.hpp"
+#include "model/ledger.hpp"
 
 namespace ferry::core {
 namespace {

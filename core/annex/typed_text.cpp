@@ -1,6 +1,6 @@
 #include "annex/typed_text.hpp"
 
-#include "annex/json_text.hpp"
+#include "json/json_text.hpp"
 
 namespace ferry::core {
 namespace {

@@ -36,7 +36,7 @@ constexpr void add_session_functions(ferry_host& host) {
     return allowed ? 1 : 0;
   };
   host.is_verifying = [](ferry_session* session) { return static_cast<Session*>(session)->on_flaw ? 1 : 0; };
-  host.find_format = [](ferry_session* session, ferry_str name, ferry_format_names* names) {
+  host.find_format = [](ferry_session* session, ferry_str name, ferry_format_identity* names) {
     int found = 0;
     ferry_error_release(guard([&] {
       const Registry& registry = behind<Session>(session).context().registry;
@@ -55,7 +55,7 @@ const Source& computed_source(Arena& arena, const ferry_computed& computed) {
   const std::shared_ptr<void> self = owning(computed.self, computed.release);
   if (computed.read == nullptr) throw Error(Errc::invalid_argument, "a computed source has no read function");
   std::vector<const Source*> inputs;
-  for (const ferry_source* input : std::span{computed.inputs, computed.input_count})
+  for (const ferry_source* input : items_of(computed.inputs, computed.input_count, "its inputs"))
     inputs.push_back(&behind<const Source>(input));
   const auto read = [self, compute = computed.read](std::uint64_t offset, Bytes buffer) {
     check(compute(self.get(), offset, buffer.data(), buffer.size()));

@@ -12,7 +12,7 @@ namespace {
 
 std::vector<BoxRead> reads_of(const Checkpoint& checkpoint, const ferry_read* reads, std::size_t count) {
   std::vector<BoxRead> all;
-  for (const ferry_read& read : std::span{count == 0 ? reads : &required(reads, "reads"), count}) {
+  for (const ferry_read& read : items_of(reads, count, "reads")) {
     const Tensor& tensor = checkpoint.tensor(read.tensor);
     all.push_back({&tensor,
                    box_of(tensor, read.origin, read.extent),

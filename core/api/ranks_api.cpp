@@ -31,10 +31,6 @@ Rank::Supply supply_of(const ferry_rank_write_options& options) {
   };
 }
 
-std::span<const ferry_str> texts_of(const ferry_str* texts, std::size_t count) {
-  return {count == 0 ? texts : &required(texts, "the texts"), count};
-}
-
 }  // namespace
 
 ferry_error* ferry_rank_create(ferry_context* context, uint32_t number, ferry_rank** rank) {
@@ -98,7 +94,8 @@ ferry_error* ferry_joint_begin(ferry_context* context, const ferry_str* local_pl
                                ferry_joint** joint) {
   return guard([&] {
     ferry_joint*& out = required(joint, "joint");
-    out = new Joint{required(context, "the context").shared, texts_of(local_plans, count), request_of(options),
+    out = new Joint{required(context, "the context").shared, items_of(local_plans, count, "the plans"),
+                    request_of(options),
                     consolidated == nullptr ? std::nullopt : std::optional{request_of(consolidated)}};
   });
 }
@@ -110,7 +107,7 @@ ferry_str ferry_joint_plan(const ferry_joint* joint) {
 ferry_error* ferry_joint_finish(ferry_joint* joint, const ferry_str* results, size_t count, ferry_save_result* result) {
   return guard([&] {
     if (result != nullptr) shared_size(result, sizeof(ferry_save_result), "result");
-    const ferry_save_result saved = behind<Joint>(joint).finish(texts_of(results, count));
+    const ferry_save_result saved = behind<Joint>(joint).finish(items_of(results, count, "the results"));
     if (result != nullptr) write_sized(result, saved, "result");
   });
 }

@@ -33,7 +33,7 @@ Origin origin_of(const ferry_input_stream& stream) {
 
 Settings settings_of(const ferry_setting* settings, std::size_t count) {
   Settings named;
-  for (const ferry_setting& setting : std::span{count == 0 ? settings : &required(settings, "settings"), count}) {
+  for (const ferry_setting& setting : items_of(settings, count, "settings")) {
     named[std::string{required_text(setting.name, "a setting's name")}] =
         required_text(setting.value, "a setting's value");
   }

@@ -3,7 +3,7 @@
 
 #include <future>
 
-#include "ferry/ferry.h"
+#include "ferry/save.h"
 #include "read/workers.hpp"
 
 struct ferry_task {

@@ -141,7 +141,9 @@ Conclusion check_manifest(const std::string& origin) {
   const auto entry = reinterpret_cast<decltype(&ferry_plugin_entry)>(::dlsym(library.get(), "ferry_plugin_entry"));
   if (entry == nullptr) fail("it does not export ferry_plugin_entry");
   const Context provided = empty_context();
-  check(ferry_context_add_plugin(provided.handle(), entry()));
+  const ferry_plugin* plugin = nullptr;
+  check(entry(ferry_get_host(), &plugin));
+  check(ferry_context_add_plugin(provided.handle(), plugin));
 
   std::set<std::string> unmet = facts_of(promised);
   for (const std::string& fact : facts_of(provided)) {

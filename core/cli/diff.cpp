@@ -44,11 +44,8 @@ struct Outcome {
 };
 
 double parse_tolerance(std::string_view text, std::string_view flag) {
-  double number = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (text.empty() ||
-      (failure == std::errc{} && end == text.data() + text.size() && std::isfinite(number) && number >= 0))
-    return number;
+  const auto number = text.empty() ? 0 : parse_number<double>(text);
+  if (number && std::isfinite(*number) && *number >= 0) return *number;
   throw Error(Errc::invalid_argument, concat(flag, ' ', quote(text), " is not a tolerance"),
               "write it like 0.001 or 1e-3");
 }

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "compare/pass.hpp"
+#include "edit/prepare.hpp"
 #include "kernels/cast.hpp"
-#include "save/prepare.hpp"
+#include "read/pass.hpp"
 
 namespace ferry::core {
 namespace {

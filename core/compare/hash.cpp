@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "compare/pass.hpp"
 #include "ferry/source.hpp"
 #include "io/plain_sources.hpp"
+#include "read/pass.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,6 +1,8 @@
 // Structs that start with their size, read and written safely whichever side is older.
 #pragma once
 
+#include <span>
+
 #include "ferry/error.hpp"
 
 namespace ferry::core {
@@ -9,6 +11,11 @@ template <class Pointee>
 Pointee& required(Pointee* pointer, const char* what) {
   if (pointer == nullptr) throw Error(Errc::invalid_argument, concat(what, " is NULL"));
   return *pointer;
+}
+
+template <class Item>
+std::span<Item> items_of(Item* items, std::size_t count, const char* what) {
+  return {count == 0 ? items : &required(items, what), count};
 }
 
 inline std::string_view required_text(const char* text, const char* what) { return &required(text, what); }

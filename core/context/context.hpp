@@ -24,12 +24,11 @@ class Context {
   using NoticeHandler = std::function<void(std::uint32_t level, std::string_view text)>;
 
   Context(const ferry_host* host, const Budget& shares, NoticeHandler on_notice)
-      : registry([this](std::string_view text) { notice(FERRY_NOTICE_WARNING, text); }),
+      : registry(host, [this](std::string_view text) { notice(FERRY_NOTICE_WARNING, text); }),
         budget(shares),
-        host_(host),
         on_notice_(std::move(on_notice)) {}
 
-  const ferry_host* host() const { return host_; }
+  const ferry_host* host() const { return registry.host(); }
 
   void notice(std::uint32_t level, std::string_view text) const {
     const std::lock_guard lock{notice_mutex_};
@@ -42,7 +41,6 @@ class Context {
   const Budget budget;
 
  private:
-  const ferry_host* host_;
   NoticeHandler on_notice_;
   mutable std::mutex notice_mutex_;
 };

@@ -9,7 +9,7 @@ namespace ferry::core {
 namespace {
 
 StartedPlugin start(const ferry_plugin* plugin, std::shared_ptr<void> code) {
-  if (plugin == nullptr) throw Error(Errc::plugin, "it could not start");
+  if (plugin == nullptr) throw Error(Errc::plugin, "it gave no description of itself");
   const ferry_plugin given = read_sized(plugin, "the plugin");
   // The rest of another version's struct may mean anything, so not even its release is called.
   if (given.abi_version != FERRY_ABI_VERSION) {
@@ -30,7 +30,7 @@ StartedPlugin start(const ferry_plugin* plugin, std::shared_ptr<void> code) {
 
 StartedPlugin adopt_plugin(const ferry_plugin* plugin) { return start(plugin, nullptr); }
 
-StartedPlugin load_plugin(const os::Path& shared_object) {
+StartedPlugin load_plugin(const os::Path& shared_object, const ferry_host* host) {
   constexpr const char* entry = "ferry_plugin_entry";
   auto library = std::make_shared<boost::dll::shared_library>();
   try {
@@ -41,7 +41,8 @@ StartedPlugin load_plugin(const os::Path& shared_object) {
     throw Error(Errc::plugin, printable(error.what()));
   }
   if (!library->has(entry)) throw Error(Errc::plugin, concat("it does not export ", entry));
-  const ferry_plugin* plugin = library->get<const ferry_plugin*()>(entry)();
+  const ferry_plugin* plugin = nullptr;
+  check(library->get<decltype(ferry_plugin_entry)>(entry)(host, &plugin));
   return start(plugin, std::move(library));
 }
 

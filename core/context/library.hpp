@@ -11,7 +11,7 @@ using StartedPlugin = std::shared_ptr<const ferry_plugin>;
 
 /// Takes over a plugin that is part of the program.
 StartedPlugin adopt_plugin(const ferry_plugin* plugin);
-StartedPlugin load_plugin(const os::Path& shared_object);
+StartedPlugin load_plugin(const os::Path& shared_object, const ferry_host* host);
 
 bool is_shared_object_name(const os::Path& path);
 /// Found relative to the library, so that an installed tree can be moved.

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "annex/json_text.hpp"
 #include "context/library.hpp"
+#include "json/json_text.hpp"
 
 namespace ferry::core {
 namespace {
@@ -12,13 +12,13 @@ constexpr std::uint64_t largest_manifest = 1 << 20;
 
 class DeferredPlugin {
  public:
-  explicit DeferredPlugin(const os::Path& path) : path_(std::filesystem::absolute(path)) {}
+  DeferredPlugin(const os::Path& path, const ferry_host* host) : path_(std::filesystem::absolute(path)), host_(host) {}
 
   ferry_extension resolve(ExtensionKind kind, const std::string& name) {
     const std::lock_guard lock{mutex_};
     return within([&] { return "cannot load plugin " + quote(path_.native()); },
                   [&] {
-                    if (!plugin_) plugin_ = load_plugin(path_);
+                    if (!plugin_) plugin_ = load_plugin(path_, host_);
                     for (const ferry_extension* described : std::span{plugin_->extensions, plugin_->extension_count}) {
                       const auto extension = describe_extension(described, path_);
                       if (extension && extension->kind == kind && extension->name == name) return extension->resolve();
@@ -30,24 +30,19 @@ class DeferredPlugin {
 
  private:
   os::Path path_;
+  const ferry_host* host_;
   std::mutex mutex_;
   StartedPlugin plugin_;
 };
 
-const Value& field(const Value& object, const char* key, Value::Kind kind) {
-  const Value* value = object.find(key);
-  if (value == nullptr || !value->is(kind)) malformed("its manifest lacks a valid ", quote(key));
-  return *value;
-}
-
 const std::string& text_field(const Value& object, const char* key) {
-  return field(object, key, Value::Kind::string).text;
+  return object.require(key, Value::Kind::string).text;
 }
 
 std::vector<ferry_option> options_of(const Value& entry) {
   std::vector<ferry_option> options;
   if (entry.find("options") == nullptr) return options;
-  for (const Value& option : field(entry, "options", Value::Kind::list).items) {
+  for (const Value& option : entry.require("options", Value::Kind::list).items) {
     const bool reads = text_field(option, "direction") == "read";
     options.push_back({text_field(option, "name").c_str(), text_field(option, "values").c_str(),
                        text_field(option, "help").c_str(),
@@ -60,23 +55,23 @@ std::vector<ferry_option> options_of(const Value& entry) {
 
 os::Path manifest_path(const os::Path& shared_object) { return os::Path{shared_object}.replace_extension(".json"); }
 
-std::vector<Extension> read_manifest(const os::Path& shared_object) {
+std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_host* host) {
   const os::File file{manifest_path(shared_object), os::File::Mode::read};
   std::string text(std::min(file.status().size, largest_manifest), '\0');
   file.read_at(0, std::as_writable_bytes(std::span{text}));
   const auto manifest = std::make_shared<const Value>(read_json(text, largest_manifest));
 
-  const auto plugin = std::make_shared<DeferredPlugin>(shared_object);
+  const auto plugin = std::make_shared<DeferredPlugin>(shared_object, host);
   std::vector<Extension> extensions;
-  for (const Value& entry : field(*manifest, "extensions", Value::Kind::list).items) {
+  for (const Value& entry : manifest->require("extensions", Value::Kind::list).items) {
     const auto kind = kind_named(text_field(entry, "kind"));
     if (!kind) continue;
     const std::string& name = text_field(entry, "name");
     extensions.push_back(
         {*kind, name, text_field(entry, "summary"),
-         std::int32_t(field(entry, "priority", Value::Kind::integer).as_integer()), shared_object, options_of(entry),
+         std::int32_t(entry.require("priority", Value::Kind::integer).as_integer()), shared_object, options_of(entry),
          [plugin, manifest, kind = *kind, name] { return plugin->resolve(kind, name); },
-         entry.find("on_request") != nullptr && field(entry, "on_request", Value::Kind::boolean).bits != 0});
+         entry.find("on_request") != nullptr && entry.require("on_request", Value::Kind::boolean).bits != 0});
   }
   return extensions;
 }

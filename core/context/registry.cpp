@@ -5,7 +5,7 @@
 
 namespace ferry::core {
 
-Registry::Registry(Warn warn) : warn_(std::move(warn)) {
+Registry::Registry(const ferry_host* host, Warn warn) : host_(host), warn_(std::move(warn)) {
   insert({ExtensionKind::core,
           "core",
           "Options that every format has",
@@ -54,8 +54,9 @@ void Registry::load_file(const os::Path& path) {
   if (loaded_files_.contains(identity)) return;
   within([&] { return "cannot load plugin " + quote(path.native()); },
          [&] {
-           if (!os::name_exists(manifest_path(path))) return add(load_plugin(path), path);
-           for (Extension& extension : read_manifest(path)) insert(std::move(extension));
+           if (!os::name_exists(manifest_path(path))) return add(load_plugin(path, host_), path);
+           const auto promised = within([] { return "its manifest"; }, [&] { return read_manifest(path, host_); });
+           for (const Extension& extension : promised) insert(extension);
          });
   if (status) loaded_files_.insert(identity);
 }

@@ -13,7 +13,9 @@ class Registry {
  public:
   using Warn = std::function<void(std::string_view)>;
 
-  explicit Registry(Warn warn);
+  Registry(const ferry_host* host, Warn warn);
+
+  const ferry_host* host() const { return host_; }
 
   /// The installed plugins and those on FERRY_PLUGIN_PATH.
   void load_defaults();
@@ -32,6 +34,7 @@ class Registry {
   void load_file(const os::Path& path);
   void insert(Extension extension);
 
+  const ferry_host* host_;
   Warn warn_;
   std::set<std::pair<std::uint64_t, std::uint64_t>> loaded_files_;
   std::vector<StartedPlugin> plugins_;

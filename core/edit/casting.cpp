@@ -1,9 +1,9 @@
 #include "edit/casting.hpp"
 
-#include "edit/ledger.hpp"
 #include "edit/naming.hpp"
 #include "edit/scales.hpp"
 #include "kernels/cast.hpp"
+#include "model/ledger.hpp"
 
 namespace ferry::core {
 namespace {

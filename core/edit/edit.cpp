@@ -3,11 +3,11 @@
 #include "annex/annex.hpp"
 #include "annex/typed_text.hpp"
 #include "edit/casting.hpp"
-#include "edit/ledger.hpp"
 #include "edit/naming.hpp"
 #include "edit/ties.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/tree.hpp"
+#include "model/ledger.hpp"
 #include "model/reconcile.hpp"
 
 namespace ferry::core {

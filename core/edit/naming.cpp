@@ -2,9 +2,10 @@
 
 #include <re2/re2.h>
 
-#include "edit/ledger.hpp"
 #include "edit/rearrange.hpp"
 #include "edit/scales.hpp"
+#include "ferry/names.hpp"
+#include "model/ledger.hpp"
 
 namespace ferry::core {
 namespace {

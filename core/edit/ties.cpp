@@ -1,7 +1,7 @@
 #include "edit/ties.hpp"
 
-#include "edit/ledger.hpp"
 #include "edit/rearrange.hpp"
+#include "model/ledger.hpp"
 #include "read/tensor_reader.hpp"
 
 namespace ferry::core {

@@ -2,12 +2,12 @@
 
 #include <filesystem>
 
-#include "compare/pass.hpp"
-#include "edit/ledger.hpp"
 #include "ferry/url.hpp"
 #include "kernels/cast.hpp"
 #include "load/catalog.hpp"
 #include "load/open.hpp"
+#include "model/ledger.hpp"
+#include "read/pass.hpp"
 
 namespace ferry::core {
 namespace {

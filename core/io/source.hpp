@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "ferry/error.hpp"
+#include "ferry/checked.hpp"
 
 struct ferry_source {};
 

@@ -1,5 +1,6 @@
 #include "load/catalog.hpp"
 
+#include "ferry/names.hpp"
 #include "io/subfolder.hpp"
 #include "load/diagnosis.hpp"
 
@@ -62,8 +63,7 @@ void Catalog::conclude() {
 }
 
 bool Catalog::wants(std::string_view tensor_name) const {
-  return root.empty() ||
-         (tensor_name.starts_with(root) && (tensor_name.size() == root.size() || tensor_name[root.size()] == '.'));
+  return root.empty() || tensor_name == root || is_under(tensor_name, root);
 }
 
 void Catalog::copy_tensor(const Tensor& tensor, std::string_view name) {

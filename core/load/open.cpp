@@ -1,6 +1,7 @@
 #include "load/open.hpp"
 
 #include "annex/annex.hpp"
+#include "ferry/names.hpp"
 #include "load/catalog.hpp"
 #include "load/root.hpp"
 #include "model/reconcile.hpp"

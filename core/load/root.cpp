@@ -1,8 +1,9 @@
 #include "load/root.hpp"
 
-#include "edit/ledger.hpp"
+#include "ferry/names.hpp"
 #include "ferry/spelling.hpp"
 #include "ferry/tree.hpp"
+#include "model/ledger.hpp"
 
 namespace ferry::core {
 namespace {
@@ -11,10 +12,6 @@ constexpr std::string_view weight_keys =
     "state_dict model ema module net network weights params params_ema model_ema ema_model model_state "
     "model_state_dict ema_state_dict ema_model_state_dict generator teacher student";
 constexpr int deepest_likely_root = 2;
-
-bool is_under(std::string_view name, std::string_view path) {
-  return name.size() > path.size() && name.starts_with(path) && name[path.size()] == '.';
-}
 
 // A key may hold dots itself, so each child that fits is tried.
 const Value* find_subtree(const Value& node, std::string_view path) {

@@ -46,7 +46,7 @@ class Scanner {
         if (file.format.empty()) file.format = format.name();
         session.involve(*format.extension);
         Catalog catalog{session, checkpoint, input->folder()};
-        const ferry_load_call call = input->call(session, format.has(FERRY_IS_CONTAINER) ? &catalog : nullptr);
+        const ferry_load_call call = input->call(session, &catalog);
         if (format.scan != nullptr) check(format.scan(format.self, &call));
         // In a folder, the files that an index names get their own turn.
         if (format.has(FERRY_IS_CONTAINER) && !is_in_folder) catalog.load(*input, format.name());
@@ -105,7 +105,9 @@ class Scanner {
           std::any_of(matching.begin(), matching.end(), is_same))
         continue;
       Session trial{*context_, FERRY_OPTION_READ, {}, Session::Mode::scanning};
-      const ferry_load_call call = input.call(trial);
+      Checkpoint unused{std::make_shared<Arena>(context_)};
+      Catalog catalog{trial, unused};
+      const ferry_load_call call = input.call(trial, &catalog);
       ferry_error* failure = format.scan(format.self, &call);
       if (failure != nullptr && failure->code == FERRY_ERROR_IO) check(failure);
       ferry_error_release(failure);

@@ -28,10 +28,6 @@ Value* dict_in(Value& node) {
   return dict.is(Kind::dict) ? &dict : nullptr;
 }
 
-bool holds_tensors(const Value& node) {
-  return node.is(Kind::tensor) || std::any_of(node.items.begin(), node.items.end(), holds_tensors);
-}
-
 /// Puts each tensor in the deepest dict that its name leads to. The first `skip` bytes of the names lead to `dict`.
 void adopt(Value& dict, const std::vector<std::string_view>& names, std::size_t skip) {
   std::unordered_map<std::string, std::size_t> entry_of;

@@ -1,7 +1,7 @@
 #include "ranks/messages.hpp"
 
-#include "annex/json_text.hpp"
 #include "context/context.hpp"
+#include "json/json_text.hpp"
 #include "kernels/crc32.hpp"
 
 namespace ferry::core {
@@ -34,29 +34,24 @@ std::string message_text(std::string_view kind, Value body) {
   return text;
 }
 
-const Value& field(const Value& dict, const char* key, Kind kind) {
-  if (const Value* value = dict.find(key); value != nullptr && value->is(kind)) return *value;
-  malformed("it lacks a valid ", quote(key));
-}
-
 std::uint64_t as_number(const Value& value, std::uint64_t most) {
   if (!value.is(Kind::integer) || value.bits > most) malformed("it has a number that is not from 0 to ", most);
   return value.bits;
 }
 
 std::uint64_t number_field(const Value& dict, const char* key, std::uint64_t most = INT64_MAX) {
-  return as_number(field(dict, key, Kind::integer), most);
+  return as_number(dict.require(key, Kind::integer), most);
 }
 
 Shape shape_field(const Value& dict, const char* key) {
   Shape shape;
-  for (const Value& item : field(dict, key, Kind::list).items) shape.push_back(as_number(item, INT64_MAX));
+  for (const Value& item : dict.require(key, Kind::list).items) shape.push_back(as_number(item, INT64_MAX));
   return shape;
 }
 
 Value read_message(std::string_view text, std::string_view kind, const Limits& limits) {
   Value message = from_tagged_json(read_json(text, limits.get(FERRY_LIMIT_OBJECTS)));
-  if (const std::string& found = field(message, "kind", Kind::string).text; found != kind)
+  if (const std::string& found = message.require("kind", Kind::string).text; found != kind)
     malformed("it is a ", quote(found), ", not a ", quote(kind));
   if (number_field(message, "version") != message_version)
     throw Error(Errc::unsupported, "it is from a newer version of TensorFerry");
@@ -65,12 +60,12 @@ Value read_message(std::string_view text, std::string_view kind, const Limits& l
 
 Item read_item(const Value& described, const Checkpoint& checkpoint) {
   const Shape shape = shape_field(described, "shape");
-  const ferry_dtype type{to_c(field(described, "dtype", Kind::string).text),
+  const ferry_dtype type{to_c(described.require("dtype", Kind::string).text),
                          std::uint32_t(number_field(described, "block_elements", UINT32_MAX)),
                          std::uint32_t(number_field(described, "block_bytes", UINT32_MAX))};
   Item item{checkpoint.describe({sizeof(ferry_tensor),
                                  0,
-                                 to_c(field(described, "name", Kind::string).text),
+                                 to_c(described.require("name", Kind::string).text),
                                  type,
                                  shape.size(),
                                  shape.data(),
@@ -141,24 +136,25 @@ LocalPlan read_local_plan(std::string_view text, const Checkpoint& checkpoint) {
   LocalPlan plan{std::uint32_t(number_field(message, "rank", UINT32_MAX)),
                  {},
                  tree == nullptr ? Value{} : *tree,
-                 field(message, "metadata", Kind::dict)};
-  for (const Value& item : field(message, "items", Kind::list).items) plan.items.push_back(read_item(item, checkpoint));
+                 message.require("metadata", Kind::dict)};
+  for (const Value& item : message.require("items", Kind::list).items)
+    plan.items.push_back(read_item(item, checkpoint));
   return plan;
 }
 
 GlobalPlan read_global_plan(std::string_view text, const Limits& limits) {
   const Value message = read_message(text, "global-plan", limits);
-  GlobalPlan plan{field(message, "id", Kind::string).text,
-                  field(message, "folder", Kind::string).text,
-                  field(message, "sync", Kind::boolean).bits != 0,
+  GlobalPlan plan{message.require("id", Kind::string).text,
+                  message.require("folder", Kind::string).text,
+                  message.require("sync", Kind::boolean).bits != 0,
                   {}};
-  for (const Value& rank : field(message, "ranks", Kind::list).items) {
+  for (const Value& rank : message.require("ranks", Kind::list).items) {
     Assignment& assignment = plan.assignments.emplace_back();
-    assignment.local_plan_sum = field(rank, "local_plan", Kind::string).text;
-    for (const Value& write : field(rank, "writes", Kind::list).items) {
-      assignment.writes.push_back({number_field(write, "item"), field(write, "file", Kind::string).text,
-                                   number_field(write, "offset"), field(write, "dtype", Kind::string).text,
-                                   field(write, "crc32", Kind::boolean).bits != 0});
+    assignment.local_plan_sum = rank.require("local_plan", Kind::string).text;
+    for (const Value& write : rank.require("writes", Kind::list).items) {
+      assignment.writes.push_back({number_field(write, "item"), write.require("file", Kind::string).text,
+                                   number_field(write, "offset"), write.require("dtype", Kind::string).text,
+                                   write.require("crc32", Kind::boolean).bits != 0});
     }
   }
   return plan;
@@ -167,8 +163,8 @@ GlobalPlan read_global_plan(std::string_view text, const Limits& limits) {
 RankResult read_result(std::string_view text, const Limits& limits) {
   const Value message = read_message(text, "result", limits);
   RankResult result{
-      field(message, "id", Kind::string).text, std::uint32_t(number_field(message, "rank", UINT32_MAX)), {}};
-  for (const Value& sum : field(message, "crc32", Kind::list).items)
+      message.require("id", Kind::string).text, std::uint32_t(number_field(message, "rank", UINT32_MAX)), {}};
+  for (const Value& sum : message.require("crc32", Kind::list).items)
     result.crc32s.push_back(std::uint32_t(as_number(sum, UINT32_MAX)));
   return result;
 }

@@ -36,10 +36,6 @@ void read_together(std::span<const Reading> batch, Workers& workers) {
   execute(targets, workers);
 }
 
-bool holds_tensors(const Value& node) {
-  return node.is(Value::Kind::tensor) || std::any_of(node.items.begin(), node.items.end(), holds_tensors);
-}
-
 void visit_plain_values(const Value& node, const std::string& prefix,
                         const std::function<void(const std::string&, const Value&)>& visit) {
   for_each_child(node, [&](const Value& key, const Value& child) {

@@ -1,7 +1,5 @@
 #include "save/cluster.hpp"
 
-#include <charconv>
-
 #include "save/fingerprint.hpp"
 #include "save/group.hpp"
 #include "save/shared_files.hpp"
@@ -10,18 +8,13 @@
 namespace ferry::core {
 namespace {
 
-std::uint64_t number_in(std::string_view text) {
-  std::uint64_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
+std::uint64_t number_in(std::string_view text) { return parse_number<std::uint64_t>(text).value_or(0); }
 
 class ClusterSave {
  public:
   ClusterSave(const Checkpoint& source, const SaveRequest& request)
       : source_(source),
         request_(request),
-
         budget_(source.context().budget),
         workers_(budget_, request.on_progress),
         group_(source.context(), request.executor, workers_) {}

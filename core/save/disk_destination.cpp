@@ -1,4 +1,5 @@
 // Files in a folder: what they replace, and whether they may.
+#include "ferry/names.hpp"
 #include "load/open.hpp"
 #include "os/system.hpp"
 #include "save/destination.hpp"

@@ -1,6 +1,6 @@
 #include "save/report.hpp"
 
-#include "edit/ledger.hpp"
+#include "model/ledger.hpp"
 
 namespace ferry::core {
 namespace {

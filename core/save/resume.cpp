@@ -1,6 +1,6 @@
 #include "save/resume.hpp"
 
-#include "annex/json_text.hpp"
+#include "json/json_text.hpp"
 #include "os/system.hpp"
 #include "save/fingerprint.hpp"
 #include "save/staging.hpp"
@@ -18,16 +18,7 @@ Value read_record(const os::Path& path) {
   const os::File file{path, os::File::Mode::read};
   std::string text(std::min(file.status().size, record_bytes), '\0');
   file.read_at(0, std::as_writable_bytes(std::span{text}));
-  try {
-    return read_json(text, record_bytes);
-  } catch (const Error&) {
-    return {};
-  }
-}
-
-const Value& field(const Value& record, const char* key, Value::Kind kind) {
-  if (const Value* value = record.find(key); value != nullptr && value->is(kind)) return *value;
-  throw Error(Errc::malformed, "the record of the interrupted run is damaged", start_over);
+  return read_json(text, record_bytes);
 }
 
 }  // namespace
@@ -44,24 +35,29 @@ ResumeRecord::ResumeRecord(Saving& saving) : saving_(saving), staging_(saving.de
   }
   fingerprint_ = fingerprint.text;
   boot_id_ = os::boot_id();
-  if (os::name_exists(staging_->record())) read_earlier();
+  try {
+    if (os::name_exists(staging_->record())) read_earlier();
+  } catch (const Error& error) {
+    if (error.code() != Errc::malformed) throw;
+    throw Error(Errc::malformed, "the record of the interrupted run is damaged", start_over);
+  }
 }
 
 void ResumeRecord::read_earlier() {
   using enum Value::Kind;
   const Value record = read_record(staging_->record());
-  if (field(record, "version", integer).as_integer() != record_version)
+  if (record.require("version", integer).as_integer() != record_version)
     throw Error(Errc::unsupported, "the interrupted run was of a newer version of TensorFerry", start_over);
-  if (field(record, "fingerprint", string).text != fingerprint_)
+  if (record.require("fingerprint", string).text != fingerprint_)
     throw Error(Errc::invalid_argument, "the source or the options have changed since the interrupted run", start_over);
-  if (field(record, "synced", boolean).bits == 0 &&
-      (boot_id_.empty() || field(record, "boot", string).text != boot_id_)) {
+  if (record.require("synced", boolean).bits == 0 &&
+      (boot_id_.empty() || record.require("boot", string).text != boot_id_)) {
     saving_.session().warn(
         "the interrupted run was on another machine or before a restart, and ran without --sync, so its files may be "
         "incomplete and are written again");
     return;
   }
-  finished_ = field(record, "finished", integer).bits;
+  finished_ = record.require("finished", integer).bits;
   // A file is allocated in full before anything in it counts as finished.
   for (const Output& output : saving_.outputs()) {
     const auto kept = os::status(staging_->files() / output.name());

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "context/session.hpp"
-#include "ferry/ferry.h"
+#include "ferry/save.h"
 #include "model/checkpoint.hpp"
 #include "read/workers.hpp"
 

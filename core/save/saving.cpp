@@ -1,11 +1,11 @@
 #include "save/saving.hpp"
 
 #include "annex/annex.hpp"
+#include "edit/prepare.hpp"
 #include "ferry/url.hpp"
 #include "io/subfolder.hpp"
 #include "kernels/cast.hpp"
 #include "os/system.hpp"
-#include "save/prepare.hpp"
 #include "save/report.hpp"
 
 namespace ferry::core {

@@ -1,10 +1,10 @@
 #include "verify/verify.hpp"
 
+#include "edit/prepare.hpp"
 #include "ferry/url.hpp"
 #include "kernels/finite.hpp"
 #include "os/system.hpp"
 #include "read/executor.hpp"
-#include "save/prepare.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,7 +1,7 @@
 // Reading all of a checkpoint to find everything that is wrong with it.
 #pragma once
 
-#include "ferry/ferry.h"
+#include "ferry/verify.h"
 #include "load/open.hpp"
 #include "verify/signatures.hpp"
 

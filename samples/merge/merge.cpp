@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ferry/edits.hpp"
+#include "ferry/names.hpp"
 #include "ferry/writer.hpp"
 
 namespace {

@@ -108,10 +108,10 @@ int main(int argc, char** argv) try {
   std::optional<ferry::LoraReader> lora;
   if (applies) {
     std::deque<ferry::Checkpoint> opened;
-    std::vector<ferry::LoraAdapter> given;
+    std::vector<ferry::EditOperand> given;
     given.reserve(adapters.size());
     for (const ferry::EditOperand& adapter : adapters)
-      given.push_back({adapter.path, adapter.strength, &opened.emplace_back(as_f32(context.open(adapter.path)))});
+      given.push_back({"", adapter.strength, &opened.emplace_back(as_f32(context.open(adapter.path)))});
     lora.emplace(context, given, ferry::LoraOptions{.base = &model, .blocks = streaming});
   }
 

@@ -68,4 +68,8 @@ static const ferry_extension extension = {.struct_size = sizeof extension,
 static const ferry_extension* const extensions[] = {&extension};
 static const ferry_plugin plugin = {sizeof plugin, FERRY_ABI_VERSION, extensions, 1, NULL, NULL};
 
-const ferry_plugin* ferry_plugin_entry(void) { return &plugin; }
+ferry_error* ferry_plugin_entry(const ferry_host* host, const ferry_plugin** started) {
+  (void)host;
+  *started = &plugin;
+  return NULL;
+}

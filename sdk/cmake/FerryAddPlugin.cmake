@@ -18,8 +18,12 @@ function(ferry_add_plugin target)
 
   add_library(${target} MODULE ${plugin_SOURCES})
   target_link_libraries(${target} PRIVATE TensorFerry::sdk ${plugin_LIBRARIES})
-  target_link_options(${target} PRIVATE LINKER:--no-undefined
-                      LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map)
+  # Clang leaves a sanitizer's symbols for the program to supply.
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+  if(NOT "${CMAKE_C_FLAGS} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}" MATCHES "-fsanitize=")
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${plugin_NAME} LIBRARY_OUTPUT_DIRECTORY ${plugin_FOLDER})
   if(plugin_MANIFEST)
     configure_file(${plugin_MANIFEST} ${plugin_FOLDER}/${plugin_NAME}.json COPYONLY)

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "ferry/names.hpp"
 #include "support/command.hpp"
 #include "support/library.hpp"
 

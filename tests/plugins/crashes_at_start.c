@@ -3,4 +3,8 @@
 
 #include "ferry/plugin.h"
 
-const ferry_plugin* ferry_plugin_entry(void) { abort(); }
+ferry_error* ferry_plugin_entry(const ferry_host* host, const ferry_plugin** plugin) {
+  (void)host;
+  (void)plugin;
+  abort();
+}

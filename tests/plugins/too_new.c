@@ -3,4 +3,8 @@
 
 static const ferry_plugin plugin = {.struct_size = sizeof plugin, .abi_version = FERRY_ABI_VERSION + 1};
 
-const ferry_plugin* ferry_plugin_entry(void) { return &plugin; }
+ferry_error* ferry_plugin_entry(const ferry_host* host, const ferry_plugin** started) {
+  (void)host;
+  *started = &plugin;
+  return NULL;
+}

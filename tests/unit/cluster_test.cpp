@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "ferry/executor.hpp"
+#include "ferry/plugin.hpp"
 #include "support/library.hpp"
 
 namespace ferry::test {
@@ -42,7 +43,7 @@ Names on_ranks(std::uint32_t count, const std::function<void(const Context&, std
     threads.emplace_back([&, rank] {
       Ferry ferry{1 + rank % 2, (64U << 10U) << rank};
       Plugin plugin;
-      add_executor(plugin, {.name = "threads"}, std::make_shared<Threads>(mailbox, rank));
+      plugin.add_executor({.name = "threads"}, std::make_shared<Threads>(mailbox, rank));
       ferry.add_plugin(std::move(plugin));
       try {
         work(ferry, rank);

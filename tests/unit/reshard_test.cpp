@@ -1,6 +1,7 @@
 // Random N-d layouts through every step of resharding, against a naive reference.
 #include <deque>
 
+#include "ferry/names.hpp"
 #include "ferry/ranks.hpp"
 #include "support/boxes.hpp"
 

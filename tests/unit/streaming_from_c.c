@@ -10,7 +10,7 @@ int stream_from_c(const char* base, const char* adapter_path, const char* destin
   ferry_writer* writer = NULL;
   const ferry_open_options opening = {.struct_size = sizeof opening, .path = base};
   const ferry_save_options saving = {.struct_size = sizeof saving, .path = destination};
-  const ferry_lora_adapter adapter = {.path = adapter_path, .strength = 0.5};
+  const ferry_edit_operand adapter = {.path = adapter_path, .strength = 0.5};
   ferry_lora_options adapting = {.struct_size = sizeof adapting, .adapters = &adapter, .adapter_count = 1};
   size_t index = 0;
   ferry_lora_range entries = {0, 0};

@@ -1,4 +1,6 @@
 // The ranks of MPI_COMM_WORLD, on a communicator of their own.
+#include "ferry/plugin.hpp"
+
 #include <mpi.h>
 
 #include <climits>
@@ -105,6 +107,6 @@ class Mpi final : public Executor {
 }  // namespace ferry
 
 FERRY_PLUGIN(plugin) {
-  ferry::add_executor(plugin, {.name = "mpi", .summary = "Shares a save among the ranks of mpirun", .priority = 100},
+  plugin.add_executor({.name = "mpi", .summary = "Shares a save among the ranks of mpirun", .priority = 100},
                       std::make_shared<ferry::Mpi>());
 }

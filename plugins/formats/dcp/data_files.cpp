@@ -72,7 +72,7 @@ Source DataFiles::item_at(const Place& place) {
 
 void DataFiles::add_piece(const Place& place, const pieces::Piece& piece, pieces::Collector& collector) {
   const auto where = [&] {
-    return concat("tensor ", quote(piece.name), ": ", pieces::region_text(piece.origin, piece.extent));
+    return concat("tensor ", quote(piece.name), ": ", region_text(piece.origin, piece.extent));
   };
   within(where, [&] { move_to(place); });
   torch::StoredTensor stored{};

@@ -1,6 +1,7 @@
 #include "loader.hpp"
 
 #include "assembly.hpp"
+#include "ferry/names.hpp"
 #include "pickle/pickle.hpp"
 #include "pieces/numbered_name.hpp"
 #include "pieces/rank_files.hpp"
@@ -74,12 +75,9 @@ void Loader::load(const Input& input, Catalog& catalog) const {
   assembly.finish();
 }
 
-void Loader::scan(const Input& input, const Session& session) const {
-  if (is_metadata(input)) pickle::scan_all(input.source, session);
-}
-
-void Loader::scan_parts(const Input& input, Catalog& catalog) const {
+void Loader::scan(const Input& input, Catalog& catalog) const {
   if (!is_metadata(input)) return;
+  pickle::scan_all(input.source, catalog);
   std::set<std::string, std::less<>> file_names;
   std::vector<std::pair<Place, bool>> places = read_places(input.source, file_names, catalog);
   std::sort(places.begin(), places.end(), [](const auto& one, const auto& other) { return one.first < other.first; });

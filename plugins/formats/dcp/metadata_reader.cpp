@@ -121,8 +121,7 @@ class Reader {
   void add_item(std::string_view name, const Shape& offsets, Shape origin, Shape extent) {
     const auto info = stored_.find(key_of(name, offsets));
     if (info == stored_.end()) {
-      malformed(extent.empty() ? "it" : pieces::region_text(origin, extent),
-                " is listed, but no file is said to hold it");
+      malformed(extent.empty() ? "it" : region_text(origin, extent), " is listed, but no file is said to hold it");
     }
     metadata_.items.push_back(
         {metadata_.entries.size() - 1, std::move(origin), std::move(extent), place_of(info->second, metadata_.files)});

@@ -24,7 +24,7 @@ std::string describe(const Distribution& distribution) {
 
 /// Of a DTensor, the box around it.
 std::string region_of(const Distribution& distribution, const Local& local) {
-  if (distribution.kind != Kind::dtensor) return pieces::region_text(local.position, local.tensor.shape);
+  if (distribution.kind != Kind::dtensor) return region_text(local.position, local.tensor.shape);
   Shape origin;
   Shape extent;
   for (const Spans& spans :
@@ -32,7 +32,7 @@ std::string region_of(const Distribution& distribution, const Local& local) {
     origin.push_back(spans.empty() ? 0 : spans.front().start);
     extent.push_back(spans.empty() ? 0 : spans.back().start + spans.back().size - origin.back());
   }
-  return pieces::region_text(origin, extent);
+  return region_text(origin, extent);
 }
 
 std::string place_of(const Distribution& distribution, const Local& local) {

@@ -41,9 +41,8 @@ void Assembly::declare_listed(const std::string& json, const Source& file) {
 }
 
 void Assembly::take_file_count(const std::string* text) {
-  std::optional<std::uint64_t> count;
-  if (text != nullptr && std::from_chars(text->data(), text->data() + text->size(), count.emplace()).ec != std::errc{})
-    malformed("metadata ", quote(safetensors::ranks_key), " is no number");
+  const auto count = text == nullptr ? std::nullopt : parse_number<std::uint64_t>(*text);
+  if (text != nullptr && !count) malformed("metadata ", quote(safetensors::ranks_key), " is no number");
   if (!first_path_.empty() && count != file_count_) {
     throw Error(Errc::malformed, concat("it and ", quote(first_path_), " come from saves with different ranks"),
                 "remove the files of the older save");

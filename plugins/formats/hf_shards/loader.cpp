@@ -1,6 +1,7 @@
 #include "loader.hpp"
 
 #include "assembly.hpp"
+#include "ferry/names.hpp"
 #include "pieces/rank_files.hpp"
 #include "safetensors/sharding.hpp"
 

@@ -1,5 +1,6 @@
 #include "writer.hpp"
 
+#include "ferry/names.hpp"
 #include "loader.hpp"
 #include "pieces/rank_folder.hpp"
 #include "safetensors/sharding.hpp"

@@ -5,6 +5,7 @@
 
 #include "companions.hpp"
 #include "expected_names.hpp"
+#include "ferry/names.hpp"
 #include "model_config.hpp"
 #include "pipeline.hpp"
 #include "quantisation.hpp"

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ferry/names.hpp"
+
 namespace ferry::index {
 namespace {
 

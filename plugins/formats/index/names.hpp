@@ -1,6 +1,7 @@
 // What transformers, diffusers and PEFT call the files of a model folder.
 #pragma once
 
+#include "ferry/names.hpp"
 #include "ferry/session.hpp"
 
 namespace ferry::index {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ferry/names.hpp"
 #include "mega_index.hpp"
 #include "names.hpp"
 
@@ -14,7 +15,7 @@ std::string_view single_name_of(std::string_view name) {
   return name.substr(0, name.size() - (lower_case(name).ends_with(index_suffix) ? index_suffix.size() : 0));
 }
 
-std::vector<std::string> shard_names(std::string_view single_name, const ferry_format_names& format,
+std::vector<std::string> shard_names(std::string_view single_name, const ferry_format_identity& format,
                                      const Layout& layout) {
   const bool has_suffix = !suffix_of(single_name).empty() && layout.find_format(single_name);
   const std::string_view suffix = suffix_of(has_suffix ? single_name : format.folder_file_name);
@@ -55,8 +56,8 @@ std::string index_text(const Layout& layout, const std::vector<std::string>& sha
 
 }  // namespace
 
-ferry_format_names part_format(const Layout& layout, std::string_view single_name) {
-  std::optional<ferry_format_names> format;
+ferry_format_identity part_format(const Layout& layout, std::string_view single_name) {
+  std::optional<ferry_format_identity> format;
   if (layout.part_format().empty() && single_name.find('.') != std::string_view::npos)
     format = layout.find_format(single_name);
   if (!format) format = layout.find_format(layout.part_format().empty() ? default_format : layout.part_format());
@@ -75,7 +76,7 @@ std::string entry_name(const Layout& layout, std::string_view name) {
 
 void write_weights(Layout& layout, std::string_view name) {
   std::string_view single_name = single_name_of(name);
-  const ferry_format_names format = part_format(layout, single_name);
+  const ferry_format_identity format = part_format(layout, single_name);
   if (single_name.empty()) single_name = format.folder_file_name;
   const std::string entry = entry_name(layout, name);
   // A loader would take either of these for the checkpoint, so an old one of each must go.

@@ -6,7 +6,7 @@
 namespace ferry::index {
 
 /// The one that the user chose, or else that of the file name, which may be empty.
-ferry_format_names part_format(const Layout& layout, std::string_view single_name);
+ferry_format_identity part_format(const Layout& layout, std::string_view single_name);
 
 /// Of the file by which the weights will open. `name` is that of a single file, or of an index.
 std::string entry_name(const Layout& layout, std::string_view name);

@@ -35,11 +35,8 @@ std::optional<std::uint32_t> payload_crc32(const Value& metadata) {
   if (value->is(Value::Kind::integer) || value->is(Value::Kind::unsigned_integer)) return std::uint32_t(value->bits);
   const bool is_hex = lower_case(value->text).starts_with("0x");
   const std::string_view digits = std::string_view{value->text}.substr(is_hex ? 2 : 0);
-  std::uint32_t crc = 0;
-  const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), crc, is_hex ? 16 : 10);
-  if (failure != std::errc{} || end != digits.data() + digits.size())
-    malformed("metadata ", quote(key::payload_crc32), " is no CRC-32");
-  return crc;
+  if (const auto crc = parse_number<std::uint32_t>(digits, is_hex ? 16 : 10)) return crc;
+  malformed("metadata ", quote(key::payload_crc32), " is no CRC-32");
 }
 
 Source checked(const Source& source, const Checksum& checksum) { return source.window(0, source.size(), checksum); }

@@ -22,8 +22,8 @@ void NpyLoader::load(const Input& input, Catalog& catalog) const {
   if (!add_array(bare_tensor_name, input.source, catalog)) not_npy(input);
 }
 
-void NpyLoader::scan(const Input& input, const Session& session) const {
-  if (!scan_arrays(input.source, session)) not_npy(input);
+void NpyLoader::scan(const Input& input, Catalog& catalog) const {
+  if (!scan_arrays(input.source, catalog)) not_npy(input);
 }
 
 void NpyWriter::lay_out(Layout& layout) {

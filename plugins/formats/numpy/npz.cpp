@@ -88,13 +88,13 @@ void NpzLoader::load(const Input& input, Catalog& catalog) const {
   catalog.warn("records that are not arrays were left out: " + quote_some(others));
 }
 
-void NpzLoader::scan(const Input& input, const Session& session) const {
-  const zip::Archive archive = open_archive(input, session);
+void NpzLoader::scan(const Input& input, Catalog& catalog) const {
+  const zip::Archive archive = open_archive(input, catalog);
   // One broken record must not hide what the others hold.
   std::optional<Error> first_failure;
   for (const zip::Entry& entry : archive.entries()) {
     try {
-      scan_record(entry, archive.open(entry), session);
+      scan_record(entry, archive.open(entry), catalog);
     } catch (const Error& error) {
       if (!first_failure) first_failure = error;
     }

@@ -47,8 +47,8 @@ void collect(const FlexTensor& tensor, const FlexPiece& listed, const Checkpoint
   const auto stored = index ? std::optional{file.tensor(*index)} : std::nullopt;
   if (!stored || !can_hold(stored->dtype, tensor.dtype) || Shape{stored->shape.begin(), stored->shape.end()} != shape) {
     throw Error(Errc::malformed,
-                concat("tensor ", quote(tensor.name), ": ", pieces::region_text(listed.origin, listed.extent),
-                       " should be in ", quote(file_name), " as ", tensor.dtype.name, ' ', shape_text(shape), ", but ",
+                concat("tensor ", quote(tensor.name), ": ", region_text(listed.origin, listed.extent), " should be in ",
+                       quote(file_name), " as ", tensor.dtype.name, ' ', shape_text(shape), ", but ",
                        stored ? concat("is ", stored->dtype.name, ' ', shape_text(stored->shape)) : "is not there"),
                 "the files may come from different saves; take them all from one");
   }
@@ -112,8 +112,8 @@ void FlexLoader::load(const Input& input, Catalog& catalog) const {
   within([&] { return "by " + quote(name); }, [&] { load_save(source, folder, catalog); });
 }
 
-void FlexLoader::scan(const Input& input, const Session& session) const {
-  if (!input.is_folder() && starts_like_a_pickle(input.head)) pickle::scan_all(input.source, session);
+void FlexLoader::scan(const Input& input, Catalog& catalog) const {
+  if (!input.is_folder() && starts_like_a_pickle(input.head)) pickle::scan_all(input.source, catalog);
 }
 
 }  // namespace ferry::paddle

@@ -137,7 +137,7 @@ class MetadataReader {
       const std::size_t rank = tensor.shape.size();
       if (piece.origin.size() != rank || piece.extent.size() != rank || find_axes(listed, "global_shape") != whole ||
           dtype_named(listed.attribute("dtype").text()) != tensor.dtype) {
-        malformed(pieces::region_text(piece.origin, piece.extent), " in ", quote(file),
+        malformed(region_text(piece.origin, piece.extent), " in ", quote(file),
                   " differs in dtype, rank or whole shape from the first piece, of ", tensor.dtype.name, ' ',
                   shape_text(tensor.shape));
       }

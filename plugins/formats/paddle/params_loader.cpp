@@ -198,6 +198,6 @@ void ParamsLoader::load(const Input& input, Catalog& catalog) const {
     catalog.note("Paddle's internal names of tensors are not kept");
 }
 
-void ParamsLoader::scan(const Input& input, const Session& session) const { pickle::scan_all(input.source, session); }
+void ParamsLoader::scan(const Input& input, Catalog& catalog) const { pickle::scan_all(input.source, catalog); }
 
 }  // namespace ferry::paddle

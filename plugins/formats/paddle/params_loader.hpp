@@ -9,7 +9,7 @@ class ParamsLoader final : public TensorLoader {
  public:
   Match probe(const Input& input) const override;
   void load(const Input& input, Catalog& catalog) const override;
-  void scan(const Input& input, const Session& session) const override;
+  void scan(const Input& input, Catalog& catalog) const override;
 };
 
 }  // namespace ferry::paddle

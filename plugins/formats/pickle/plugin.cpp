@@ -47,7 +47,7 @@ class Loader final : public TensorLoader {
     torch::describe(std::move(object), resolve, catalog);
   }
 
-  void scan(const Input& input, const Session& session) const override { scan_all(input.source, session); }
+  void scan(const Input& input, Catalog& catalog) const override { scan_all(input.source, catalog); }
 };
 
 }  // namespace

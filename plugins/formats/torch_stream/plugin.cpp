@@ -88,10 +88,10 @@ class Loader final : public TensorLoader {
   }
 
   // torch.load can be called again on the same open file, so what follows the data counts too.
-  void scan(const Input& input, const Session& session) const override {
+  void scan(const Input& input, Catalog& catalog) const override {
     for (Cursor cursor{input.source}; cursor.remaining() > 0;) {
       std::vector<pickle::Pickle> pickles;
-      while (pickles.size() < pickle_count) pickles.emplace_back(cursor, session);
+      while (pickles.size() < pickle_count) pickles.emplace_back(cursor, catalog);
       locate_storages(pickles[3], pickles[4].root(), cursor);
     }
   }

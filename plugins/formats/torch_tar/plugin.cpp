@@ -120,11 +120,11 @@ class Loader final : public TensorLoader {
         tables.read_pickle("pickle"), [&tables](Object key) { return tables.at(key); }, catalog);
   }
 
-  void scan(const Input& input, const Session& session) const override {
-    for (const auto& [name, member] : tar::read_members(input.source, session)) {
-      if (name != "storages" && name != "tensors") pickle::scan_all(member, session);
+  void scan(const Input& input, Catalog& catalog) const override {
+    for (const auto& [name, member] : tar::read_members(input.source, catalog)) {
+      if (name != "storages" && name != "tensors") pickle::scan_all(member, catalog);
     }
-    const Tables tables{input.source, session};
+    const Tables tables{input.source, catalog};
   }
 };
 

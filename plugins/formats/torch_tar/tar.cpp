@@ -17,11 +17,9 @@ std::string_view up_to_nul(std::string_view field) { return field.substr(0, fiel
 std::uint64_t digits(std::string_view text, int base) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
   text = text.substr(0, text.find(' '));
-  std::uint64_t value = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value, base);
-  if (!text.empty() && (failure != std::errc{} || end != text.data() + text.size()))
-    malformed("a tar header has the invalid number ", quote(text));
-  return value;
+  if (text.empty()) return 0;
+  if (const auto value = parse_number<std::uint64_t>(text, base)) return *value;
+  malformed("a tar header has the invalid number ", quote(text));
 }
 
 /// Octal, or big-endian after a first byte of 0x80.

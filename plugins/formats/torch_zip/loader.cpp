@@ -62,18 +62,18 @@ void Loader::load(const Input& input, Catalog& catalog) const {
                   {.script_state = records.has("constants.pkl") ? script_state(records) : nullptr});
 }
 
-void Loader::scan(const Input& input, const Session& session) const {
-  const zip::Archive archive{input.source, session};
+void Loader::scan(const Input& input, Catalog& catalog) const {
+  const zip::Archive archive{input.source, catalog};
   // One broken pickle must not hide what the others hold.
   std::optional<Error> first_failure;
   for (const zip::Entry& entry : archive.entries()) {
     const std::string name = lower_case(entry.name);
     try {
       if (name.ends_with("pkl") || name.ends_with(".pickle")) {
-        pickle::scan_all(archive.open(entry), session);
+        pickle::scan_all(archive.open(entry), catalog);
       } else {
         // numpy.load opens any zip, and goes by each record's content.
-        numpy::scan_arrays(archive.open(entry), session);
+        numpy::scan_arrays(archive.open(entry), catalog);
       }
     } catch (Error& error) {
       error.add_place("record " + quote(entry.name));
@@ -81,7 +81,7 @@ void Loader::scan(const Input& input, const Session& session) const {
     }
   }
   if (first_failure) throw Error{*first_failure};
-  if (const Records records{input.source, session}; !records.has(main_record) && !records.has("model.json"))
+  if (const Records records{input.source, catalog}; !records.has(main_record) && !records.has("model.json"))
     not_torch(records);
 }
 

@@ -8,7 +8,7 @@ class Loader final : public TensorLoader {
  public:
   Match probe(const Input& input) const override;
   void load(const Input& input, Catalog& catalog) const override;
-  void scan(const Input& input, const Session& session) const override;
+  void scan(const Input& input, Catalog& catalog) const override;
 };
 
 }  // namespace ferry::torch_zip

@@ -70,11 +70,9 @@ std::string text_in(const Value& object, std::string_view key) {
 }
 
 std::uint64_t number_from(const std::string& text) {
-  std::uint64_t number = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (!text.empty() && (failure != std::errc{} || end != text.data() + text.size()))
-    malformed("model.json has the invalid number ", quote(text));
-  return number;
+  if (text.empty()) return 0;
+  if (const auto number = parse_number<std::uint64_t>(text)) return *number;
+  malformed("model.json has the invalid number ", quote(text));
 }
 
 Shape numbers_in(const Value& object, std::string_view key) {

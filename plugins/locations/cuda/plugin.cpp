@@ -17,11 +17,8 @@ void require(cudaError_t status, std::string_view action) {
 
 /// From "cuda" or "cuda:N".
 int device_of(std::string_view tag) {
-  int device = 0;
-  const char* end = tag.data() + tag.size();
-  if (tag != "cuda" && (tag.size() == 5 || std::from_chars(tag.data() + 5, end, device).ptr != end || device < 0)) {
-    throw Error(Errc::invalid_argument, quote(tag) + " is not a CUDA device", remedy);
-  }
+  const int device = tag == "cuda" ? 0 : parse_number<int>(tag.substr(5)).value_or(-1);
+  if (device < 0) throw Error(Errc::invalid_argument, quote(tag) + " is not a CUDA device", remedy);
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     throw Error(

@@ -17,13 +17,11 @@ std::vector<Rule> parse_rules(std::string_view text) {
   for (const std::string_view rule : split(text, ',')) {
     const std::size_t equals = rule.rfind('=');
     const std::string_view value = rule.substr(equals + 1);
-    std::int64_t axis = 0;
-    const auto [end, failure] = std::from_chars(value.data(), value.data() + value.size(), axis);
-    const bool is_number = failure == std::errc{} && end == value.data() + value.size();
-    if (equals == std::string_view::npos || (!is_number && lower_case(value) != "none"))
+    const auto axis = parse_number<std::int64_t>(value);
+    if (equals == std::string_view::npos || (!axis && lower_case(value) != "none"))
       throw Error(Errc::invalid_argument, concat("the split rule ", quote(rule), " is not GLOB=AXIS"),
                   "write it as '*.o_proj.weight=1' or '*norm*=none'");
-    rules.push_back({rule.substr(0, equals), is_number ? std::optional{axis} : std::nullopt});
+    rules.push_back({rule.substr(0, equals), axis});
   }
   return rules;
 }

@@ -1,7 +1,5 @@
 #include "statement.hpp"
 
-#include <charconv>
-
 namespace ferry::mega {
 namespace {
 
@@ -32,11 +30,8 @@ std::string take_line(std::string_view& text, std::string_view field) {
 }
 
 std::int64_t take_time(std::string_view& text, std::string_view field) {
-  const std::string digits = take_line(text, field);
-  std::int64_t seconds = 0;
-  const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), seconds);
-  if (failure != std::errc{} || end != digits.data() + digits.size()) malformed("its statement has no valid ", field);
-  return seconds;
+  if (const auto seconds = parse_number<std::int64_t>(take_line(text, field))) return *seconds;
+  malformed("its statement has no valid ", field);
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include "ferry/plugin.hpp"
+
 #include "ferry/url.hpp"
 #include "hub.hpp"
 #include "web_folder.hpp"
@@ -36,5 +38,5 @@ class WebStore final : public Store {
 // The manifest has the summaries and the options.
 FERRY_PLUGIN(plugin) {
   const auto store = std::make_shared<ferry::http::WebStore>();
-  for (const char* scheme : {"https", "http", "hf"}) ferry::add_store(plugin, {.name = scheme, .priority = 100}, store);
+  for (const char* scheme : {"https", "http", "hf"}) plugin.add_store({.name = scheme, .priority = 100}, store);
 }

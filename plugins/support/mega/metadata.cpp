@@ -203,15 +203,8 @@ std::optional<std::string_view> find_text(const Value& metadata, std::string_vie
 }
 
 std::string from_hex(std::string_view text) {
-  std::string bytes;
-  for (std::size_t at = 0; at < text.size(); at += 2) {
-    const std::string_view pair = text.substr(at, 2);
-    std::uint8_t byte = 0;
-    if (std::from_chars(pair.data(), pair.data() + pair.size(), byte, 16).ptr - pair.data() != 2)
-      malformed(quote(text), " is not hexadecimal");
-    bytes += char(byte);
-  }
-  return bytes;
+  if (auto bytes = parse_hex(text)) return std::move(*bytes);
+  malformed(quote(text), " is not hexadecimal");
 }
 
 }  // namespace ferry::mega

@@ -1,7 +1,5 @@
 #include "pickle/literals.hpp"
 
-#include <charconv>
-
 #include "ferry/error.hpp"
 
 namespace ferry::pickle {
@@ -31,14 +29,10 @@ std::string with_sign(std::string magnitude, bool is_negative) {
 }
 
 std::uint32_t take_digits(std::string_view& text, std::size_t count, int base) {
-  std::uint32_t value = 0;
-  const std::string_view digits = text.substr(0, count);
-  const char* end = digits.data() + digits.size();
-  if (digits.size() < count || std::from_chars(digits.data(), digits.data() + digits.size(), value, base).ptr != end) {
-    malformed("the pickle has an invalid escape in a string");
-  }
+  const auto value = parse_number<std::uint32_t>(text.substr(0, count), base);
+  if (text.size() < count || !value) malformed("the pickle has an invalid escape in a string");
   text.remove_prefix(count);
-  return value;
+  return *value;
 }
 
 void append_utf8(std::string& text, std::uint32_t code) {
@@ -95,11 +89,8 @@ Integer integer_from_decimal(std::string_view text) {
 }
 
 double real_from_text(std::string_view text) {
-  double value = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (failure != std::errc{} || end != text.data() + text.size())
-    malformed("the pickle has the invalid float ", quote(text));
-  return value;
+  if (const auto value = parse_number<double>(text)) return *value;
+  malformed("the pickle has the invalid float ", quote(text));
 }
 
 std::string unquoted(std::string_view text) {

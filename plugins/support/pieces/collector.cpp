@@ -24,10 +24,6 @@ bool same(ShapeView one, ShapeView other) { return std::equal(one.begin(), one.e
 
 }  // namespace
 
-std::string region_text(ShapeView origin, ShapeView extent) {
-  return concat("the region of shape ", shape_text(extent), " at ", shape_text(origin));
-}
-
 Collector::Tensor& Collector::admit(const Piece& piece, const Source& source) {
   const std::size_t rank = piece.extent.size();
   if (piece.origin.size() != rank) refuse(piece, source, "does not have one offset for each axis", "");

@@ -18,8 +18,6 @@ struct Piece {
 };
 
 /// "the region of shape [2, 3] at [4, 0]", as the core's errors have it.
-std::string region_text(ShapeView origin, ShapeView extent);
-
 /// What two pieces with the same box are.
 enum class Repeats { overlap, replicas };
 

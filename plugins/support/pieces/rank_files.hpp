@@ -4,6 +4,7 @@
 #include <functional>
 #include <set>
 
+#include "ferry/checked.hpp"
 #include "ferry/interfaces.hpp"
 
 namespace ferry::pieces {

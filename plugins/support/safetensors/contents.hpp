@@ -1,6 +1,7 @@
 // What a safetensors file holds, and where.
 #pragma once
 
+#include "ferry/checked.hpp"
 #include "ferry/checkpoint_view.hpp"
 #include "ferry/plugin.h"
 #include "safetensors/header.hpp"

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "ferry/json.hpp"
+#include "ferry/names.hpp"
 #include "pieces/numbered_name.hpp"
 
 namespace ferry::safetensors {

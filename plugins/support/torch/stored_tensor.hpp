@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "ferry/catalog.hpp"
+#include "ferry/checked.hpp"
 #include "pickle/pickle.hpp"
 
 namespace ferry::torch {

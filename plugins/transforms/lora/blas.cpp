@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "ferry/checked.hpp"
 #include "ferry/error.hpp"
 
 namespace {

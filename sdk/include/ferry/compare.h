@@ -4,7 +4,7 @@
 #ifndef FERRY_COMPARE_H
 #define FERRY_COMPARE_H
 
-#include "ferry/ferry.h"
+#include "ferry/checkpoint.h"
 
 #ifdef __cplusplus
 extern "C" {

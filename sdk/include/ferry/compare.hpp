@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ferry/compare.h"
-#include "ferry/ferry.hpp"
+#include "ferry/context.hpp"
 
 namespace ferry {
 

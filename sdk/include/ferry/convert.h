@@ -3,6 +3,7 @@
 #define FERRY_CONVERT_H
 
 #include "ferry/edits.h"
+#include "ferry/save.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "ferry/error.hpp"
+#include "ferry/checked.hpp"
 
 namespace ferry {
 
@@ -72,6 +72,11 @@ inline std::string shape_text(ShapeView shape) {
   for (const std::uint64_t extent : shape) text.append(text.size() == 1 ? "" : ", ").append(std::to_string(extent));
   text += ']';
   return text;
+}
+
+/// For messages about a box.
+inline std::string region_text(ShapeView origin, ShapeView extent) {
+  return concat("the region of shape ", shape_text(extent), " at ", shape_text(origin));
 }
 
 inline std::uint64_t element_count(ShapeView shape) {

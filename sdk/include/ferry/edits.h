@@ -3,7 +3,7 @@
 #ifndef FERRY_EDITS_H
 #define FERRY_EDITS_H
 
-#include "ferry/ferry.h"
+#include "ferry/checkpoint.h"
 
 #ifdef __cplusplus
 extern "C" {

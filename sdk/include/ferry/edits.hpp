@@ -5,8 +5,8 @@
 
 #include <deque>
 
+#include "ferry/context.hpp"
 #include "ferry/edits.h"
-#include "ferry/ferry.hpp"
 
 namespace ferry {
 
@@ -53,6 +53,14 @@ struct Edits {
 
 namespace detail {
 
+inline std::vector<ferry_edit_operand> operands_to_c(const std::vector<EditOperand>& operands) {
+  std::vector<ferry_edit_operand> described;
+  described.reserve(operands.size());
+  for (const auto& [path, strength, checkpoint] : operands)
+    described.push_back({or_null(path), checkpoint == nullptr ? nullptr : checkpoint->handle(), strength});
+  return described;
+}
+
 /// Edits as C sees them. Valid while they are.
 class CEdits {
  public:
@@ -95,10 +103,7 @@ class CEdits {
   }
 
   const ferry_edit_operand* keep(const std::vector<EditOperand>& operands) {
-    auto& kept = operands_.emplace_back();
-    for (const EditOperand& one : operands)
-      kept.push_back({or_null(one.path), one.checkpoint == nullptr ? nullptr : one.checkpoint->handle(), one.strength});
-    return kept.data();
+    return operands_.emplace_back(operands_to_c(operands)).data();
   }
 
   std::vector<ferry_setting> metadata_;

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "ferry/text.hpp"
+#include "ferry/escape.hpp"
 
 namespace ferry {
 
@@ -85,6 +85,12 @@ inline void check(ferry_error* error) {
 
 namespace detail {
 
+/// The object behind a callback's pointer.
+template <class Class>
+Class& as(void* self) {
+  return *static_cast<Class*>(self);
+}
+
 inline ferry_error* out_of_memory() noexcept {
   static ferry_error error{sizeof(ferry_error), FERRY_ERROR_NO_MEMORY, "out of memory", nullptr, nullptr};
   return &error;
@@ -129,23 +135,6 @@ Struct sized() {
   Struct value{};
   value.struct_size = sizeof(Struct);
   return value;
-}
-
-inline std::uint64_t checked_add(std::uint64_t left, std::uint64_t right) {
-  std::uint64_t sum = 0;
-  if (__builtin_add_overflow(left, right, &sum)) malformed("a size overflows 64 bits (", left, " + ", right, ")");
-  return sum;
-}
-
-inline std::uint64_t checked_mul(std::uint64_t left, std::uint64_t right) {
-  std::uint64_t product = 0;
-  if (__builtin_mul_overflow(left, right, &product)) malformed("a size overflows 64 bits (", left, " x ", right, ")");
-  return product;
-}
-
-/// The bytes from `offset` to the next multiple of `alignment`.
-inline std::uint64_t padding_to(std::uint64_t offset, std::uint64_t alignment) {
-  return (alignment - offset % alignment) % alignment;
 }
 
 }  // namespace ferry

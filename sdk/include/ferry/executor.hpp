@@ -3,8 +3,8 @@
 
 #include <functional>
 
+#include "ferry/error.hpp"
 #include "ferry/executor.h"
-#include "ferry/plugin.hpp"
 
 namespace ferry {
 
@@ -21,11 +21,13 @@ class Executor {
   virtual std::vector<std::string> exchange(std::string_view message, const std::function<void()>& keep_waiting) = 0;
 };
 
-inline void add_executor(Plugin& plugin, About about, std::shared_ptr<Executor> executor) {
+namespace detail {
+
+inline ferry_executor executor_table() {
   auto table = sized<ferry_executor>();
   table.join = [](void* self, std::uint32_t* rank, std::uint32_t* rank_count) {
     return guard([&] {
-      const Executor::Place place = detail::as<Executor>(self).join();
+      const Executor::Place place = as<Executor>(self).join();
       *rank = place.rank;
       *rank_count = place.rank_count;
     });
@@ -33,11 +35,12 @@ inline void add_executor(Plugin& plugin, About about, std::shared_ptr<Executor> 
   table.exchange = [](void* self, const ferry_exchange_call* call) {
     return guard([&] {
       const auto keep_waiting = [call] { check(call->keep_waiting(call->user)); };
-      for (const std::string& one : detail::as<Executor>(self).exchange(view(call->message), keep_waiting))
+      for (const std::string& one : as<Executor>(self).exchange(view(call->message), keep_waiting))
         call->visit(call->user, to_c(one));
     });
   };
-  plugin.add("executor", std::move(about), table, std::move(executor));
+  return table;
 }
 
+}  // namespace detail
 }  // namespace ferry

@@ -87,12 +87,12 @@ typedef struct ferry_part {
 
 #define FERRY_UNKNOWN_SIZE UINT64_MAX
 
-typedef struct ferry_format_names {
+typedef struct ferry_format_identity {
   uint32_t struct_size;
   uint32_t traits; /* FERRY_HOLDS_* flags. */
   const char* name;
   const char* folder_file_name; /* Its file's name in a model folder: "model.safetensors". */
-} ferry_format_names;
+} ferry_format_identity;
 
 typedef struct ferry_host {
   uint32_t struct_size;
@@ -111,7 +111,7 @@ typedef struct ferry_host {
   int (*user_allows)(ferry_session* session, ferry_str dotted_name);
   /* Finds the writable format with this name, or for this file name's suffix. Returns 0 if there is none.
    * The names live as long as the session. */
-  int (*find_format)(ferry_session* session, ferry_str name, ferry_format_names* format);
+  int (*find_format)(ferry_session* session, ferry_str name, ferry_format_identity* format);
   /* Whether the input is being verified. A loader may then look for flaws that take more than headers to find. */
   int (*is_verifying)(ferry_session* session);
 
@@ -122,6 +122,8 @@ typedef struct ferry_host {
   ferry_str (*source_name)(const ferry_source* source);
   /* Reads exactly `size` bytes. Checksums are not consulted. */
   ferry_error* (*source_read)(const ferry_source* source, uint64_t offset, void* buffer, size_t size);
+  /* Says that a range will be read soon, so that a distant source can fetch several at once. */
+  void (*source_expect)(const ferry_source* source, uint64_t offset, uint64_t size);
   /* Checks the checksums of the source and of the windows that it lies in, now. For headers. */
   ferry_error* (*source_verify)(const ferry_source* source);
   /* A range of a source. A conversion that touches it verifies `checksum`, which may be NULL. */
@@ -228,8 +230,6 @@ typedef struct ferry_host {
   /* Converts `count` values among F64, F32, F16 and BF16, rounding to nearest even. Fails if a finite value would
    * become infinite. The two ranges must not overlap. */
   ferry_error* (*cast_floats)(ferry_str from, ferry_str to, const void* in, size_t count, void* out);
-  /* Says that a range will be read soon, so that a distant source can fetch several at once. Thread-safe. */
-  void (*source_expect)(const ferry_source* source, uint64_t offset, uint64_t size);
 } ferry_host;
 
 #ifdef __cplusplus

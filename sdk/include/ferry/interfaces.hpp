@@ -28,10 +28,8 @@ class TensorLoader {
   virtual Match probe(const Input& input) const = 0;
   /// Says where the tensors are, from headers alone.
   virtual void load(const Input& input, Catalog& catalog) const = 0;
-  /// Passes every global of every pickle in the input to Session::admit_global.
-  virtual void scan(const Input& /*input*/, const Session& /*session*/) const {}
-  /// For a container whose pickles lie inside other files: a child that it opens here is scanned.
-  virtual void scan_parts(const Input& /*input*/, Catalog& /*catalog*/) const {}
+  /// Passes every global of every pickle in the input to `admit_global`. A child that it opens is scanned too.
+  virtual void scan(const Input& /*input*/, Catalog& /*catalog*/) const {}
 };
 
 /// A new one is made for each output.

@@ -3,7 +3,7 @@
 #ifndef FERRY_LOAD_H
 #define FERRY_LOAD_H
 
-#include "ferry/ferry.h"
+#include "ferry/checkpoint.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -3,7 +3,7 @@
 //   ferry::read_boxes(checkpoint, {{.tensor = *checkpoint.find("w"), .box = {{0, 0}, {8, 4}}, .buffer = mine}});
 #pragma once
 
-#include "ferry/ferry.hpp"
+#include "ferry/context.hpp"
 #include "ferry/load.h"
 
 namespace ferry {

@@ -6,6 +6,7 @@
 #define FERRY_LORA_H
 
 #include "ferry/blocks.h"
+#include "ferry/edits.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -13,16 +14,10 @@ extern "C" {
 
 typedef struct ferry_lora ferry_lora;
 
-typedef struct ferry_lora_adapter {
-  const char* path; /* A file, a PEFT folder or a URL. One that is given twice is opened once, and counts twice. */
-  double strength;  /* With 0 it is not even opened. */
-  const ferry_checkpoint* checkpoint; /* If not NULL, it is the adapter, and `path` is not used. */
-} ferry_lora_adapter;
-
 typedef struct ferry_lora_options {
   uint32_t struct_size;
-  uint32_t skip_unmatched; /* Leave out, with a warning, what fits no parameter or is of an unknown kind. */
-  const ferry_lora_adapter* adapters;
+  uint32_t skip_unmatched;            /* Leave out, with a warning, what fits no parameter or is of an unknown kind. */
+  const ferry_edit_operand* adapters; /* A path that is given twice counts twice. */
   size_t adapter_count;
   /* The model. Its keys and block indices are then the adapters' too, and Kohya's names are resolved against it. May
    * be NULL, and may be released. */

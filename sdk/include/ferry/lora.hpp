@@ -5,15 +5,10 @@
 #pragma once
 
 #include "ferry/blocks.hpp"
+#include "ferry/edits.hpp"
 #include "ferry/lora.h"
 
 namespace ferry {
-
-struct LoraAdapter {
-  std::string path;
-  double strength = 1;
-  const Checkpoint* checkpoint = nullptr;  ///< If set, it is the adapter, and `path` is not used.
-};
 
 struct LoraOptions {
   const BlockReader* base = nullptr;  ///< The model, whose keys and block indices are then the adapters' too.
@@ -35,11 +30,8 @@ struct LoraEntry {
 
 class LoraReader {
  public:
-  LoraReader(const Context& context, const std::vector<LoraAdapter>& adapters, const LoraOptions& options = {}) {
-    std::vector<ferry_lora_adapter> given;
-    given.reserve(adapters.size());
-    for (const auto& [path, strength, checkpoint] : adapters)
-      given.push_back({path.c_str(), strength, checkpoint == nullptr ? nullptr : checkpoint->handle()});
+  LoraReader(const Context& context, const std::vector<EditOperand>& adapters, const LoraOptions& options = {}) {
+    const std::vector<ferry_edit_operand> given = detail::operands_to_c(adapters);
     const detail::CBlockOptions blocks{options.blocks};
     auto described = sized<ferry_lora_options>();
     described.skip_unmatched = options.skip_unmatched ? 1 : 0;

@@ -34,7 +34,7 @@ typedef struct ferry_load_call {
   const ferry_host* host;
   ferry_session* session;
   const ferry_input* input;
-  ferry_catalog* catalog; /* NULL in probe, and in scan but for a container's, which may open files with it. */
+  ferry_catalog* catalog; /* NULL in probe. */
 } ferry_load_call;
 
 typedef struct ferry_save_call {
@@ -76,7 +76,8 @@ typedef struct ferry_format {
   ferry_error* (*probe)(void* self, const ferry_load_call* call, uint32_t* match);
   /* Describes the input from its headers, without reading tensor data. */
   ferry_error* (*load)(void* self, const ferry_load_call* call);
-  /* Passes every global of every pickle in the input to admit_global. NULL if the format has no pickles. */
+  /* Passes every global of every pickle in the input to admit_global. A child that it opens is scanned too. NULL if
+   * the format has no pickles. */
   ferry_error* (*scan)(void* self, const ferry_load_call* call);
   /* Describes the output. NULL for a format that only reads. `*writer` is for the next two. */
   ferry_error* (*lay_out)(void* self, const ferry_save_call* call, void** writer);
@@ -246,8 +247,9 @@ typedef struct ferry_plugin {
   void (*release)(void* owner); /* May be NULL. */
 } ferry_plugin;
 
-/* The one symbol that a plugin exports. Called once by each context; NULL means that it cannot start. */
-FERRY_EXPORT const ferry_plugin* ferry_plugin_entry(void);
+/* The one symbol that a plugin exports. Called once by each context. A plugin that needs a function beyond
+ * `host->struct_size`, or cannot start for another reason, returns an error that says so. */
+FERRY_EXPORT ferry_error* ferry_plugin_entry(const ferry_host* host, const ferry_plugin** plugin);
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,9 @@
 #pragma once
 
 #include "ferry/cursor.hpp"
+#include "ferry/executor.hpp"
+#include "ferry/names.hpp"
+#include "ferry/store.hpp"
 #include "ferry/tables.hpp"
 
 namespace ferry {
@@ -68,6 +71,13 @@ class Plugin {
   void add_transform(About about, std::shared_ptr<Transform> transform) {
     add("transform", std::move(about), detail::transform_table(), std::move(transform));
   }
+  /// `about.name` is the scheme.
+  void add_store(About about, std::shared_ptr<Store> store) {
+    add("store", std::move(about), detail::store_table(), std::move(store));
+  }
+  void add_executor(About about, std::shared_ptr<Executor> executor) {
+    add("executor", std::move(about), detail::executor_table(), std::move(executor));
+  }
 
   /// Hands everything to the C side, whose `release` frees it.
   const ferry_plugin* release() && {
@@ -115,21 +125,24 @@ class Plugin {
 
 namespace detail {
 
-inline const ferry_plugin* start_plugin(void (*describe)(Plugin&)) noexcept {
-  const ferry_plugin* started = nullptr;
-  ferry_error_release(guard([&] {
+inline ferry_error* start_plugin(void (*describe)(Plugin&), const ferry_host* host, const ferry_plugin** started) {
+  return guard([&] {
+    // The classes call the table without asking how long it is.
+    if (host->struct_size < sizeof(ferry_host))
+      throw Error(Errc::plugin, "it is built for a newer TensorFerry", "upgrade, or rebuild it against this SDK");
     Plugin plugin;
     describe(plugin);
-    started = std::move(plugin).release();
-  }));
-  return started;
+    *started = std::move(plugin).release();
+  });
 }
 
 }  // namespace detail
 }  // namespace ferry
 
 /// Defines the exported symbol. The block that follows adds extensions to `name`, a ferry::Plugin.
-#define FERRY_PLUGIN(name)                                                                                  \
-  static void ferry_describe_plugin(::ferry::Plugin&);                                                      \
-  const ferry_plugin* ferry_plugin_entry() { return ::ferry::detail::start_plugin(ferry_describe_plugin); } \
+#define FERRY_PLUGIN(name)                                                                \
+  static void ferry_describe_plugin(::ferry::Plugin&);                                    \
+  ferry_error* ferry_plugin_entry(const ferry_host* host, const ferry_plugin** started) { \
+    return ::ferry::detail::start_plugin(ferry_describe_plugin, host, started);           \
+  }                                                                                       \
   static void ferry_describe_plugin(::ferry::Plugin&(name))

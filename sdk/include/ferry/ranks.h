@@ -10,7 +10,7 @@
 #ifndef FERRY_RANKS_H
 #define FERRY_RANKS_H
 
-#include "ferry/ferry.h"
+#include "ferry/save.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,7 +1,6 @@
 // What every loader, writer and planner can ask of the core.
 #pragma once
 
-#include <charconv>
 #include <optional>
 
 #include "ferry/error.hpp"
@@ -57,9 +56,8 @@ class Session {
   std::uint64_t number_option(const char* name, std::uint64_t fallback, std::uint64_t least, std::uint64_t most) const {
     const auto text = option(name);
     if (!text) return fallback;
-    std::uint64_t value = 0;
-    const auto [end, failure] = std::from_chars(text->data(), text->data() + text->size(), value);
-    if (failure == std::errc{} && end == text->data() + text->size() && value >= least && value <= most) return value;
+    if (const auto value = parse_number<std::uint64_t>(*text); value && *value >= least && *value <= most)
+      return *value;
     throw Error(Errc::invalid_argument,
                 concat("option ", quote(name), " is ", quote(*text), ", not a number from ", least, " to ", most));
   }
@@ -89,8 +87,8 @@ class Session {
   bool user_allows(std::string_view dotted_name) const { return host_->user_allows(session_, to_c(dotted_name)) != 0; }
 
   /// The writable format with this name, or for this file name's suffix.
-  std::optional<ferry_format_names> find_format(std::string_view name) const {
-    auto format = sized<ferry_format_names>();
+  std::optional<ferry_format_identity> find_format(std::string_view name) const {
+    auto format = sized<ferry_format_identity>();
     return host_->find_format(session_, to_c(name), &format) != 0 ? std::optional{format} : std::nullopt;
   }
 

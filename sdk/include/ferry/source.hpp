@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "ferry/error.hpp"
+#include "ferry/checked.hpp"
 #include "ferry/host.h"
 
 namespace ferry {

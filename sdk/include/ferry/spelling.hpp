@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "ferry/text.hpp"
+#include "ferry/escape.hpp"
 
 namespace ferry {
 

@@ -1,7 +1,9 @@
 // Writing a store in C++. store.h says what one does.
 #pragma once
 
-#include "ferry/plugin.hpp"
+#include <span>
+
+#include "ferry/session.hpp"
 #include "ferry/store.h"
 
 namespace ferry {
@@ -91,19 +93,15 @@ inline void hand_over(std::unique_ptr<StoredFolder> folder, ferry_stored_folder&
   described.self = folder.release();
 }
 
-}  // namespace detail
-
-/// `about.name` is the scheme.
-inline void add_store(Plugin& plugin, About about, std::shared_ptr<Store> store) {
+inline ferry_store store_table() {
   auto table = sized<ferry_store>();
   table.open = [](void* self, const ferry_store_call* call, ferry_stored_folder* folder) {
     return guard([&] {
-      detail::hand_over(
-          detail::as<Store>(self).open(view(call->url), Session{call->host, call->session}, StoreCaller{*call}),
-          *folder);
+      hand_over(as<Store>(self).open(view(call->url), Session{call->host, call->session}, StoreCaller{*call}), *folder);
     });
   };
-  plugin.add("store", std::move(about), table, std::move(store));
+  return table;
 }
 
+}  // namespace detail
 }  // namespace ferry

@@ -5,11 +5,6 @@
 
 namespace ferry::detail {
 
-template <class Class>
-Class& as(void* self) {
-  return *static_cast<Class*>(self);
-}
-
 inline Input input_of(const ferry_load_call& call) {
   const ferry_input& input = *call.input;
   Input made{view(input.name), {call.host, input.source}, view(input.head), {}, input.is_nested != 0};
@@ -31,7 +26,6 @@ inline void add_loader(ferry_format& table) {
     return guard([&] {
       Catalog catalog{call->host, call->session, call->catalog};
       as<TensorLoader>(self).scan(input_of(*call), catalog);
-      if (call->catalog != nullptr) as<TensorLoader>(self).scan_parts(input_of(*call), catalog);
     });
   };
 }

@@ -66,6 +66,10 @@ void for_each_tensor(Node& node, const Visit& visit) {
   for (Node& item : node.items) for_each_tensor(item, visit);
 }
 
+inline bool holds_tensors(const Value& node) {
+  return node.is(Value::Kind::tensor) || std::any_of(node.items.begin(), node.items.end(), holds_tensors);
+}
+
 /// The name of a tensor that is a whole checkpoint by itself.
 inline constexpr std::string_view bare_tensor_name = "tensor";
 

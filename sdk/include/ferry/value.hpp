@@ -82,6 +82,11 @@ struct Value {
     }
     return nullptr;
   }
+  /// As `find`, for a file in which the key must be there, with a value of that kind.
+  const Value& require(std::string_view key, Kind wanted) const {
+    if (const Value* value = find(key); value != nullptr && value->is(wanted)) return *value;
+    malformed("it lacks a valid ", quote(key));
+  }
 
   // Of an object.
   const Value& arguments() const { return items[0]; }

@@ -10,7 +10,7 @@
 #ifndef FERRY_WRITER_H
 #define FERRY_WRITER_H
 
-#include "ferry/ferry.h"
+#include "ferry/save.h"
 
 #ifdef __cplusplus
 extern "C" {

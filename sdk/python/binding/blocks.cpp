@@ -54,7 +54,7 @@ std::vector<Buffer> load(const Blocks& blocks, std::size_t index) {
 
 Lora open_lora(const Context& context, const nb::list& given, const Blocks* base, bool skip_unmatched,
                nb::handle blocks) {
-  std::vector<LoraAdapter> adapters;
+  std::vector<EditOperand> adapters;
   for (const nb::handle one : given)
     adapters.push_back({bytes_of(one[0]), nb::cast<double>(one[1]), nb::cast<const Checkpoint*>(one[2])});
   const LoraOptions options{base == nullptr ? nullptr : base->get(), skip_unmatched, block_options_of(blocks)};

@@ -1,9 +1,9 @@
-#include "save/prepare.hpp"
+#include "edit/prepare.hpp"
 
 #include "edit/casting.hpp"
-#include "edit/ledger.hpp"
 #include "edit/naming.hpp"
 #include "edit/ties.hpp"
+#include "model/ledger.hpp"
 #include "model/reconcile.hpp"
 #include "read/tensor_reader.hpp"
 

@@ -1,4 +1,4 @@
-#include "edit/ledger.hpp"
+#include "model/ledger.hpp"
 
 namespace ferry::core {
 

@@ -1,8 +1,7 @@
 // The embedding API: saving in the background.
-#include "api/task.hpp"
-
 #include "api/handles.hpp"
 #include "api/requests.hpp"
+#include "api/task.hpp"
 
 using namespace ferry;
 using namespace ferry::core;

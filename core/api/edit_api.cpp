@@ -1,4 +1,4 @@
-#include "edit/edit_api.hpp"
+#include "api/edit_api.hpp"
 
 #include <cmath>
 
@@ -11,14 +11,9 @@ namespace {
 
 constexpr std::string_view adapter_transform = "lora";
 
-template <class Item>
-std::span<const Item> listed(const Item* items, std::size_t count, const char* what) {
-  return {count == 0 ? items : &required(items, what), count};
-}
-
 Texts texts_of(const ferry_texts& given, const char* what) {
   Texts texts;
-  for (const char* text : listed(given.items, given.count, what)) texts.emplace_back(required_text(text, what));
+  for (const char* text : items_of(given.items, given.count, what)) texts.emplace_back(required_text(text, what));
   return texts;
 }
 
@@ -26,7 +21,7 @@ Texts texts_of(const ferry_texts& given, const char* what) {
 template <class Pair>
 TextPairs pairs_of(const Pair* given, std::size_t count, const char* what) {
   TextPairs pairs;
-  for (const auto& [first, second] : listed(given, count, what))
+  for (const auto& [first, second] : items_of(given, count, what))
     pairs.emplace_back(required_text(first, what), required_text(second, what));
   return pairs;
 }
@@ -43,7 +38,7 @@ Casting casting_of(const ferry_edits& given) {
 
 std::vector<OperandRequest> operands_of(const ferry_edit_operand* operands, std::size_t count) {
   std::vector<OperandRequest> requests;
-  for (const ferry_edit_operand& given : listed(operands, count, "operands")) {
+  for (const ferry_edit_operand& given : items_of(operands, count, "operands")) {
     if (view(given.path).empty() == (given.checkpoint == nullptr))
       throw Error(Errc::invalid_argument, "an operand needs either a path or a checkpoint");
     if (!std::isfinite(given.strength)) throw Error(Errc::invalid_argument, "a strength must be finite");
@@ -58,7 +53,7 @@ EditRequest request_of(const ferry_edits* edits) {
   std::vector<Step> steps;
   if (given.adapter_count > 0)
     steps.push_back({std::string{adapter_transform}, operands_of(given.adapters, given.adapter_count)});
-  for (const ferry_edit_step& step : listed(given.steps, given.step_count, "steps")) {
+  for (const ferry_edit_step& step : items_of(given.steps, given.step_count, "steps")) {
     steps.push_back({std::string{required_text(step.transform, "a step's transform")},
                      operands_of(step.operands, step.operand_count)});
   }

@@ -1,5 +1,6 @@
 // The embedding API: the block reader and the LoRA reader.
 #include "api/context_handle.hpp"
+#include "api/edit_api.hpp"
 #include "api/handles.hpp"
 #include "api/load_api.hpp"
 #include "blocks/lora.hpp"
@@ -8,11 +9,6 @@ using namespace ferry;
 using namespace ferry::core;
 
 namespace {
-
-template <class Item>
-std::span<Item> items_of(Item* items, std::size_t count, const char* what) {
-  return {count == 0 ? items : &required(items, what), count};
-}
 
 BlockRequest request_of(const ferry_blocks_options* options) {
   if (options == nullptr) return {};
@@ -105,13 +101,8 @@ ferry_error* ferry_lora_open(ferry_context* context, const ferry_lora_options* o
   return guard([&] {
     ferry_lora*& out = required(lora, "lora");
     const ferry_lora_options given = read_sized(options, "options");
-    LoraRequest request{
-        {}, static_cast<const Blocks*>(given.base), given.skip_unmatched != 0, request_of(given.blocks)};
-    for (const ferry_lora_adapter& adapter : items_of(given.adapters, given.adapter_count, "adapters")) {
-      if (adapter.checkpoint == nullptr) required(adapter.path, "an adapter's path");
-      request.adapters.push_back(
-          {std::string{view(adapter.path)}, static_cast<const Checkpoint*>(adapter.checkpoint), adapter.strength});
-    }
+    const LoraRequest request{operands_of(given.adapters, given.adapter_count), static_cast<const Blocks*>(given.base),
+                              given.skip_unmatched != 0, request_of(given.blocks)};
     out = new Lora{required(context, "the context").shared, request};
   });
 }

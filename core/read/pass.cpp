@@ -1,4 +1,4 @@
-#include "compare/pass.hpp"
+#include "read/pass.hpp"
 
 #include "read/expectation.hpp"
 

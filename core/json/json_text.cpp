@@ -1,4 +1,4 @@
-#include "annex/json_text.hpp"
+#include "json/json_text.hpp"
 
 #include <cmath>
 
@@ -83,15 +83,8 @@ const Value& expect(const Value& json, Kind kind) {
 }
 
 std::string from_hex(const Value& json) {
-  const std::string& text = expect(json, Kind::string).text;
-  std::string bytes(text.size() / 2, '\0');
-  for (std::size_t at = 0; at < text.size(); at += 2) {
-    std::uint8_t byte = 0;
-    const char* end = text.data() + std::min(at + 2, text.size());
-    if (std::from_chars(&text[at], end, byte, 16).ptr != text.data() + at + 2) malformed("invalid hexadecimal bytes");
-    bytes[at / 2] = char(byte);
-  }
-  return bytes;
+  if (auto bytes = parse_hex(expect(json, Kind::string).text)) return std::move(*bytes);
+  malformed("invalid hexadecimal bytes");
 }
 
 Value big_integer(const std::string& text) {

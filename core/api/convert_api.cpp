@@ -1,7 +1,7 @@
 // The embedding API: opening, editing and saving in one call.
 #include "api/context_handle.hpp"
+#include "api/edit_api.hpp"
 #include "api/requests.hpp"
-#include "edit/edit_api.hpp"
 #include "ferry/convert.h"
 #include "kernels/cast.hpp"
 
