@@ -33,8 +33,9 @@ struct DiskOptions {
   std::string file_name;  ///< Empty if the folder itself is the destination.
   bool force;
   bool sync;
-  bool dry_run = false;  ///< Only `check` will be called, and nothing is made.
-  bool resume = false;   ///< Keep what an interrupted run left.
+  bool dry_run = false;                   ///< Only `check` will be called, and nothing is made.
+  bool resume = false;                    ///< Keep what an interrupted run left.
+  std::shared_ptr<Staging> staging = {};  ///< If the caller holds it already.
 };
 
 std::unique_ptr<Destination> disk_destination(const DiskOptions& options, const Checkpoint& source, Session& session);

@@ -11,8 +11,9 @@ namespace {
 class DiskDestination final : public Destination {
  public:
   DiskDestination(const DiskOptions& options, const Checkpoint& source, Session& session)
-      : options_(options), source_(source), session_(session) {
-    if (!options.dry_run) staging_.emplace(options.folder, options.file_name, options.resume);
+      : options_(options), source_(source), session_(session), staging_(options.staging) {
+    if (!staging_ && !options.dry_run)
+      staging_ = std::make_shared<Staging>(options.folder, options.file_name, options.resume);
     folder_existed_ = os::status(options.folder).has_value();
   }
 
@@ -56,12 +57,12 @@ class DiskDestination final : public Destination {
     for (const std::string& name : names_) {
       const os::Path path = staging_->make_room_for(name);
       const std::string label = quote(path_of(name).native());
-      opened_.push_back(os::name_exists(path) && options_.resume ? &files_.update(path, label)
-                                                                 : &files_.create(path, label));
+      opened_.push_back((options_.resume || options_.staging) && os::name_exists(path) ? &files_.update(path, label)
+                                                                                       : &files_.create(path, label));
     }
   }
 
-  Staging* staging() override { return staging_ ? &*staging_ : nullptr; }
+  Staging* staging() override { return staging_.get(); }
 
   os::Path scratch_folder() const override { return staging_->files().parent_path(); }
 
@@ -138,7 +139,7 @@ class DiskDestination final : public Destination {
   DiskOptions options_;
   const Checkpoint& source_;
   Session& session_;
-  std::optional<Staging> staging_;
+  std::shared_ptr<Staging> staging_;
   bool folder_existed_ = false;
   bool supersedes_ = false;
   FilePool files_;

@@ -39,7 +39,7 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
       session_(source.context(), FERRY_OPTION_WRITE, request_.settings, overrides.mode),
       route_(route_of(request_, source.context().registry)),
       prepared_(prepare(source, dtype_of(request_), session_, workers)),
-      destination_(overrides.destination ? overrides.destination() : open_destination()),
+      destination_(overrides.destination ? overrides.destination() : open_destination(overrides.staging)),
       job_{session_, *destination_, Checkpoint{arena_over(route_, source)}} {
   lay_out(std::move(prepared_), overrides);
   job_.is_laying_out = false;
@@ -52,13 +52,13 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
   session_.conclude();
 }
 
-std::unique_ptr<Destination> Saving::open_destination() {
+std::unique_ptr<Destination> Saving::open_destination(std::shared_ptr<Staging> staging) {
   if (request_.receive) return memory_destination(request_.receive);
   if (request_.write) return stream_destination(request_.write);
   if (request_.is_on_disk()) {
-    return disk_destination(
-        {route_.folder, route_.file_name, request_.force, request_.sync, request_.dry_run, request_.resume}, source_,
-        session_);
+    return disk_destination({route_.folder, route_.file_name, request_.force, request_.sync, request_.dry_run,
+                             request_.resume, std::move(staging)},
+                            source_, session_);
   }
   const auto file = std::make_shared<os::File>(os::File::standard_output());
   return stream_destination([file](ConstBytes bytes) { file->write(bytes); });

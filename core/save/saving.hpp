@@ -15,7 +15,8 @@ class Saving {
     /// Takes the planners' place, and asks for a container that holds pieces.
     std::function<Plan(const Checkpoint&)> plan = {};
     Session::Mode mode = Session::Mode::normal;
-    std::uint64_t freed_bytes = 0;  ///< Of temporary files that are removed while the output is made.
+    std::uint64_t freed_bytes = 0;          ///< Of temporary files that are removed while the output is made.
+    std::shared_ptr<Staging> staging = {};  ///< Held already. Files that are in it are completed.
   };
 
   /// Prepares the checkpoint, has the writers lay it out, and checks the destination. The source must outlive it.
@@ -40,7 +41,7 @@ class Saving {
   ferry_save_result account() const;
 
  private:
-  std::unique_ptr<Destination> open_destination();
+  std::unique_ptr<Destination> open_destination(std::shared_ptr<Staging> staging);
   void lay_out(std::unique_ptr<Checkpoint> checkpoint, const Overrides& overrides);
 
   const Checkpoint& source_;

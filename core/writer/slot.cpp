@@ -51,4 +51,36 @@ void Slot::require_filled() const {
   }
 }
 
+Slot& Slots::add(Tensor& tensor, Arena& arena, const Read& read) {
+  Slot& slot = all_.emplace_back();
+  slot.tensor = &tensor;
+  const Source& source = arena.make_input<FunctionSource>(
+      tensor.byte_size(), [read, &slot](std::uint64_t offset, Bytes buffer) { read(slot, offset, buffer); });
+  tensor.add_chunk({&source});
+  of_source_.emplace(&source, &slot);
+  return slot;
+}
+
+std::vector<Slot*> Slots::behind(const Segment& segment) const {
+  if (segment.tensor == nullptr) return {};
+  std::vector<const Source*> sources;
+  for (const Chunk& chunk : segment.tensor->chunks) sources.push_back(chunk.source);
+  std::vector<Slot*> slots;
+  while (!sources.empty()) {
+    const Source* source = sources.back();
+    sources.pop_back();
+    if (const auto found = of_source_.find(source); found != of_source_.end()) slots.push_back(found->second);
+    for (const Source* input : source->inputs()) sources.push_back(input);
+  }
+  return slots;
+}
+
+Slot* Slots::copied_by(const Segment& segment) const {
+  if (segment.tensor == nullptr || !segment.tensor->is_linear()) return nullptr;
+  const Chunk& chunk = segment.tensor->chunks[0];
+  const auto found = of_source_.find(chunk.source);
+  const bool is_all = byte_size(segment.tensor->stored_dtype, segment.tensor->shape) == chunk.source->size();
+  return found != of_source_.end() && chunk.flags == 0 && is_all ? found->second : nullptr;
+}
+
 }  // namespace ferry::core

@@ -15,6 +15,8 @@ class Spool {
   };
 
   Range reserve(std::uint64_t size, const os::Path& folder);
+  /// Says that ranges of this size were dropped.
+  void release(std::uint64_t size) { released_ += size; }
   /// Of all ranges so far.
   std::uint64_t size() const { return size_; }
 
@@ -22,6 +24,7 @@ class Spool {
   std::weak_ptr<Sink> last_file_;
   std::uint64_t last_file_size_ = 0;
   std::uint64_t size_ = 0;
+  std::uint64_t released_ = 0;
 };
 
 }  // namespace ferry::core

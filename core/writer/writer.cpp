@@ -4,16 +4,10 @@
 #include "ferry/url.hpp"
 #include "os/system.hpp"
 #include "read/locations.hpp"
+#include "writer/rehearsal.hpp"
 
 namespace ferry::core {
 namespace {
-
-/// Whether the segment is all of a slot's bytes in order, so that a fill can write it.
-bool is_plain_copy(const Segment& segment, const Source& source) {
-  const Tensor& tensor = *segment.tensor;
-  return tensor.is_linear() && tensor.chunks[0].source == &source && tensor.chunks[0].flags == 0 &&
-         byte_size(tensor.stored_dtype, tensor.shape) == source.size();
-}
 
 CallerMemory memory_at(const Context& context, const void* data, std::uint64_t size) {
   if (size > 0) required(static_cast<const std::byte*>(data), "the data");
@@ -67,40 +61,14 @@ Writer::Writer(std::shared_ptr<Context> context, SaveRequest request)
   naming_destination([this] {
     if (request_.dry_run || request_.resume || !request_.executor.empty())
       throw Error(Errc::invalid_argument, "a writer takes no dry run, resuming or executor");
-    // The program may change its working folder before it finishes.
-    if (request_.is_on_disk() && !is_url(request_.path)) request_.path = std::filesystem::absolute(request_.path);
-    hold_destination();
-    if (const std::optional<Error> failure = rehearse(*checkpoint_)) throw Error{*failure};
-  });
-}
-
-void Writer::hold_destination() {
-  if (!request_.is_on_disk()) return;
-  const Route route = route_for_path(context_->registry, request_.path, request_.format);
-  staging_.emplace(route.folder, route.file_name);
-}
-
-// Only the formats know what their files are called, so they lay out stand-ins. Some formats need a tensor, and some
-// planners refuse one that they do not know, so a failure counts only if it is the destination's or that of both.
-std::optional<Error> Writer::rehearse(const Checkpoint& empty) const {
-  SaveRequest rehearsal = request_;
-  rehearsal.dry_run = true;
-  Workers workers{context_->budget};
-  const auto failure_of = [&](const Checkpoint& checkpoint) -> std::optional<Error> {
-    try {
-      const Saving saving{checkpoint, rehearsal, workers, {.mode = Session::Mode::quiet}};
-      return std::nullopt;
-    } catch (const Error& error) {
-      if (error.code() == Errc::exists) throw;
-      return error;
+    if (request_.is_on_disk() && !is_url(request_.path)) {
+      // The program may change its working folder before it finishes.
+      request_.path = std::filesystem::absolute(request_.path);
+      const Route route = route_for_path(context_->registry, request_.path, request_.format);
+      staging_ = std::make_shared<Staging>(route.folder, route.file_name);
     }
-  };
-  const auto one = empty.copy();
-  Tensor tensor{"tensor", dtype::f32, dtype::f32, {2}};  // So that a planner can cut it.
-  tensor.blank(one->arena());
-  one->add(std::move(tensor));
-  const std::optional<Error> with_one = failure_of(*one);
-  return failure_of(empty) ? with_one : std::nullopt;
+    if (const std::optional<Error> failure = rehearse(*checkpoint_, request_)) throw Error{*failure};
+  });
 }
 
 void Writer::require_open() const {
@@ -122,7 +90,8 @@ std::size_t Writer::index_of(std::string_view name) const {
 
 void Writer::inherit(const Checkpoint& source) {
   describing([&] {
-    if (!slots_.empty() || checkpoint_->metadata().entry_count() > 0 || !checkpoint_->tree().is(Value::Kind::null))
+    if (!slots_.all().empty() || checkpoint_->metadata().entry_count() > 0 ||
+        !checkpoint_->tree().is(Value::Kind::null))
       throw Error(Errc::invalid_argument, "inheriting must come before all tensors, metadata and trees");
     const auto arena = std::make_shared<Arena>(context_);
     arena->depend_on(source.shared_arena());
@@ -130,7 +99,7 @@ void Writer::inherit(const Checkpoint& source) {
     auto heir = source.without_tensors(arena);
     heir->ledger.reset();
     // Its companions may be in the way. Any other failure may be for want of its tensors.
-    rehearse(*heir);
+    rehearse(*heir, request_);
     checkpoint_ = std::move(heir);
   });
 }
@@ -148,13 +117,8 @@ Slot& Writer::add(Tensor tensor) {
   if (!tensor.has_data)
     throw Error(Errc::invalid_argument, concat("tensor ", quote(tensor.name), " has no data, so it cannot be saved"));
   Tensor& added = checkpoint_->add(std::move(tensor));
-  Slot& slot = slots_.emplace_back();
-  slot.tensor = &added;
-  const Source& source = checkpoint_->arena().make_input<FunctionSource>(
-      added.byte_size(), [this, &slot](std::uint64_t offset, Bytes buffer) { read(slot, offset, buffer); });
-  added.add_chunk({&source});
+  Slot& slot = slots_.add(added, checkpoint_->arena(), std::bind_front(&Writer::read, this));
   slot_of_tensor_.push_back(&slot);
-  slot_of_source_.emplace(&source, &slot);
   return slot;
 }
 
@@ -175,15 +139,12 @@ void Writer::tie(std::string_view name, std::string_view existing) {
 }
 
 void Writer::spool(Slot& slot) {
-  const os::Path folder = saving_    ? saving_->destination().scratch_folder()
-                          : staging_ ? staging_->files()
-                                     : os::temporary_folder();
-  slot.spooled = spool_.reserve(slot.tensor->byte_size(), folder);
+  slot.spooled = spool_.reserve(slot.tensor->byte_size(), staging_ ? staging_->files() : os::temporary_folder());
   slot.places = {{slot.spooled.file.get(), slot.spooled.offset, slot.tensor}};
 }
 
 void Writer::read(const Slot& slot, std::uint64_t offset, Bytes buffer) {
-  if (phase_ == Phase::finishing && slot.spooled.file)
+  if ((phase_ == Phase::finishing || (is_sharding_ && slot.is_appended)) && slot.spooled.file)
     return slot.spooled.file->read(slot.spooled.offset + offset, buffer);
   was_read_early_ = true;
   throw Error(Errc::unsupported, concat("a plugin read tensor ", quote(slot.tensor->name), " after it was written"),
@@ -199,9 +160,10 @@ void Writer::write(const Slot& slot, const Box& box, const FunctionSource::Read&
 }
 
 void Writer::append(const ferry_tensor& described, const void* data, std::uint64_t size) {
-  const std::shared_lock running{running_};
+  std::shared_lock running{running_};
   const CallerMemory memory = memory_at(*context_, data, size);
   Slot* slot = nullptr;
+  bool may_shard = false;
   describing([&] {
     Tensor tensor = checkpoint_->describe(described);
     within_tensor(tensor.name, [&] { require_size(tensor.dtype, tensor.shape, size); });
@@ -210,8 +172,21 @@ void Writer::append(const ferry_tensor& described, const void* data, std::uint64
     slot->is_appended = true;
     slot->claim({});
     if (size > 0) or_fail([&] { spool(*slot); });
+    may_shard = staging_ && early_shards_.is_due(spool_.size(), slot_of_tensor_.size(), request_.max_shard_bytes);
   });
   if (size > 0) write(*slot, {}, memory.read);
+  running.unlock();
+  if (may_shard) make_full_shards();
+}
+
+void Writer::make_full_shards() {
+  const std::lock_guard running{running_};
+  const std::lock_guard lock{mutex_};
+  if (phase_ != Phase::describing) return;
+  is_sharding_ = true;
+  naming_destination(
+      [this] { or_fail([this] { spool_.release(early_shards_.make(*checkpoint_, request_, *staging_)); }); });
+  is_sharding_ = was_read_early_ = false;
 }
 
 void Writer::fill(std::string_view name, Box box, const void* data, std::uint64_t size) {
@@ -230,8 +205,13 @@ void Writer::fill(std::string_view name, Box box, const void* data, std::uint64_
 }
 
 void Writer::lay_out(Workers& workers) {
-  staging_.reset();
-  saving_.emplace(*checkpoint_, request_, workers, Saving::Overrides{.freed_bytes = spool_.size()});
+  saving_.emplace(*checkpoint_, request_, workers,
+                  Saving::Overrides{.freed_bytes = spool_.size(), .staging = staging_});
+}
+
+void Writer::open_files() {
+  if (staging_) early_shards_.hand_over(saving_->outputs(), *staging_);
+  saving_->destination().open();
 }
 
 void Writer::settle() {
@@ -244,34 +224,19 @@ void Writer::settle() {
   if (was_read_early_) {
     // This layout depends on the values, so it is made again when they have all come.
     saving_.reset();
-    hold_destination();
   } else {
     place_directly(workers);
   }
-  for (Slot& slot : slots_) {
+  for (Slot& slot : slots_.all()) {
     if (slot.places.empty() && slot.tensor->byte_size() > 0) spool(slot);
   }
   Phase expected = Phase::describing;  // Unless an append has failed meanwhile.
   phase_.compare_exchange_strong(expected, Phase::filling);
 }
 
-std::vector<Slot*> Writer::slots_behind(const Segment& segment) const {
-  if (segment.tensor == nullptr) return {};
-  std::vector<const Source*> sources;
-  for (const Chunk& chunk : segment.tensor->chunks) sources.push_back(chunk.source);
-  std::vector<Slot*> slots;
-  while (!sources.empty()) {
-    const Source* source = sources.back();
-    sources.pop_back();
-    if (const auto found = slot_of_source_.find(source); found != slot_of_source_.end()) slots.push_back(found->second);
-    for (const Source* input : source->inputs()) sources.push_back(input);
-  }
-  return slots;
-}
-
 // A tensor that is compressed, cut into pieces or computed from goes through the spool instead.
 void Writer::place_directly(Workers& workers) {
-  saving_->destination().open();
+  open_files();
   is_placed_ = true;
   std::unordered_set<const Slot*> indirect;
   std::vector<std::tuple<Slot*, Sink*, Segment*>> copies;
@@ -279,8 +244,8 @@ void Writer::place_directly(Workers& workers) {
     if (!output.has_encodings()) output.place(workers, {});
     const Target target = output.target();
     for (Segment& segment : target.segments) {
-      for (Slot* slot : slots_behind(segment)) {
-        if (!slot->is_appended && !output.has_encodings() && is_plain_copy(segment, *slot->tensor->chunks[0].source)) {
+      for (Slot* slot : slots_.behind(segment)) {
+        if (!slot->is_appended && !output.has_encodings() && slots_.copied_by(segment) == slot) {
           copies.emplace_back(slot, target.sink, &segment);
         } else {
           indirect.insert(slot);
@@ -303,14 +268,14 @@ void Writer::empty_spool(Workers& workers) {
   std::unordered_set<const Slot*> needed_later;
   for (std::size_t index = targets.size(); index-- > 0;) {
     for (const Segment& segment : targets[index].segments) {
-      for (Slot* slot : slots_behind(segment)) {
+      for (Slot* slot : slots_.behind(segment)) {
         if (needed_later.insert(slot).second) done_after[index].push_back(slot);
       }
     }
   }
 
+  if (!is_placed_) open_files();
   workers.expect(unwritten_bytes(targets));
-  if (!is_placed_) saving_->destination().open();
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     workers.report_now();
     if (!is_placed_ || outputs[index].has_encodings())
@@ -325,7 +290,7 @@ ferry_save_result Writer::finish() {
   const std::lock_guard lock{mutex_};
   return naming_destination([this] {
     require_open();
-    for (const Slot& slot : slots_) within_tensor(slot.tensor->name, [&] { slot.require_filled(); });
+    for (const Slot& slot : slots_.all()) within_tensor(slot.tensor->name, [&] { slot.require_filled(); });
     phase_ = Phase::finishing;
     return or_fail([this] {
       Workers workers{context_->budget, request_.on_progress};
@@ -333,6 +298,7 @@ ferry_save_result Writer::finish() {
       empty_spool(workers);
       const ferry_save_result result = saving_->publish(workers);
       saving_.reset();
+      staging_.reset();
       return result;
     });
   });

@@ -5,7 +5,7 @@
 
 #include "save/saving.hpp"
 #include "save/staging.hpp"
-#include "writer/slot.hpp"
+#include "writer/early_shards.hpp"
 
 struct ferry_writer {};
 
@@ -38,16 +38,14 @@ class Writer : public ferry_writer {
   void require_new(std::string_view name) const;
   std::size_t index_of(std::string_view name) const;
 
-  void hold_destination();
-  /// Throws if the destination is taken, and returns any other reason why saving would fail.
-  std::optional<Error> rehearse(const Checkpoint& empty) const;
   Slot& add(Tensor tensor);
   void spool(Slot& slot);
   void read(const Slot& slot, std::uint64_t offset, Bytes buffer);
+  void make_full_shards();
   void lay_out(Workers& workers);
+  void open_files();
   void settle();
   void place_directly(Workers& workers);
-  std::vector<Slot*> slots_behind(const Segment& segment) const;
   void write(const Slot& slot, const Box& box, const FunctionSource::Read& values);
   void empty_spool(Workers& workers);
 
@@ -55,15 +53,16 @@ class Writer : public ferry_writer {
   const std::shared_ptr<Context> context_;
   const std::string action_;
   std::unique_ptr<Checkpoint> checkpoint_;
-  std::optional<Staging> staging_;  // Locks the destination until the saving does.
+  std::shared_ptr<Staging> staging_;  // Null unless the output goes to disk.
   std::optional<Saving> saving_;
   bool is_placed_ = false;  // The outputs without encodings are.
   std::atomic<Phase> phase_ = Phase::describing;
+  bool is_sharding_ = false;  // No append is running, so what was appended can be read.
   std::atomic<bool> was_read_early_ = false;
   Spool spool_;
-  std::deque<Slot> slots_;
+  Slots slots_;
+  EarlyShards early_shards_{slots_};
   std::vector<Slot*> slot_of_tensor_;
-  std::unordered_map<const Source*, Slot*> slot_of_source_;
   std::shared_mutex running_;  // Shared by calls that write data, which `finish` waits for.
   std::mutex mutex_;           // For all else. Taken second.
 };

@@ -362,7 +362,7 @@ std::uint64_t nameless_bytes(const TempDir& dir) {
   return bytes;
 }
 
-TEST_CASE("declared tensors need no spool and appended ones give theirs back") {
+TEST_CASE("declared tensors need no spool and appended ones that are cast give theirs back at the finish") {
   const Ferry ferry;
   const TempDir dir;
   const std::string bytes(16 << 20, 'x');
@@ -377,11 +377,71 @@ TEST_CASE("declared tensors need no spool and appended ones give theirs back") {
     spool_sizes.push_back(nameless_bytes(dir));
     return true;
   };
-  Writer appending{ferry, dir / "appended/", {.max_shard_bytes = bytes.size(), .on_progress = watch}};
-  for (const char* name : {"a", "b", "c"}) appending.append({name, dtype::u8, shape}, as_span(bytes));
+  Writer appending{ferry, dir / "appended/", {.dtype = "bf16", .max_shard_bytes = 1, .on_progress = watch}};
+  for (const char* name : {"a", "b", "c"})
+    appending.append({name, dtype::f32, Shape{bytes.size() / 4}}, as_span(bytes));
   appending.finish();
   for (const std::uint64_t shards : {3, 2, 1, 0})
     CHECK(std::count(spool_sizes.begin(), spool_sizes.end(), shards * bytes.size()) > 0);
+}
+
+TEST_CASE("appended tensors become shards as they come") {
+  const Ferry ferry;
+  constexpr std::uint64_t size = 16 << 20;
+  const Shape shape{size};
+  const std::vector<std::string> values{random_bytes(size, 1), std::string(size, 'b'), std::string(size, 'c')};
+  for (const char* format : {"safetensors", "pt", "mega", "gguf"}) {
+    CAPTURE(format);
+    const TempDir dir;
+    std::uint64_t left_for_finish = 0;
+    const auto watch = [&](std::uint64_t /*done*/, std::uint64_t total) { return (left_for_finish = total) > 0; };
+    const std::string path = dir / (view(format) == "gguf" ? "a.gguf" : "a/");
+    Writer writer{ferry, path, {.format = format, .max_shard_bytes = size, .on_progress = watch}};
+    for (std::size_t at = 0; at < values.size(); ++at) {
+      writer.append({concat('w', at), dtype::i8, shape}, as_span(values[at]));
+      CHECK(nameless_bytes(dir) == size);
+    }
+    writer.finish();
+    CHECK(left_for_finish < size + size / 2);
+    const Checkpoint written = ferry.open(view(format) == "gguf" ? dir / dir.names().front() : path);
+    for (std::size_t at = 0; at < values.size(); ++at) CHECK((read_bytes(written, concat('w', at)) == values[at]));
+  }
+}
+
+TEST_CASE("shards that were made early give the files of a save whatever comes later") {
+  const Ferry ferry{2};
+  std::vector<Sample> all;
+  for (const char* name : {"a", "bb", "ccc", "dddd", "eeeee"}) all.push_back(counting(name, {300, 500}));
+  for (const char* format : {"safetensors", "pt", "mega", "dcp"}) {
+    for (const std::string_view later : {"nothing", "tie", "metadata", "fill"}) {
+      CAPTURE(concat(format, ' ', later));
+      const SaveOptions options{.format = format, .max_shard_bytes = 1'300'000};
+      const TempDir expected;
+      const TempDir dir;
+      Checkpoint whole = ferry.create();
+      Writer writer{ferry, dir / "a/", options};
+      for (const Sample& sample : all) {
+        whole.add_tensor(sample.info(), sample.bytes.data());
+        writer.append(sample.info(), as_span(sample.bytes));
+      }
+      const Sample last = counting("last", {3});
+      if (later == "tie") {
+        whole.add_tensor({"twin", dtype::f32, all[2].shape}, all[2].bytes.data());
+        writer.tie("twin", "ccc");
+      } else if (later == "metadata") {
+        whole.set_metadata("note", Value::string(std::string(5000, 'n')));
+        writer.set_metadata("note", Value::string(std::string(5000, 'n')));
+      } else if (later == "fill") {
+        whole.add_tensor(last.info(), last.bytes.data());
+        writer.declare(last.info());
+        writer.fill("last", as_span(last.bytes));
+      }
+      whole.save(expected / "a/", options);
+      writer.finish();
+      CHECK(dir.names() == expected.names());
+      CHECK((files_in(dir) == files_in(expected)));
+    }
+  }
 }
 
 }  // namespace
