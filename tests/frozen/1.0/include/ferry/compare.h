@@ -1,0 +1,71 @@
+/* The embedding API: comparing two checkpoints, and digests of their tensors. The rules at the top of base.h apply.
+ * Both functions read in parallel within the memory budget, verify the checksums that they touch, and may run on
+ * several threads at once. Their callbacks run on the calling thread. */
+#ifndef FERRY_COMPARE_H
+#define FERRY_COMPARE_H
+
+#include "ferry/checkpoint.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+  FERRY_COMPARED_NOTHING = 0, /* A side lacks the tensor or its data, the shapes differ, or the dtypes cannot meet. */
+  FERRY_COMPARED_NUMBERS = 1,
+  FERRY_COMPARED_BYTES = 2 /* Nothing can compute on the dtype, so the counts are of bytes and there are no errors. */
+};
+
+/* What was found for one name. */
+typedef struct ferry_comparison {
+  uint32_t struct_size;
+  uint32_t matches;
+  uint32_t compared; /* FERRY_COMPARED_* */
+  ferry_str name;    /* Lives as long as both checkpoints. */
+  size_t first;      /* Its index in that checkpoint, or FERRY_NO_TENSOR. */
+  size_t second;
+  uint64_t differing_count;  /* Elements outside the tolerance. */
+  uint64_t not_finite_count; /* Those of them with a NaN or an infinity on a side. They count for neither error. */
+  double absolute_error;     /* The largest |first - second|. */
+  double relative_error;     /* The largest |first - second| / |second|; infinite where only the second is 0. */
+} ferry_comparison;
+
+/* Two elements agree if |first - second| <= atol + rtol * |second|, or both are NaN, or the same infinity. */
+typedef struct ferry_compare_options {
+  uint32_t struct_size;
+  uint32_t ignore_dtypes; /* Tensors whose values agree match, whatever their dtypes. */
+  double atol;
+  double rtol;
+  void* user;
+  /* Once all is read: gets each name of the first checkpoint in order, then those that only the second has. */
+  ferry_error* (*visit)(void* user, const ferry_comparison* comparison);
+  /* Returning non-zero cancels. May be NULL. */
+  int (*on_progress)(void* user, uint64_t done_bytes, uint64_t total_bytes);
+} ferry_compare_options;
+
+/* Runs with the threads and memory of the first checkpoint's context. */
+FERRY_EXPORT ferry_error* ferry_compare(const ferry_checkpoint* first, const ferry_checkpoint* second,
+                                        const ferry_compare_options* options);
+
+typedef struct ferry_sha256 {
+  unsigned char bytes[32];
+} ferry_sha256;
+
+typedef struct ferry_hash_options {
+  uint32_t struct_size;
+  ferry_sha256* tensors; /* [tensor count] Receives the SHA-256 of each tensor's dense bytes. May be NULL. */
+  void* user;
+  /* Returning non-zero cancels. May be NULL. */
+  int (*on_progress)(void* user, uint64_t done_bytes, uint64_t total_bytes);
+} ferry_hash_options;
+
+/* A digest of the names, dtypes, shapes and values, whatever their format, order and sharding. It is the SHA-256 of,
+ * for each tensor in the byte order of the names: the name's length, the name, the dtype name's length, the dtype name,
+ * the rank, each extent, and the tensor's own SHA-256. Numbers are 8 bytes, little-endian. `options` may be NULL. */
+FERRY_EXPORT ferry_error* ferry_hash(const ferry_checkpoint* checkpoint, const ferry_hash_options* options,
+                                     ferry_sha256* digest);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,80 @@
+// Programs, plugins and command lines that were written against release 1.0.
+#include <set>
+
+#include "declared.hpp"
+#include "support/command.hpp"
+#include "support/made.hpp"
+
+namespace ferry::test {
+namespace {
+
+TEST_CASE("every struct and constant and function is declared as it was") {
+  const std::vector<Declared> then = by_kept_headers();
+  const std::vector<Declared> now = by_current_headers();
+  REQUIRE(then.size() > 500);
+  for (std::size_t index = 0; index < then.size(); ++index) {
+    INFO(std::string{then[index].name});
+    CHECK(view(now[index].type) == view(then[index].type));
+    if (!then[index].may_grow || now[index].number < then[index].number) CHECK(now[index].number == then[index].number);
+  }
+}
+
+TEST_CASE("every verb takes the flags that it did") {
+  const std::string kept = read_file(KEPT_FOLDER "flags.txt");
+  std::map<std::string, std::string> help_of;
+  for (const std::string_view line : split(kept, '\n')) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    std::string& help = help_of[std::string{words[0]}];
+    if (help.empty()) help = ferry_ok({std::string{words[0]}, "--help"}).out;
+    std::replace_if(
+        help.begin(), help.end(), [](char letter) { return letter == ',' || letter == '\n'; }, ' ');
+    CHECK_MESSAGE(is_one_of(words[1], help), line);
+  }
+  CHECK(help_of.contains("convert"));
+}
+
+TEST_CASE("every plugin is there with the options that it had") {
+  const Ferry ferry;
+  std::set<std::string, std::less<>> offered;
+  for (const ferry_extension_info& extension : ferry.extensions()) {
+    const std::string name = *offered.insert(concat(extension.kind, ' ', extension.name)).first;
+    for (const ferry_option& option : std::span{extension.options, extension.option_count}) {
+      const std::string setting =
+          concat(name, (option.direction & FERRY_OPTION_READ) != 0 ? " -i " : " -o ", option.name, '=');
+      offered.insert(setting);
+      for (const std::string_view choice : split(option.values, '|')) offered.insert(concat(setting, choice));
+    }
+  }
+  const std::string kept = read_file(KEPT_FOLDER "options.txt");
+  REQUIRE_FALSE(kept.empty());
+  for (const std::string_view line : split(kept, '\n')) CHECK_MESSAGE(offered.contains(line), line);
+}
+
+TEST_CASE("a plugin of every kind that was built against the kept headers works") {
+  Ferry ferry;
+  ferry.load_plugins(built("tests/frozen/kept_plugin.so"));
+  const TempDir dir;
+  Made made{ferry};
+  made.add("a", dtype::u8, {2}, "\1\2").add("b", dtype::u8, {1}, "\3");
+
+  made.save(dir / "x.kept", {.executor = "alone"});
+  const std::string file = read_file(dir / "x.kept");
+  CHECK(file ==
+        "KEPTa\2\xFB\xFE\xFD"
+        "b\1\xFC\xFC");
+  const Checkpoint opened = ferry.open(dir / "x.kept");
+  check_same_tensors(opened, made);
+  CHECK(ferry.verify(dir.write("bad.kept", replaced(file, "\xFE", "\xFF"))).findings.at(0).code() == Errc::checksum);
+
+  CHECK(opened.save(dir / "apart/", {.settings = {{"apart", "true"}}}).file_count == 3);
+  CHECK(failure_of([&] { ferry.allow_global("kept.Bad"); }).code() == Errc::denied);
+  CHECK(load_box(opened, 0, {}, {.location = "heap"}).text() == "\1\2");
+  CHECK(names_of(edit(opened, {.steps = {{"first"}}})) == Names{"first"});
+  CHECK(read_bytes(ferry.open("kept://anywhere/served"), "s") == "\1");
+
+  CHECK(opened.sign("key", "certificates") == 1);
+  CHECK(ferry.verify(dir / "x.kept").signatures.at(0).second.status == Signature::unanchored);
+}
+
+}  // namespace
+}  // namespace ferry::test
