@@ -1,5 +1,5 @@
 // The floor under every conversion: threads that move a file in cache-sized blocks and parse nothing.
-// usage: bare_loop copy|cast THREADS SRC DST
+// usage: bare_loop copy|cast|sync THREADS SRC DST
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -67,4 +67,6 @@ int main(int argc, char** argv) {
   for (long left = std::strtol(argv[2], nullptr, 10); left > 1; --left)
     helpers.emplace_back([&] { move_blocks(source, destination, casts, cursor); });
   move_blocks(source, destination, casts, cursor);
+  helpers.clear();
+  if (std::string_view{argv[1]} == "sync") require(::fsync(destination) == 0);
 }

@@ -5,6 +5,7 @@ import importlib
 import statistics
 from pathlib import Path
 
+from chart import draw
 from measure import BUILD, HERE, MIB, Bench, Job, Jobs
 
 
@@ -17,11 +18,10 @@ def report(job: Job) -> bool:
     print(f"\n{job.title}")
     for contender in job.contenders:
         times = contender.own_seconds or contender.seconds
-        line = (
-            f"{contender.median():6.2f} s ({min(times):.2f} to {max(times):.2f}) {contender.peak_bytes / MIB:6.0f} MiB"
-        )
+        spread = f"({min(times):.3g} to {max(times):.3g})"
+        line = f"{contender.median():8.3g} s {spread:22}{contender.peak_bytes / MIB:6.0f} MiB"
         imports = f"; {statistics.median(contender.seconds):.2f} s with imports" if contender.own_seconds else ""
-        print(f"  {contender.name:24}{line}{imports}")
+        print(f"  {contender.name:32}{line}{imports}")
     target = f"at most {job.most_ratio} x and {job.most_bytes / MIB:.0f} MiB"
     print(f"  {ratio:.2f} x {reference.name}; the target is {target}: {'met' if is_met else 'MISSED'}", flush=True)
     return is_met
@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument("--layers", type=int, default=10, help="the model's size; 10 layers are 2.3 GB")
     parser.add_argument("--folder", type=Path, default=BUILD.parent / "bench", help="keeps the inputs between runs")
     parser.add_argument("--no-peers", action="store_true", help="leave out what no target refers to")
+    parser.add_argument("--chart", type=Path, help="draw the jobs that ran beside a peer into this file")
     options = parser.parse_args()
 
     bench = Bench(options.folder, options.layers, not options.no_peers)
@@ -43,12 +44,15 @@ def main() -> None:
     if unknown := set(options.jobs) - set(jobs):
         parser.error(f"no job {', '.join(unknown)}; there are {', '.join(jobs)}")
     missed = []
+    measured = {}
     for name in options.jobs or jobs:
-        job = jobs[name]()
+        job = measured[name] = jobs[name]()
         bench.measure(job, options.runs)
         if not report(job):
             missed.append(name)
     print(f"\nmissed: {', '.join(missed)}" if missed else "\nevery target was met")
+    if options.chart:
+        draw(measured, options.chart)
 
 
 if __name__ == "__main__":

@@ -47,6 +47,8 @@ def make(name: str, layers: int, path: Path) -> None:
         tensors = many(int(name.removeprefix("many-").partition(".")[0]))
     elif name == "transposed.pt":
         tensors = {key: tensor.t() for key, tensor in model(layers).items()}
+    elif name == "tenth.pt":
+        tensors = {key: tensor[: len(tensor) // 10].clone() for key, tensor in model(layers).items()}
     elif name == "one-tensor.pt":
         tensors = {"all": torch.cat([tensor.flatten() for tensor in model(layers).values()])}
     else:

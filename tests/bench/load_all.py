@@ -19,6 +19,8 @@ from safetensors.torch import load_file
 sys.path.insert(0, str(BUILD / "python"))
 tensorferry = importlib.import_module("tensorferry")
 
+IDLE_SECONDS = 8
+
 
 def copied(mapped: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: tensor.clone() for name, tensor in mapped.items()}
@@ -53,6 +55,9 @@ def wake_free_memory(size: int) -> None:
 if __name__ == "__main__":
     if sys.argv[3] == "woken":
         wake_free_memory(os.path.getsize(sys.argv[2]))
+    else:
+        # Else a loader would gain or lose by what the one before it has just freed.
+        time.sleep(IDLE_SECONDS)
     start = time.perf_counter()
     tensors = LOADERS[sys.argv[1]](sys.argv[2])
     print(time.perf_counter() - start)

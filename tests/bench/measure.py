@@ -23,6 +23,7 @@ class Contender:
     name: str
     command: Command
     prints_own_time: bool = False
+    uncached: Path | None = None  # Is dropped from the page cache before each run.
     seconds: list[float] = field(default_factory=list)
     own_seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
@@ -69,15 +70,18 @@ class Bench:
         command: Command = [BUILD / "bin/ferry", "convert", self.input(source), self.out / destination, *options]
         return Contender("ferry", command)
 
-    def bare(self, mode: str, source: str) -> Contender:
-        command: Command = [BUILD / "bin/bare_loop", mode, str(THREADS), self.input(source), self.out / "bare"]
-        return Contender("bare loop" if mode == "copy" else "bare loop with a cast", command)
+    def bare(self, mode: str, source: str, threads: int = THREADS) -> Contender:
+        command: Command = [BUILD / "bin/bare_loop", mode, str(threads), self.input(source), self.out / "bare"]
+        return Contender("bare loop" if mode == "copy" else f"bare loop with a {mode}", command)
 
     def peer(self, job: str, source: str, name: str = "torch + safetensors") -> Contender:
         return Contender(name, [sys.executable, HERE / "peer.py", job, self.input(source), self.out / "peer"], True)
 
     def run_once(self, contender: Contender) -> None:
         self.out.mkdir()
+        if contender.uncached:
+            with contender.uncached.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         # GNU time reports the child's own peak; a child of this process would start with this one's.
         command: Command = ["time", "--format=%M", f"--output={self.out / 'peak'}", *contender.command]
         try:

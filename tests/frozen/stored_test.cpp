@@ -18,6 +18,8 @@ void check_contents(const Checkpoint& opened, const Checkpoint& expected) {
   const Value found = opened.metadata();
   for (std::size_t at = 0; at < metadata.entry_count(); ++at) {
     INFO(metadata.key_at(at).text);
+    // These have typed metadata but no dicts, and said so when they were written.
+    if (metadata.value_at(at).is(Value::Kind::dict) && is_one_of(opened.format(), "gguf mega")) continue;
     CHECK(found.require(metadata.key_at(at).text, metadata.value_at(at).kind) == metadata.value_at(at));
   }
 }
