@@ -89,6 +89,10 @@ void DataFiles::add_piece(const Place& place, const pieces::Piece& piece, pieces
 std::variant<ChildCheckpoint, Value> DataFiles::read_value(const Place& place) {
   move_to(place);
   const Source item = within([&] { return in_file(); }, [&] { return item_at(place); });
+  if (place.is_compressed) {
+    stored_value_bytes_ += place.length;
+    pickle::check_unpacking(stored_value_bytes_, unpacked_value_bytes_ += item.size(), catalog_);
+  }
   if (is_zip(item)) return catalog_.open_child(item, path_, item_format);
   catalog_.check_limit(Limit::header_bytes, item.size(), "its size");
   return Value::with_text(Value::Kind::bytes, item.read_all());

@@ -48,6 +48,9 @@ class DataFiles {
   Source file_;
   std::uint64_t used_up_to_ = 0;
   std::unique_ptr<Blob> blob_;
+  // Of the compressed values that are no tensors.
+  std::uint64_t stored_value_bytes_ = 0;
+  std::uint64_t unpacked_value_bytes_ = 0;
 };
 
 }  // namespace ferry::dcp

@@ -12,14 +12,9 @@ using pickle::Kind;
 using pickle::Object;
 using Files = std::set<std::string, std::less<>>;
 
-// Looking a field up takes linear time, and many objects can share one state.
-constexpr std::size_t most_fields = 64;
-
 /// Empty also if the field is None.
 std::optional<Object> find_field(Object instance, std::string_view name) {
-  const Object state = instance.state();
-  if (state.is(Kind::dict) && state.size() > 2 * most_fields) malformed("an object has too many fields");
-  const auto found = state.find(name);
+  const auto found = instance.state().find(name);
   return found && found->is(Kind::none) ? std::nullopt : found;
 }
 
@@ -36,7 +31,6 @@ void for_each_entry(Object dict, const Visit& visit) {
 }
 
 pickle::Pickle read_pickle(const Source& file, const Session& session) {
-  session.check_limit(Limit::header_bytes, file.size(), "its size");
   Cursor cursor{file};
   pickle::Pickle read{cursor, session};
   if (!read.root().is(Kind::instance) || !find_field(read.root(), "state_dict_metadata"))
@@ -68,8 +62,7 @@ Dtype dtype_of(Object properties) {
 
 class Reader {
  public:
-  Reader(const Source& file, const Session& session)
-      : session_(session), pickle_(read_pickle(file, session)), steps_left_(pickle_.opcode_count()) {}
+  Reader(const Source& file, const Session& session) : session_(session), pickle_(read_pickle(file, session)) {}
 
   Metadata run() && {
     const Object root = pickle_.root();
@@ -91,7 +84,8 @@ class Reader {
   }
 
  private:
-  static std::string key_of(std::string_view name, const Shape& offsets) {
+  std::string key_of(std::string_view name, const Shape& offsets) const {
+    pickle_.allowance().spend_memory(name.size() + offsets.size() * sizeof(std::uint64_t));
     std::string key{char(offsets.size())};
     key.append(reinterpret_cast<const char*>(offsets.data()), offsets.size() * sizeof(std::uint64_t));
     return key += name;
@@ -128,34 +122,35 @@ class Reader {
   }
 
   void add_entry(std::string_view name, Object described) {
+    pickle_.allowance().spend_text(name.size());
     Entry& entry = metadata_.entries.emplace_back(Entry{std::string{name}, keys_for(name)});
+    pickle_.allowance().spend_values(entry.keys.size());
     if (described.maker().ends_with(".BytesStorageMetadata")) return add_item(name, {}, {}, {});
     const Dtype type = dtype_of(field(described, "properties"));
+    session_.check_limit(Limit::tensors, ++tensor_count_, "the number of tensors");
     entry.dtype = type;
     entry.shape = in_elements(axes(field(described, "size")), type);
     const Object chunks = field(described, "chunks");
-    if (chunks.size() > steps_left_) malformed("the pickle multiplies its chunks through shared references");
-    steps_left_ -= chunks.size();
     for (std::size_t at = 0; at < chunks.size(); ++at) {
       const Shape offsets = axes(field(chunks[at], "offsets"));
+      pickle_.allowance().spend_tensor(offsets.size());
       Shape extent = in_elements(axes(field(chunks[at], "sizes")), type);
       if (element_count(extent) > 0) add_item(name, offsets, in_elements(offsets, type), std::move(extent));
     }
   }
 
   void add_strings(Object dict) {
-    std::uint64_t total = 0;
     for_each_entry(dict, [&](Object key, Object value) {
-      session_.check_limit(Limit::header_bytes, total += key.byte_count() + value.byte_count(), "the metadata's size");
+      pickle_.allowance().spend_text(key.byte_count() + value.byte_count());
       metadata_.strings.append(key.read_bytes(), Value::string(value.read_bytes()));
     });
   }
 
   const Session& session_;
   pickle::Pickle pickle_;
-  std::uint64_t steps_left_;
   std::unordered_map<std::string, Object> stored_;
   std::unordered_map<std::string_view, Object> keys_of_;
+  std::uint64_t tensor_count_ = 0;
   Metadata metadata_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "torch/stored_tensor.hpp"
+#include "torch/records.hpp"
 
 namespace ferry::dcp {
 
@@ -15,7 +15,7 @@ class TensorItems {
   torch::StoredTensor read(const Source& item);
 
  private:
-  const pickle::Pickle& parsed(const Source& record);
+  const pickle::Pickle& parsed(const torch::Records& records);
 
   Catalog& catalog_;
   std::unordered_map<std::string, pickle::Pickle> pickles_;

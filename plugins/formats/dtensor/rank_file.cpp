@@ -189,8 +189,7 @@ RankFile::RankFile(const Source& file, Catalog& catalog) : source(file) {
     }
     for (Local& local : tensors.back().locals) local.storage_crc = crc_of[local.tensor.source.handle()];
   };
-  tree = torch::read_tree(torch::read_pickle(records.open(torch::main_record), catalog), std::move(resolve), catalog,
-                          {.find_tensor = find}, take);
+  tree = torch::read_tree(records.read_pickle(), std::move(resolve), catalog, {.find_tensor = find}, take);
   rank_count = unwrapper.rank_count();
 }
 

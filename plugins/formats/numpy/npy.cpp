@@ -23,7 +23,7 @@ void NpyLoader::load(const Input& input, Catalog& catalog) const {
 }
 
 void NpyLoader::scan(const Input& input, Catalog& catalog) const {
-  if (!scan_arrays(input.source, catalog)) not_npy(input);
+  if (!scan_arrays(input.source, input.source.size(), catalog)) not_npy(input);
 }
 
 void NpyWriter::lay_out(Layout& layout) {

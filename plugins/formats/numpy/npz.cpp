@@ -35,12 +35,13 @@ std::string_view array_name(std::string_view record_name) {
 }
 
 /// NumPy goes by a record's content, whatever its name.
-void scan_record(const zip::Entry& entry, const Source& record, const Session& session) {
+void scan_record(const zip::Entry& entry, const Source& record, std::uint64_t stored_bytes, const Session& session) {
   within_record(entry, [&] {
-    if (scan_arrays(record, session)) return;
+    if (scan_arrays(record, stored_bytes, session)) return;
     const std::string name = lower_case(entry.name);
     if (!name.ends_with("pkl") && !name.ends_with(".pickle") && !name.ends_with(record_suffix)) return;
-    for (Cursor cursor{record}; cursor.remaining() > 0;) const pickle::Pickle read{cursor, session};
+    pickle::check_unpacking(stored_bytes, record.size(), session);
+    pickle::scan_all(record, session);
   });
 }
 
@@ -94,7 +95,7 @@ void NpzLoader::scan(const Input& input, Catalog& catalog) const {
   std::optional<Error> first_failure;
   for (const zip::Entry& entry : archive.entries()) {
     try {
-      scan_record(entry, archive.open(entry), catalog);
+      scan_record(entry, archive.open(entry), input.source.size(), catalog);
     } catch (const Error& error) {
       if (!first_failure) first_failure = error;
     }

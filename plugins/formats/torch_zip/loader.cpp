@@ -34,11 +34,7 @@ Match Loader::probe(const Input& input) const {
   // A distributed checkpoint's data file is many archives end to end.
   if (input.name.ends_with(".distcp")) return Match::likely;
   const auto is_main = [](std::string_view name) { return lower_case(name).ends_with(concat('/', main_record)); };
-  if (is_main(*first)) return Match::certain;
-  const std::vector<zip::Entry> entries = zip::Archive::peek(input.source);
-  return std::any_of(entries.begin(), entries.end(), [&](const zip::Entry& entry) { return is_main(entry.name); })
-             ? Match::certain
-             : Match::likely;
+  return is_main(*first) || zip::Archive::has_name(input.source, is_main) ? Match::certain : Match::likely;
 }
 
 void Loader::load(const Input& input, Catalog& catalog) const {
@@ -58,7 +54,7 @@ void Loader::load(const Input& input, Catalog& catalog) const {
         "state_dict(), and were left out");
   }
 
-  torch::describe(torch::read_pickle(records.open(main_record), catalog), torch::Storages{records, catalog}, catalog,
+  torch::describe(records.read_pickle(), torch::Storages{records, catalog}, catalog,
                   {.script_state = records.has("constants.pkl") ? script_state(records) : nullptr});
 }
 
@@ -70,10 +66,11 @@ void Loader::scan(const Input& input, Catalog& catalog) const {
     const std::string name = lower_case(entry.name);
     try {
       if (name.ends_with("pkl") || name.ends_with(".pickle")) {
+        pickle::check_unpacking(input.source.size(), entry.size, catalog);
         pickle::scan_all(archive.open(entry), catalog);
       } else {
         // numpy.load opens any zip, and goes by each record's content.
-        numpy::scan_arrays(archive.open(entry), catalog);
+        numpy::scan_arrays(archive.open(entry), input.source.size(), catalog);
       }
     } catch (Error& error) {
       error.add_place("record " + quote(entry.name));

@@ -28,7 +28,7 @@ class Declarations {
 
   std::optional<Names> operator()(std::string_view dotted_name) {
     const std::string module{dotted_name.substr(0, dotted_name.rfind('.'))};
-    if (modules_read_.insert(module).second) read_module(module);
+    read_module(module);
     const auto found = classes_.find(std::string{dotted_name});
     return found == classes_.end() ? std::nullopt : std::optional{found->second};
   }
@@ -38,7 +38,7 @@ class Declarations {
     std::string record = "code/" + module;
     std::replace(record.begin(), record.end(), '.', '/');
     record += ".py";
-    if (!records_.has(record)) return;
+    if (!records_read_.insert(lower_case(record)).second || !records_.has(record)) return;
     const std::string source = records_.read(record);
     Names* current = nullptr;
     for (const std::string_view line : split(source, '\n')) {
@@ -53,7 +53,7 @@ class Declarations {
   }
 
   const Records& records_;
-  std::set<std::string> modules_read_;
+  std::set<std::string> records_read_;
   std::map<std::string, Names> classes_;
 };
 
@@ -98,26 +98,31 @@ class JsonScript {
 
   void add_module(const Value& module, const std::string& prefix) {
     for (const Value& parameter : list_in(module, "parameters")) {
-      const std::string name = prefix + text_in(parameter, "name");
+      const std::string name = joined(prefix, parameter);
       within_tensor(name, [&] {
         return tensor_at(number_from(text_in(parameter, "tensorId")));
       }).add_to(catalog_, name);
     }
     for (const Value& attribute : list_in(module, "attributes")) {
       if (text_in(attribute, "type") != "Tensor") continue;
-      const std::string name = prefix + text_in(attribute, "name");
+      const std::string name = joined(prefix, attribute);
       within_tensor(name, [&] {
         return tensor_at(tensor_of_attribute(number_from(text_in(attribute, "id"))));
       }).add_to(catalog_, name);
     }
-    for (const Value& child : list_in(module, "submodules"))
-      add_module(child, concat(prefix, text_in(child, "name"), '.'));
+    for (const Value& child : list_in(module, "submodules")) add_module(child, joined(prefix, child) + '.');
   }
 
  private:
+  std::string joined(const std::string& prefix, const Value& named) {
+    std::string name = prefix + text_in(named, "name");
+    catalog_.check_limit(Limit::header_bytes, name_bytes_ += name.size(), "the size of the script's names");
+    return name;
+  }
+
   /// A buffer is an attribute, whose value in "attributes.pkl" is a call on the tensor's index.
   std::uint64_t tensor_of_attribute(std::uint64_t id) {
-    if (!attributes_) attributes_.emplace(torch::read_pickle(records_.open("attributes.pkl"), catalog_));
+    if (!attributes_) attributes_.emplace(records_.read_pickle("attributes.pkl"));
     return attributes_->root()[id].arguments()[0].natural();
   }
 
@@ -138,6 +143,7 @@ class JsonScript {
   const Records& records_;
   std::span<const Value> tensors_;
   Catalog& catalog_;
+  std::uint64_t name_bytes_ = 0;
   std::map<std::string, Source> storages_;
   std::optional<pickle::Pickle> attributes_;
 };

@@ -17,7 +17,7 @@ class File {
   File(const Source& source, Catalog& catalog)
       : catalog_(catalog),
         records_(source, catalog),
-        pickle_(torch::read_pickle(records_.open(torch::main_record), catalog)),
+        pickle_(records_.read_pickle()),
         rebuilder_(torch::Storages{records_, catalog}, catalog, torch::Rebuilder::Attributes::ignored) {}
 
   Object root() const { return pickle_.root(); }
@@ -33,9 +33,7 @@ class File {
   }
 
   /// A pickle can use one long container in many places.
-  void count_items(Object container) {
-    catalog_.check_limit(Limit::objects, item_count_ += container.size(), "the number of the pickle's items");
-  }
+  void count_items(Object container) const { pickle_.allowance().spend_values(container.size()); }
 
   /// Of a dict or an OrderedDict, if there is one.
   template <class Visit>
@@ -46,8 +44,8 @@ class File {
     for (std::size_t at = 0; at < dict->size(); at += 2) visit(name((*dict)[at]), (*dict)[at + 1]);
   }
 
-  std::string name(Object text) {
-    catalog_.check_limit(Limit::header_bytes, name_bytes_ += text.byte_count(), "the size of the pickle's names");
+  std::string name(Object text) const {
+    pickle_.allowance().spend_text(text.byte_count());
     return text.read_bytes();
   }
 
@@ -56,6 +54,7 @@ class File {
     for_each_entry(shapes, [&](std::string key, Object shape) {
       all.push_back({std::move(key), shape.naturals()});
       catalog_.check_limit(Limit::rank, all.back().shape.size(), "a tensor's rank");
+      pickle_.allowance().spend_memory(all.back().shape.size() * sizeof(std::uint64_t));
     });
     return all;
   }
@@ -65,8 +64,6 @@ class File {
   torch::Records records_;
   pickle::Pickle pickle_;
   torch::Rebuilder rebuilder_;
-  std::uint64_t item_count_ = 0;
-  std::uint64_t name_bytes_ = 0;
 };
 
 std::optional<Object> find_set(Object dict, std::string_view key) {

@@ -1,7 +1,6 @@
 #include "pickle/machine.hpp"
 
 #include <map>
-#include <unordered_map>
 
 #include "pickle/literals.hpp"
 #include "pickle/opcodes.hpp"
@@ -11,7 +10,18 @@ namespace {
 
 constexpr std::string_view place = "the pickle";
 constexpr std::uint64_t longest_kept_text = 4096;
+// Most opcodes make no object, but they may still fill the stack or a container.
+constexpr std::uint64_t opcodes_per_object = 4;
+// The machine, the graph and the session each keep a global's name.
+constexpr std::uint64_t copies_of_a_global = 5;
+
+// Every graph starts with these.
 constexpr Id none = 0;
+constexpr Id false_value = 1;
+constexpr Id true_value = 2;
+constexpr Id empty_tuple = 3;
+
+using Ids = std::span<const Id>;
 
 std::string_view modern_module(std::string_view module) {
   if (module == "__builtin__" || module == "exceptions") return "builtins";
@@ -22,23 +32,26 @@ std::string_view modern_module(std::string_view module) {
 class Machine {
  public:
   Machine(Cursor& cursor, const Session& session, Graph& graph)
-      : cursor_(cursor), session_(session), graph_(graph), most_objects_(session.limit(Limit::objects)) {
-    graph_.source = cursor.source();
+      : cursor_(cursor),
+        session_(session),
+        graph_(graph),
+        most_objects_(session.limit(Limit::objects)),
+        start_(cursor.position()) {
     make(Kind::none);
+    make(Kind::boolean, 0);
+    make(Kind::boolean, 1);
+    make(Kind::tuple);
   }
 
   Id run() {
-    const std::uint64_t start = cursor_.position();
     for (Op op = next<Op>(); op != Op::stop; op = next<Op>()) {
-      if (++graph_.opcode_count > most_objects_ || graph_.nodes.size() > most_objects_) {
-        session_.check_limit(Limit::objects, most_objects_ + 1, "the number of objects in the pickle");
-      }
+      if (++opcode_count_ > opcodes_per_object * most_objects_) too_many_objects();
       if (!(run_number(op) || run_text(op) || run_container(op) || run_memo(op) || run_object(op) || run_control(op))) {
         const auto byte = char(op);
         malformed("the pickle has the unknown opcode 0x", hex({&byte, 1}), " at byte ", cursor_.position() - 1);
       }
     }
-    graph_.byte_count = cursor_.position() - start;
+    allowance();
     return pop();
   }
 
@@ -46,8 +59,8 @@ class Machine {
   bool run_number(Op op) {
     switch (op) {
       case Op::none: return push(none);
-      case Op::newtrue: return push(make(Kind::boolean, 1));
-      case Op::newfalse: return push(make(Kind::boolean, 0));
+      case Op::newtrue: return push(true_value);
+      case Op::newfalse: return push(false_value);
       case Op::binint: return push_integer(next<std::int32_t>());
       case Op::binint1: return push_integer(next<std::uint8_t>());
       case Op::binint2: return push_integer(next<std::uint16_t>());
@@ -60,7 +73,7 @@ class Machine {
       default: return false;
     }
     std::string text = line();
-    if (op == Op::int_text && (text == "00" || text == "01")) return push(make(Kind::boolean, text == "01" ? 1 : 0));
+    if (op == Op::int_text && (text == "00" || text == "01")) return push(text == "01" ? true_value : false_value);
     if (text.ends_with('L')) text.pop_back();
     return push_integer(integer_from_decimal(text));
   }
@@ -86,7 +99,7 @@ class Machine {
 
   bool run_container(Op op) {
     switch (op) {
-      case Op::empty_tuple: return push(make_tuple({}));
+      case Op::empty_tuple: return push(empty_tuple);
       case Op::tuple: return push(make_tuple(pop_to_mark()));
       case Op::tuple1: return push(make_tuple(pop_last(1)));
       case Op::tuple2: return push(make_tuple(pop_last(2)));
@@ -123,7 +136,7 @@ class Machine {
     switch (op) {
       case Op::global: return push(global_from_lines());
       case Op::stack_global: {
-        const std::vector<Id> names = pop_last(2);
+        const Ids names = pop_last(2);
         return push(make_global(std::string{at(names[0]).text()}, std::string{at(names[1]).text()}));
       }
       case Op::ext1:
@@ -134,12 +147,12 @@ class Machine {
       case Op::binpersid: return push_persistent(pop());
       case Op::reduce:
       case Op::newobj: {
-        const std::vector<Id> parts = pop_last(2);
+        const Ids parts = pop_last(2);
         return push(op == Op::reduce ? make_call(parts[0], parts[1]) : make_instance(parts[0], parts[1], true));
       }
       case Op::newobj_ex: {
         // Keyword arguments are kept as one more argument.
-        const std::vector<Id> parts = pop_last(3);
+        const Ids parts = pop_last(3);
         std::vector<Id> arguments = items_of(parts[1], 0);
         if (at(parts[2]).size() > 0) arguments.push_back(parts[2]);
         return push(make_instance(parts[0], make_tuple(arguments), true));
@@ -224,16 +237,17 @@ class Machine {
     return id;
   }
 
-  std::vector<Id> pop_last(std::size_t count) {
+  /// Valid until the next call.
+  Ids pop_last(std::size_t count) {
     require_items(count);
-    std::vector<Id> items(stack_.end() - std::ptrdiff_t(count), stack_.end());
+    popped_.assign(stack_.end() - std::ptrdiff_t(count), stack_.end());
     stack_.resize(stack_.size() - count);
-    return items;
+    return popped_;
   }
 
-  std::vector<Id> pop_to_mark() {
+  Ids pop_to_mark() {
     if (marks_.empty()) malformed("the pickle lacks a mark at byte ", cursor_.position());
-    std::vector<Id> items = pop_last(stack_.size() - marks_.back());
+    const Ids items = pop_last(stack_.size() - marks_.back());
     marks_.pop_back();
     return items;
   }
@@ -266,16 +280,27 @@ class Machine {
 
   // ---- Making objects ----
 
+  void too_many_objects() const {
+    session_.check_limit(Limit::objects, most_objects_ + 1, "the number of objects in the pickle");
+  }
+
   Object at(Id id) const { return {graph_, id}; }
 
+  /// For what has been read so far.
+  Allowance& allowance() {
+    graph_.allowance.cover(opcode_count_, cursor_.position() - start_);
+    return graph_.allowance;
+  }
+
   std::vector<Id> items_of(Id sequence, std::size_t first) {
+    allowance().spend_steps(at(sequence).size());
     std::vector<Id> items;
     for (std::size_t index = first; index < at(sequence).size(); ++index) items.push_back(at(sequence)[index].id());
-    graph_.opcode_count += items.size();
     return items;
   }
 
   Id make(Kind kind, std::uint64_t payload = 0, std::uint64_t size = 0, bool is_in_source = false) {
+    if (graph_.nodes.size() >= most_objects_) too_many_objects();
     graph_.nodes.push_back({kind, is_in_source ? 1U : 0U, size & ((1ULL << 55U) - 1), payload});
     return Id(graph_.nodes.size() - 1);
   }
@@ -295,11 +320,12 @@ class Machine {
   }
 
   bool push_integer(const Integer& value) {
-    if (const auto* small = std::get_if<std::int64_t>(&value)) return push(make(Kind::integer, std::uint64_t(*small)));
-    return push(make_text(Kind::big_integer, std::get<std::string>(value)));
+    if (const auto* digits = std::get_if<std::string>(&value)) return push(make_text(Kind::big_integer, *digits));
+    const auto bits = std::uint64_t(std::get<std::int64_t>(value));
+    return push(bits < Graph::zero ? Graph::zero + Id(bits) : make(Kind::integer, bits));
   }
 
-  Id make_tuple(const std::vector<Id>& items) {
+  Id make_tuple(Ids items) {
     graph_.tuples.insert(graph_.tuples.end(), items.begin(), items.end());
     return make(Kind::tuple, graph_.tuples.size() - items.size(), items.size());
   }
@@ -309,12 +335,10 @@ class Machine {
     return make(kind, graph_.containers.size() - 1);
   }
 
-  bool push_filled(Kind kind, const std::vector<Id>& items) {
-    return push(make_container(kind)) && fill_top(kind, items);
-  }
+  bool push_filled(Kind kind, Ids items) { return push(make_container(kind)) && fill_top(kind, items); }
 
   /// An instance takes items too: it may be a subclass of list or dict.
-  bool fill_top(Kind kind, const std::vector<Id>& items) {
+  bool fill_top(Kind kind, Ids items) {
     Id target = top();
     if (at(target).is(Kind::instance)) {
       if (kind == Kind::set) kind = Kind::list;
@@ -341,6 +365,7 @@ class Machine {
   }
 
   Id make_global(const std::string& module, const std::string& name) {
+    allowance().spend_memory(copies_of_a_global * (module.size() + name.size()));
     const auto [known, is_new] = globals_.try_emplace({module, name});
     if (is_new) {
       const std::string_view modern_name =
@@ -361,7 +386,7 @@ class Machine {
   /// Sees through the helpers that stand for an attribute, or for __new__ below protocol 2.
   Id make_call(Id callable, Id argument_tuple) {
     const Id call = make_instance(callable, argument_tuple, false);
-    const std::string helper{at(call).maker().substr(0, 32)};
+    const std::string_view helper = at(call).maker();
     const Object arguments = at(argument_tuple);
     if (helper == "builtins.getattr" && arguments.size() >= 2 && arguments[1].is_text()) {
       const std::string owner{arguments[0].is(Kind::global) ? arguments[0].text() : arguments[0].maker()};
@@ -394,10 +419,13 @@ class Machine {
   const Session& session_;
   Graph& graph_;
   std::uint64_t most_objects_;
+  std::uint64_t start_;
+  std::uint64_t opcode_count_ = 0;
   std::vector<Id> stack_;
+  std::vector<Id> popped_;
   std::vector<std::size_t> marks_;
   std::vector<Id> memo_;
-  std::unordered_map<std::uint64_t, Id> scattered_memo_;
+  std::map<std::uint64_t, Id> scattered_memo_;
   std::map<std::pair<std::string, std::string>, Id> globals_;
 };
 

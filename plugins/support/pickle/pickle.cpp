@@ -7,6 +7,7 @@
 namespace ferry::pickle {
 namespace {
 
+constexpr std::size_t items_per_lookup_step = 64;
 constexpr std::array kind_names{"None",        "a bool", "an int",      "a huge int", "a float",        "a str",
                                 "a str",       "bytes",  "a bytearray", "a tuple",    "a list",         "a set",
                                 "a frozenset", "a dict", "a global",    "an object",  "a persistent id"};
@@ -19,15 +20,15 @@ void Object::expect(bool holds, const char* wanted) const {
 
 std::int64_t Object::integer() const {
   expect(is(Kind::integer) || is(Kind::boolean), "an int");
-  return std::int64_t(node().payload);
+  return std::int64_t(node_.payload);
 }
 
 std::uint64_t Object::natural() const {
   if (integer() < 0) malformed("the pickle has ", integer(), " where a size, stride or offset belongs");
-  return node().payload;
+  return node_.payload;
 }
 
-double Object::real() const { return is(Kind::real) ? std::bit_cast<double>(node().payload) : double(integer()); }
+double Object::real() const { return is(Kind::real) ? std::bit_cast<double>(node_.payload) : double(integer()); }
 
 std::vector<std::uint64_t> Object::naturals() const {
   if (maker() == "torch.Size" && arguments()[0].is_sequence()) return arguments()[0].naturals();
@@ -40,22 +41,22 @@ std::vector<std::uint64_t> Object::naturals() const {
 
 std::string_view Object::text() const {
   expect((is_text() || is(Kind::global) || is(Kind::big_integer)) && !is_in_source(), "a short str");
-  return std::string_view{graph_->texts}.substr(node().payload, node().size);
+  return std::string_view{graph_->texts}.substr(node_.payload, node_.size);
 }
 
 std::uint64_t Object::byte_count() const {
   expect(is_text() || is(Kind::bytes) || is(Kind::bytearray), "a str or bytes");
-  return node().size;
+  return node_.size;
 }
 
 std::string Object::read_bytes() const {
-  return is_in_source() ? graph_->source.read(node().payload, byte_count()) : std::string{text()};
+  return is_in_source() ? graph_->source.read(node_.payload, byte_count()) : std::string{text()};
 }
 
 std::span<const Id> Object::item_ids() const {
-  if (is(Kind::tuple)) return std::span{graph_->tuples}.subspan(node().payload, node().size);
+  if (is(Kind::tuple)) return std::span{graph_->tuples}.subspan(node_.payload, node_.size);
   expect(is(Kind::list) || is(Kind::dict) || is(Kind::set) || is(Kind::frozenset), "a container");
-  return graph_->containers[node().payload];
+  return graph_->containers[node_.payload];
 }
 
 Object Object::operator[](std::size_t index) const {
@@ -67,8 +68,12 @@ Object Object::operator[](std::size_t index) const {
 
 std::optional<Object> Object::find(std::string_view key) const {
   const Object dict = is(Kind::instance) ? contents() : *this;
-  for (std::size_t at = dict.is(Kind::dict) ? dict.size() : 0; at > 0; at -= 2) {
-    if (dict[at - 2].equals(key)) return dict[at - 1];
+  if (!dict.is(Kind::dict)) return std::nullopt;
+  const std::span<const Id> items = dict.item_ids();
+  // Many objects can share one long state.
+  graph_->allowance.spend_steps(items.size() / items_per_lookup_step);
+  for (std::size_t at = items.size(); at > 0; at -= 2) {
+    if (other(items[at - 2]).equals(key)) return other(items[at - 1]);
   }
   return std::nullopt;
 }
@@ -92,7 +97,7 @@ Object Object::attribute(std::string_view name) const {
 
 const Graph::Instance& Object::instance() const {
   expect(is(Kind::instance), "an object");
-  return graph_->instances[node().payload];
+  return graph_->instances[node_.payload];
 }
 
 std::string_view Object::maker() const {
@@ -107,11 +112,11 @@ std::string_view Object::maker() const {
 
 Object Object::target() const {
   expect(is(Kind::persistent_id), "a persistent id");
-  return other(Id(node().payload));
+  return other(Id(node_.payload));
 }
 
 Pickle::Pickle(Cursor& cursor, const Session& session)
-    : graph_(std::make_unique<Graph>()), root_(run_machine(cursor, session, *graph_)) {}
+    : graph_(std::make_unique<Graph>(cursor.source(), session)), root_(run_machine(cursor, session, *graph_)) {}
 
 std::vector<Object> Pickle::persistent_ids() const {
   std::vector<Object> ids;

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "ferry/cursor.hpp"
-#include "ferry/session.hpp"
+#include "pickle/allowance.hpp"
 
 namespace ferry::pickle {
 
@@ -30,7 +30,7 @@ enum class Kind : std::uint8_t {
 
 using Id = std::uint32_t;
 
-/// The storage behind Object, packed because a checkpoint has some twenty objects for each tensor.
+/// The storage behind Object, packed because a checkpoint has some ten objects for each tensor.
 struct Graph {
   struct Node {
     Kind kind : 8;
@@ -47,9 +47,15 @@ struct Graph {
     Id contents = 0;
   };
 
+  /// Most objects are small integers, so from here on an Id has no node, and stands for its distance from this one.
+  static constexpr Id zero = Id{1} << 31U;
+
+  Graph(Source input, const Session& session) : source(input), allowance(session) {}
+
+  Node node(Id id) const { return id < zero ? nodes[id] : Node{Kind::integer, 0, 0, id - zero}; }
+
   Source source;
-  std::uint64_t byte_count = 0;
-  std::uint64_t opcode_count = 0;
+  mutable Allowance allowance;
   std::deque<Node> nodes;
   std::string texts;
   std::vector<Id> tuples;
@@ -61,10 +67,10 @@ struct Graph {
 /// A view of one object, valid while its Pickle lives. Asking for what it is not fails as a malformed file.
 class Object {
  public:
-  Object(const Graph& graph, Id id) : graph_(&graph), id_(id) {}
+  Object(const Graph& graph, Id id) : graph_(&graph), id_(id), node_(graph.node(id)) {}
 
   Id id() const { return id_; }
-  Kind kind() const { return node().kind; }
+  Kind kind() const { return node_.kind; }
   bool is(Kind wanted) const { return kind() == wanted; }
   bool is_text() const { return is(Kind::string) || is(Kind::old_string); }
   bool is_sequence() const { return is(Kind::tuple) || is(Kind::list); }
@@ -82,10 +88,10 @@ class Object {
   /// The rest of this group is for any string or bytes.
   std::uint64_t byte_count() const;
   std::string read_bytes() const;
-  bool is_in_source() const { return node().is_in_source != 0; }
+  bool is_in_source() const { return node_.is_in_source != 0; }
   /// What the pickle was read from.
   const Source& source() const { return graph_->source; }
-  Source window() const { return graph_->source.window(node().payload, byte_count()); }
+  Source window() const { return graph_->source.window(node_.payload, byte_count()); }
 
   /// Of a container. A dict's items are its keys and values in turn.
   std::size_t size() const { return item_ids().size(); }
@@ -112,7 +118,6 @@ class Object {
   Object target() const;
 
  private:
-  const Graph::Node& node() const { return graph_->nodes[id_]; }
   Object other(Id id) const { return {*graph_, id}; }
   const Graph::Instance& instance() const;
   std::span<const Id> item_ids() const;
@@ -120,6 +125,7 @@ class Object {
 
   const Graph* graph_;
   Id id_;
+  Graph::Node node_;
 };
 
 class Pickle {
@@ -130,8 +136,8 @@ class Pickle {
   Object root() const { return {*graph_, root_}; }
   /// Reachable or not.
   std::vector<Object> persistent_ids() const;
-  std::uint64_t byte_count() const { return graph_->byte_count; }
-  std::uint64_t opcode_count() const { return graph_->opcode_count; }
+  /// What a reader must draw on for whatever it makes or walks, since an object may be met any number of times.
+  Allowance& allowance() const { return graph_->allowance; }
 
  private:
   std::unique_ptr<Graph> graph_;

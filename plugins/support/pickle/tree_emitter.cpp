@@ -20,22 +20,6 @@ bool has_string_keys(const Value& dict) {
   return dict.is(Value::Kind::dict);
 }
 
-/// The nearest built-in container, in which tensors keep their names.
-Value plain_form(const Value& object) {
-  const Value& given = object.arguments();
-  if (object.text == "builtins.frozenset" && has_kinds(given, {Value::Kind::list}))
-    return Value::with_items(Value::Kind::set, given.items[0].items);
-  if (object.text == "collections.defaultdict")
-    return object.contents().is(Value::Kind::dict) ? object.contents() : Value::dict();
-  if (given.items.empty() && object.state().is(Value::Kind::null) && object.contents().is(Value::Kind::list))
-    return object.contents();
-  if (!given.items.empty() && object.state().is(Value::Kind::null) && object.contents().is(Value::Kind::null))
-    return given;
-  Value dict = Value::dict();
-  for_each_child(object, [&dict](const Value& key, const Value& child) { dict.append(key, child); });
-  return dict;
-}
-
 }  // namespace
 
 Value tree_or_dict(const CheckpointView& checkpoint) {
@@ -82,11 +66,7 @@ void TreeEmitter::emit(const Value& value) {
     case Value::Kind::tuple: return out_.tuple([&] { emit_each(value); });
     case Value::Kind::list: out_.op(Op::empty_list); return emit_contents(value);
     case Value::Kind::dict: out_.op(Op::empty_dict); return emit_contents(value);
-    case Value::Kind::set:
-      return out_.call("builtins.set", [&] {
-        out_.op(Op::empty_list);
-        emit_contents(value);
-      });
+    case Value::Kind::set: return emit_set(value);
     case Value::Kind::tensor: return within_tensor(value.text, [&] { emit_tensor(value); });
     case Value::Kind::symbol: return emit_symbol(value.text);
     case Value::Kind::object: return emit_object(value);
@@ -120,16 +100,23 @@ void TreeEmitter::emit_key(const Value& key) {
 }
 
 /// Adds the items to the container on top of the stack.
-void TreeEmitter::emit_contents(const Value& container) {
+void TreeEmitter::emit_contents(const Value& container, bool are_keys) {
   const bool is_dict = container.is(Value::Kind::dict);
   for (std::size_t at = 0; at < container.items.size();) {
     out_.op(Op::mark);
     for (const std::size_t end = std::min(at + 2 * batch_size, container.items.size()); at < end; ++at) {
-      const bool is_key = container.is(Value::Kind::set) || (is_dict && at % 2 == 0);
+      const bool is_key = are_keys || (is_dict && at % 2 == 0);
       is_key ? emit_key(container.items[at]) : emit(container.items[at]);
     }
     out_.op(is_dict ? Op::setitems : Op::appends);
   }
+}
+
+void TreeEmitter::emit_set(const Value& container) {
+  out_.call("builtins.set", [&] {
+    out_.op(Op::empty_list);
+    emit_contents(container, true);
+  });
 }
 
 void TreeEmitter::emit_big_integer(const Value& value) {
@@ -146,11 +133,29 @@ void TreeEmitter::emit_symbol(const std::string& name) {
   out_.string(name);
 }
 
+/// As the nearest built-in container, in which tensors keep their names.
+void TreeEmitter::emit_plain_form(const Value& object) {
+  const Value& given = object.arguments();
+  if (object.text == "builtins.frozenset" && has_kinds(given, {Value::Kind::list})) return emit_set(given.items[0]);
+  if (object.text == "collections.defaultdict")
+    return object.contents().is(Value::Kind::dict) ? emit(object.contents()) : out_.op(Op::empty_dict);
+  if (given.items.empty() && object.state().is(Value::Kind::null) && object.contents().is(Value::Kind::list))
+    return emit(object.contents());
+  if (!given.items.empty() && object.state().is(Value::Kind::null) && object.contents().is(Value::Kind::null))
+    return emit(given);
+  out_.op(Op::empty_dict);
+  for_each_child(object, [this](const Value& key, const Value& child) {
+    emit_key(key);
+    emit(child);
+    out_.op(Op::setitem);
+  });
+}
+
 void TreeEmitter::emit_object(const Value& object) {
   const bool is_known = knows_object(object);
   if (!is_known && !is_kept(object)) {
     replaced_.insert(object.text);
-    return emit(plain_form(object));
+    return emit_plain_form(object);
   }
   const bool is_new = !is_known && (object.bits & FERRY_OBJECT_NEW) != 0;
   out_.call(

@@ -40,9 +40,11 @@ class TreeEmitter {
   void emit(const Value& value);
   void emit_each(const Value& container);
   void emit_key(const Value& key);
-  void emit_contents(const Value& container);
+  void emit_contents(const Value& container, bool are_keys = false);
+  void emit_set(const Value& container);
   void emit_big_integer(const Value& value);
   void emit_symbol(const std::string& name);
+  void emit_plain_form(const Value& object);
   void emit_object(const Value& object);
   bool is_kept(const Value& value) const;
   bool is_kept_symbol(const std::string& name) const { return knows_symbol(name) || session_.user_allows(name); }

@@ -10,43 +10,13 @@
 namespace ferry::torch {
 namespace {
 
+using pickle::Allowance;
 using pickle::Kind;
 using pickle::Object;
 
 constexpr std::string_view ordered_dict = "collections.OrderedDict";
 // Until the tensors are named, a tensor node has its index above its roles.
 constexpr unsigned index_shift = 8;
-
-/// A tree repeats what a pickle shares, so a few bytes of references can stand for endless values.
-class Allowance {
- public:
-  Allowance(const pickle::Pickle& pickle, const Session& session) : session_(session) {
-    const std::uint64_t expansion = std::min<std::uint64_t>(session.limit(Limit::expansion), 1 << 30);
-    values_left_ = std::min(4 * pickle.opcode_count() + 1000 * expansion, session.limit(Limit::objects));
-    text_left_ = 16 * pickle.byte_count() + 50'000 * expansion;
-  }
-
-  void spend_value() { spend(values_left_, 1); }
-  void spend_text(std::uint64_t bytes) {
-    spend(text_left_, bytes);
-    session_.check_limit(Limit::header_bytes, text_spent_ += bytes,
-                         "the size of the pickle's names, strings and bytes");
-  }
-
- private:
-  static void spend(std::uint64_t& left, std::uint64_t amount) {
-    if (amount > left) {
-      throw Error(Errc::limit, "the pickle multiplies itself through shared references, past the limit on expansion",
-                  "if you trust the file, raise it with --limit expansion=N");
-    }
-    left -= amount;
-  }
-
-  const Session& session_;
-  std::uint64_t values_left_;
-  std::uint64_t text_left_;
-  std::uint64_t text_spent_ = 0;
-};
 
 /// Whether the attributes of a state dict say nothing but the versions of its modules.
 bool holds_only_versions(const Value& state) {
@@ -64,16 +34,18 @@ struct Found {
   StoredTensor tensor;
   pickle::Id object;
 };
+/// Each is freed as it is handed over.
+using FoundTensors = std::vector<std::unique_ptr<Found>>;
 
 class TreeBuilder {
  public:
   TreeBuilder(ResolveId resolve, Catalog& catalog, const Dialect& dialect, Allowance& allowance)
       : rebuilder_(std::move(resolve), catalog), catalog_(catalog), dialect_(dialect), allowance_(allowance) {}
 
-  std::deque<Found> tensors;
+  FoundTensors tensors;
 
   Value convert(Object object) {
-    allowance_.spend_value();
+    allowance_.spend_values(1);
     switch (object.kind()) {
       case Kind::none: return {};
       case Kind::boolean: return Value::boolean(object.integer() != 0);
@@ -84,18 +56,15 @@ class TreeBuilder {
       case Kind::string:
       case Kind::old_string: {
         allowance_.spend_text(object.byte_count());
-        const std::string text = object.read_bytes();
-        return Value::with_text(object.is(Kind::string) || is_utf8(text) ? Value::Kind::string : Value::Kind::bytes,
-                                text);
+        Value value = Value::string("");
+        value.text = object.read_bytes();
+        if (object.is(Kind::old_string) && !is_utf8(value.text)) value.kind = Value::Kind::bytes;
+        return value;
       }
       default: break;
     }
     if (const auto payload = pickle::Payload::of(object)) return bytes_value(object, *payload);
-    if (auto tensor = find_tensor(object)) {
-      const std::uint64_t roles = tensor->roles;
-      tensors.push_back({std::move(*tensor), object.id()});
-      return Value::tensor("", (tensors.size() - 1) << index_shift | roles);
-    }
+    if (auto tensor = find_tensor(object)) return tensor_value(object, std::move(*tensor));
     Value value;
     enter(object, [&] { value = object.is(Kind::instance) ? convert_instance(object) : convert_container(object); });
     return value;
@@ -127,6 +96,16 @@ class TreeBuilder {
     work();
     path_.pop_back();
     depth_ -= is_part ? 0 : 1;
+  }
+
+  Value tensor_value(Object object, StoredTensor tensor) {
+    catalog_.check_limit(Limit::tensors, tensors.size() + 1, "the number of tensors");
+    for (std::size_t part = 0; part <= tensor.companions.size(); ++part) allowance_.spend_tensor(tensor.shape.size());
+    allowance_.spend_memory(tensor.location.size());
+    if (tensor.is_dense()) tensor.strides = Shape{};
+    const std::uint64_t bits = tensors.size() << index_shift | tensor.roles;
+    tensors.push_back(std::make_unique<Found>(Found{std::move(tensor), object.id()}));
+    return Value::tensor("", bits);
   }
 
   Value text_value(Value::Kind kind, std::string_view text) {
@@ -180,7 +159,7 @@ class TreeBuilder {
   void for_each_entry(Object mapping, const Visit& visit) {
     const auto visit_dict = [&](Object dict) {
       for (std::size_t at = 0; dict.is(Kind::dict) && at < dict.size(); at += 2) {
-        allowance_.spend_value();
+        allowance_.spend_steps(1);
         visit(dict[at], dict[at + 1]);
       }
     };
@@ -189,7 +168,7 @@ class TreeBuilder {
       const Object given = mapping.arguments()[0];
       visit_dict(given);
       for (std::size_t at = 0; given.is_sequence() && at < given.size(); ++at) {
-        allowance_.spend_value();
+        allowance_.spend_steps(1);
         visit(given[at][0], given[at][1]);
       }
     }
@@ -323,12 +302,13 @@ class TreeBuilder {
       bool has_strays = is_stray(value);
       const Object container = value.is(Kind::instance) ? value.contents() : value;
       for (std::size_t at = 0; (container.is_sequence() || container.is(Kind::dict)) && at < container.size(); ++at) {
-        allowance_.spend_value();
+        allowance_.spend_steps(1);
         has_strays = has_strays || is_stray(container[at]);
       }
-      if (has_strays)
-        catalog_.warn(concat("attribute ", quote(concat(prefix, name)),
-                             " holds tensors that are no part of the state_dict(); left out"));
+      if (!has_strays) continue;
+      allowance_.spend_memory(prefix.size() + name.size());
+      catalog_.warn(concat("attribute ", quote(concat(prefix, name)),
+                           " holds tensors that are no part of the state_dict(); left out"));
     }
   }
 
@@ -343,7 +323,7 @@ class TreeBuilder {
     const auto names = module.state().is(Kind::dict) ? dialect_.script_state(module.maker()) : std::nullopt;
     if (!names) return false;
     for (const std::string& name : *names) {
-      allowance_.spend_value();
+      allowance_.spend_steps(1);
       const auto field = fields.find(name);
       if (field == fields.end())
         malformed("class ", quote(module.maker()), " declares ", quote(name), ", which its instance lacks");
@@ -364,18 +344,18 @@ class TreeBuilder {
 };
 
 /// `path` is empty at the root.
-void name_tensors(Value& node, const std::optional<std::string>& path, std::deque<Found>& tensors,
-                  const TakeTensor& take, Allowance& allowance) {
+void name_tensors(Value& node, const std::optional<std::string>& path, FoundTensors& tensors, const TakeTensor& take,
+                  Allowance& allowance) {
   if (node.is(Value::Kind::tensor)) {
-    node.text = path.value_or(std::string{bare_tensor_name});
-    const Found found = std::move(tensors[node.bits >> index_shift]);
-    take(node.text, found.tensor, found.object);
+    node.text = path ? std::string{*path} : std::string{bare_tensor_name};
+    const std::unique_ptr<Found> found = std::move(tensors[node.bits >> index_shift]);
+    take(node.text, std::move(found->tensor), found->object);
     node.bits &= (1U << index_shift) - 1;
   }
   for_each_child(node, [&](const Value& key, Value& child) {
     if (child.items.empty() && !child.is(Value::Kind::tensor)) return;
-    const std::string name = path ? concat(*path, '.', key_text(key)) : key_text(key);
-    allowance.spend_text(name.size());
+    const std::optional name{path ? concat(*path, '.', key_text(key)) : key_text(key)};
+    allowance.spend_text(name->size());
     name_tensors(child, name, tensors, take, allowance);
   });
 }
@@ -384,9 +364,9 @@ void name_tensors(Value& node, const std::optional<std::string>& path, std::dequ
 
 Value read_tree(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, const Dialect& dialect,
                 const TakeTensor& take) {
-  Allowance allowance{pickle, catalog};
+  Allowance allowance = pickle.allowance();
   Value tree;
-  std::deque<Found> tensors;
+  FoundTensors tensors;
   {
     const pickle::Pickle consumed = std::move(pickle);
     TreeBuilder builder{std::move(resolve), catalog, dialect, allowance};
@@ -398,10 +378,13 @@ Value read_tree(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, cons
 }
 
 void describe(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, const Dialect& dialect) {
-  const auto add = [&catalog](const std::string& name, const StoredTensor& tensor, pickle::Id /*object*/) {
-    tensor.add_to(catalog, name);
+  // The tree goes first: handing it over copies it twice, which is best done while the core holds nothing else.
+  std::deque<std::pair<std::string, StoredTensor>> named;
+  const auto keep = [&named](const std::string& name, StoredTensor tensor, pickle::Id /*object*/) {
+    named.emplace_back(name, std::move(tensor));
   };
-  catalog.set_tree(read_tree(std::move(pickle), std::move(resolve), catalog, dialect, add));
+  catalog.set_tree(read_tree(std::move(pickle), std::move(resolve), catalog, dialect, keep));
+  for (; !named.empty(); named.pop_front()) named.front().second.add_to(catalog, named.front().first);
 }
 
 }  // namespace ferry::torch

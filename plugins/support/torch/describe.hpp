@@ -16,7 +16,7 @@ struct Dialect {
 };
 
 /// Gets a tensor's name, the tensor, and the object that stood for it.
-using TakeTensor = std::function<void(const std::string&, const StoredTensor&, pickle::Id)>;
+using TakeTensor = std::function<void(const std::string&, StoredTensor, pickle::Id)>;
 
 /// Returns the tree. Takes the pickle, so that its memory is free again before the tensors are handed over.
 Value read_tree(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, const Dialect& dialect,

@@ -13,6 +13,7 @@ using pickle::Object;
 
 // A parameter of a subclass of a sparse tensor is as deep as real files go.
 constexpr int deepest_wrapping = 8;
+constexpr std::size_t most_lazy_flags = 16;
 constexpr std::string_view utilities = "torch._utils.";
 
 Dtype dtype_of(Object global) {
@@ -28,6 +29,7 @@ std::uint32_t grad_role(Object flag) { return is_true(flag) ? FERRY_ROLE_REQUIRE
 std::uint32_t lazy_flags(Object arguments, std::size_t index) {
   if (arguments.size() <= index || arguments[index].is(Kind::none)) return 0;
   const Object metadata = arguments[index];
+  if (metadata.size() > 2 * most_lazy_flags) malformed("a tensor has ", metadata.size() / 2, " flags");
   std::uint32_t flags = 0;
   for (std::size_t at = 0; at < metadata.size(); at += 2) {
     if (!is_true(metadata[at + 1])) continue;
@@ -177,15 +179,16 @@ StoredTensor Rebuilder::strided(Object arguments, const std::optional<Dtype>& ty
 /// One number, a list of numbers, or a tensor.
 StoredTensor Rebuilder::numbers(Object values, const Dtype& type, int depth) {
   if (values.is(Kind::instance)) return require(values, depth);
+  if (const auto known = lists_.find({values.id(), type.name}); known != lists_.end()) return known->second;
   std::string bytes;
   for (std::size_t at = 0; at < (values.is_sequence() ? values.size() : 1); ++at) {
     const Object value = values.is_sequence() ? values[at] : values;
     append_le(bytes, type == dtype::f64 ? std::bit_cast<std::int64_t>(value.real()) : value.integer());
   }
-  return {type,
-          values.is_sequence() ? Shape{values.size()} : Shape{},
-          {},
-          pickle::source_of_copy(std::move(bytes), catalog_)};
+  StoredTensor made{type, {}, {}, pickle::source_of_copy(std::move(bytes), catalog_)};
+  if (!values.is_sequence()) return made;
+  made.shape = {values.size()};
+  return lists_[{values.id(), type.name}] = made;
 }
 
 StoredTensor Rebuilder::quantised(Object arguments, int depth) {
@@ -210,6 +213,16 @@ StoredTensor Rebuilder::quantised(Object arguments, int depth) {
   return tensor;
 }
 
+void Rebuilder::admit_sparse_part(const StoredTensor& part) {
+  if (!part.source) return;
+  // A chain of them would be followed to its end, and once for each part, by every read.
+  if (densified_.contains(part.source.handle())) malformed("a sparse tensor is built on another");
+  if (sparse_storages_.insert(part.source.handle()).second)
+    sparse_storage_bytes_ = checked_add(sparse_storage_bytes_, part.source.size());
+  sparse_allowance_.cover(sparse_storage_bytes_, 0);
+  sparse_allowance_.spend_steps(element_count(part.shape));
+}
+
 StoredTensor Rebuilder::sparse(Object arguments, int depth) {
   const Object named = arguments[0];
   const std::string_view layout = named.is(Kind::instance) ? named.arguments()[0].text() : named.text();
@@ -219,9 +232,12 @@ StoredTensor Rebuilder::sparse(Object arguments, int depth) {
   }
   std::vector<StoredTensor> parts;
   while (parts.size() < (is_coo ? 2U : 3U)) parts.push_back(require(arguments[1][parts.size()], depth));
+  for (const StoredTensor& part : parts) admit_sparse_part(part);
   const Shape shape = axes(arguments[1][parts.size()]);
   catalog_.warn("sparse tensors come out dense");
-  return densified(layout, std::move(parts), shape, catalog_);
+  StoredTensor dense = densified(layout, std::move(parts), shape, catalog_);
+  densified_.insert(dense.source.handle());
+  return dense;
 }
 
 }  // namespace ferry::torch

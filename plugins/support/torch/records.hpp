@@ -1,8 +1,6 @@
 // The records of a torch zip, which all lie in one folder of any name.
 #pragma once
 
-#include <unordered_map>
-
 #include "torch/stored_tensor.hpp"
 #include "zip/archive.hpp"
 
@@ -18,17 +16,35 @@ class Records {
   Records(Source file, const Session& session);
 
   const zip::Archive& archive() const { return archive_; }
-  bool has(std::string_view name) const { return by_name_.contains(lower_case(name)); }
+  bool has(std::string_view name) const { return find(name) != nullptr; }
   const zip::Entry& entry(std::string_view name) const;
   /// Its checksum is left to the core.
   Source open(std::string_view name) const { return archive_.open(entry(name)); }
   /// A whole record, verified.
   std::string read(std::string_view name) const;
+  /// Verified too.
+  pickle::Pickle read_pickle(std::string_view name = main_record) const;
 
  private:
+  /// The records are sorted by this, and then by name, which takes a fifth of the memory of a hash table.
+  struct Key {
+    std::size_t hash;
+    const zip::Entry* entry;
+  };
+
+  std::string name_of(const zip::Entry& entry) const {
+    return lower_case(std::string_view{entry.name}.substr(folder_bytes_));
+  }
+  const zip::Entry* find(std::string_view name) const;
+  /// For a record that is to be parsed.
+  const zip::Entry& header_entry(std::string_view name) const;
+
   const Session& session_;
   zip::Archive archive_;
-  std::unordered_map<std::string, const zip::Entry*> by_name_;
+  std::uint64_t file_bytes_;
+  std::size_t folder_bytes_ = 0;
+  std::vector<Key> keys_;
+  mutable std::uint64_t unpacked_bytes_ = 0;
 };
 
 /// The ResolveId of a zip, which opens each record once, when it is first asked for. The records must outlive it.
@@ -40,10 +56,7 @@ class Storages {
  private:
   const Records* records_;
   std::uint32_t flags_;
-  std::unordered_map<std::string, Source> opened_;
+  std::vector<Source> opened_;  ///< In the order of the archive's entries.
 };
-
-/// Verifies the record first.
-pickle::Pickle read_pickle(const Source& record, const Session& session);
 
 }  // namespace ferry::torch

@@ -5,20 +5,16 @@
 namespace ferry::torch {
 namespace {
 
-// Values may be an expanded view, but not one that a few bytes blow up to any size.
-constexpr std::uint64_t most_repeated_bytes = 64 << 20;
-
 /// Its elements in row-major order, little-endian.
 std::string load(const StoredTensor& tensor) {
   const std::uint64_t size = tensor.dtype.block_bytes;
   const std::uint64_t count = element_count(tensor.shape);
-  if (!tensor.source || (tensor.flags & ~unsigned{FERRY_CHUNK_BIG_ENDIAN}) != 0 || tensor.dtype.block_elements != 1 ||
-      checked_mul(count, size) > tensor.source.size() + most_repeated_bytes) {
+  if (!tensor.source || (tensor.flags & ~unsigned{FERRY_CHUNK_BIG_ENDIAN}) != 0 || tensor.dtype.block_elements != 1) {
     throw Error(Errc::unsupported, "a sparse tensor's indices or values are stored in an unusual way");
   }
   const Shape strides = tensor.strides.empty() ? dense_strides(tensor.shape) : tensor.strides;
   const std::string stored = tensor.source.read(tensor.byte_offset, strided_span(tensor.shape, strides) * size);
-  std::string dense(count * size, '\0');
+  std::string dense(checked_mul(count, size), '\0');
   for (std::uint64_t element = 0; element < count; ++element) {
     std::uint64_t offset = 0;
     std::uint64_t rest = element;

@@ -27,9 +27,9 @@ StoredTensor StoredTensor::view(const Dtype& type, std::uint64_t offset, Shape v
 
 bool StoredTensor::is_dense() const {
   if (strides.empty() || element_count(shape) == 0) return true;
-  const Shape dense = dense_strides(shape);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1 && strides[axis] != dense[axis]) return false;
+  std::uint64_t dense = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; dense *= shape[axis]) {
+    if (shape[axis] > 1 && strides[axis] != dense) return false;
   }
   return true;
 }

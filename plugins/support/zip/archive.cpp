@@ -1,15 +1,16 @@
 #include "zip/archive.hpp"
 
-#include "ferry/cursor.hpp"
-#include "zip/records.hpp"
+#include <zlib.h>
 
 namespace ferry::zip {
 namespace {
 
 // The longest comment, and room for bytes that were appended after it.
 constexpr std::uint64_t tail_bytes = 128 << 10;
-constexpr std::uint64_t likely_tail_bytes = 128;
+constexpr std::uint64_t directory_block_bytes = 64 << 10;
 constexpr std::uint64_t most_peeked_bytes = 256 << 20;
+// An archive has a record for each tensor at most, and some that describe them.
+constexpr std::uint64_t other_records = 10'000;
 constexpr std::uint64_t deflate_best_ratio = 1032;
 constexpr std::uint16_t encrypted_flag = 1;
 
@@ -25,14 +26,14 @@ struct Directory {
 };
 
 /// Empty unless the end record at `offset` leads to a directory that ends right before it.
-std::optional<Directory> directory_from_end(const Source& file, std::uint64_t offset) {
-  const std::string end = file.read(offset, end_bytes);
+std::optional<Directory> directory_from_end(NearReader& file, std::uint64_t offset) {
+  const std::string_view end = file.read(offset, end_bytes);
   Directory directory{field<std::uint16_t>(end, 10), field<std::uint32_t>(end, 12), field<std::uint32_t>(end, 16)};
-  if (const std::string locator = offset < locator_bytes ? "" : file.read(offset - locator_bytes, locator_bytes);
+  if (const std::string_view locator = offset < locator_bytes ? "" : file.read(offset - locator_bytes, locator_bytes);
       locator.starts_with(locator_signature)) {
     const auto end64_offset = field<std::uint64_t>(locator, 8);
     if (end64_offset > offset || offset - end64_offset < end64_bytes) return std::nullopt;
-    const std::string end64 = file.read(end64_offset, end64_bytes);
+    const std::string_view end64 = file.read(end64_offset, end64_bytes);
     if (!end64.starts_with(end64_signature)) return std::nullopt;
     directory = {field<std::uint64_t>(end64, 32), field<std::uint64_t>(end64, 40), field<std::uint64_t>(end64, 48)};
     offset = end64_offset;
@@ -42,13 +43,13 @@ std::optional<Directory> directory_from_end(const Source& file, std::uint64_t of
                                                                                    : std::nullopt;
 }
 
-Directory find_directory(const Source& file) {
-  for (const std::uint64_t wanted : {likely_tail_bytes, tail_bytes}) {
+Directory find_directory(const Source& file, NearReader& reader) {
+  for (const std::uint64_t wanted : {NearReader::block_bytes, tail_bytes}) {
     const std::uint64_t start = file.size() - std::min(file.size(), wanted);
-    const std::string tail = file.read(start, file.size() - start);
+    const std::string tail{reader.read(start, file.size() - start)};
     for (std::size_t at = tail.size(); at > 0 && (at = tail.rfind(end_signature, at - 1)) != std::string::npos;) {
       if (tail.size() - at < end_bytes) continue;
-      if (const auto directory = directory_from_end(file, start + at)) return *directory;
+      if (const auto directory = directory_from_end(reader, start + at)) return *directory;
     }
   }
   throw Error(Errc::truncated,
@@ -71,31 +72,36 @@ void apply_zip64(std::string_view extra, Entry& entry) {
   }
 }
 
-Entry read_entry(Cursor& cursor) {
-  constexpr std::string_view place = "the zip's central directory";
-  const std::string header{cursor.read(central_header_bytes, place)};
-  if (!header.starts_with(central_signature)) malformed(place, " is damaged");
-  Entry entry{std::string{cursor.read(field<std::uint16_t>(header, 28), place)},
-              field<std::uint16_t>(header, 8),
-              field<std::uint16_t>(header, 10),
-              field<std::uint32_t>(header, 16),
-              field<std::uint32_t>(header, 20),
-              field<std::uint32_t>(header, 24),
-              field<std::uint32_t>(header, 42)};
-  apply_zip64(cursor.read(field<std::uint16_t>(header, 30), place), entry);
-  cursor.skip(field<std::uint16_t>(header, 32), place);
-  return entry;
+/// Stops once `visit(entry)` returns true.
+template <class Visit>
+bool visit_entries(NearReader& reader, const Directory& directory, const Visit& visit) {
+  std::uint64_t position = 0;
+  const auto next = [&](std::uint64_t count) {
+    if (count > directory.size - position) malformed("the zip's central directory is damaged");
+    return reader.read(directory.offset + std::exchange(position, position + count), count, directory_block_bytes);
+  };
+  for (std::uint64_t index = 0; index < directory.count; ++index) {
+    const std::string_view header = next(central_header_bytes);
+    if (!header.starts_with(central_signature)) malformed("the zip's central directory is damaged");
+    Entry entry{{},
+                field<std::uint16_t>(header, 8),
+                field<std::uint16_t>(header, 10),
+                field<std::uint32_t>(header, 16),
+                field<std::uint32_t>(header, 20),
+                field<std::uint32_t>(header, 24),
+                field<std::uint32_t>(header, 42)};
+    const std::size_t name_bytes = field<std::uint16_t>(header, 28);
+    const std::size_t extra_bytes = field<std::uint16_t>(header, 30);
+    const std::string_view rest = next(name_bytes + extra_bytes + field<std::uint16_t>(header, 32));
+    entry.name = std::string{rest.substr(0, name_bytes)};
+    apply_zip64(rest.substr(name_bytes, extra_bytes), entry);
+    if (visit(std::move(entry))) return true;
+  }
+  if (position < directory.size) malformed("the zip's central directory has more than ", directory.count, " records");
+  return false;
 }
 
-std::vector<Entry> read_entries(const Source& file, const Directory& directory) {
-  Cursor cursor{file.window(directory.offset, directory.size)};
-  std::vector<Entry> entries;
-  entries.reserve(std::min(directory.count, directory.size / central_header_bytes));
-  while (cursor.remaining() > 0) entries.push_back(read_entry(cursor));
-  if (entries.size() != directory.count)
-    malformed("the zip's central directory has ", entries.size(), " records, not ", directory.count);
-  return entries;
-}
+std::string label_of(const Entry& entry) { return "record " + quote(entry.name); }
 
 }  // namespace
 
@@ -104,44 +110,75 @@ std::optional<std::string_view> first_name(std::string_view head) {
   return head.size() < local_header_bytes ? "" : head.substr(local_header_bytes, field<std::uint16_t>(head, 26));
 }
 
-Archive::Archive(Source file, const Session& session) : file_(file) {
-  const Directory directory = find_directory(file);
+Archive::Archive(Source file, const Session& session) : file_(file), reader_(file) {
+  const Directory directory = find_directory(file, reader_);
   session.check_limit(Limit::header_bytes, directory.size, "the size of the zip's central directory");
-  entries_ = read_entries(file, directory);
+  if (directory.count - std::min(directory.count, other_records) > session.limit(Limit::tensors))
+    session.check_limit(Limit::tensors, directory.count, "the number of the zip's records");
+  entries_.reserve(std::min(directory.count, directory.size / central_header_bytes));
+  std::uint64_t claimed = 0;
+  visit_entries(reader_, directory, [&](Entry entry) {
+    // Records that share their bytes could each be the size of the file. One that is too large fails by name, later.
+    claimed += entry.stored_size <= file.size() ? entry.stored_size : 0;
+    if (claimed > file.size()) malformed("the zip's records overlap");
+    entries_.push_back(std::move(entry));
+    return false;
+  });
   // Opening a record reads its local header, which over a network would be one round trip after another.
-  for (const Entry& entry : entries_) file.expect(entry.header_offset, local_header_bytes + entry.name.size());
+  for (const Entry& entry : entries_) {
+    if (entry.header_offset >= file.size()) continue;
+    file.expect(entry.header_offset, std::min(NearReader::block_bytes, file.size() - entry.header_offset));
+  }
 }
 
-std::vector<Entry> Archive::peek(const Source& file) try {
-  const Directory directory = find_directory(file);
-  return directory.size > most_peeked_bytes ? std::vector<Entry>{} : read_entries(file, directory);
+bool Archive::has_name(const Source& file, const std::function<bool(std::string_view)>& is_wanted) try {
+  NearReader reader{file};
+  const Directory directory = find_directory(file, reader);
+  return directory.size <= most_peeked_bytes &&
+         visit_entries(reader, directory, [&](const Entry& entry) { return is_wanted(entry.name); });
 } catch (const Error&) {
-  return {};
+  return false;
 }
 
-Source Archive::open(const Entry& entry) const {
-  const std::string label = "record " + quote(entry.name);
-  if ((entry.flags & encrypted_flag) != 0 || (entry.method != method_stored && entry.method != method_deflate)) {
-    throw Error(Errc::unsupported, concat(label, " is encrypted, or compressed by another method than deflate"),
+std::uint64_t Archive::locate(const Entry& entry) const {
+  if ((entry.flags & encrypted_flag) != 0 || (entry.is_compressed() && entry.method != method_deflate)) {
+    throw Error(Errc::unsupported,
+                concat(label_of(entry), " is encrypted, or compressed by another method than deflate"),
                 "unpack the archive and zip it again");
   }
-  file_.require(entry.header_offset, local_header_bytes + entry.name.size(), label);
-  const std::string header = file_.read(entry.header_offset, local_header_bytes + entry.name.size());
+  const auto require = [&](std::uint64_t offset, std::uint64_t count) {
+    if (offset > file_.size() || count > file_.size() - offset) file_.require(offset, count, label_of(entry));
+  };
+  require(entry.header_offset, local_header_bytes + entry.name.size());
+  const std::string_view header = reader_.read(entry.header_offset, local_header_bytes + entry.name.size());
   // Nothing checks the directory, so a flipped bit in an offset must not lead to another record's bytes.
   if (!header.starts_with(local_signature) || field<std::uint16_t>(header, 26) != entry.name.size() ||
       !header.ends_with(entry.name)) {
-    malformed(label, " is not where the central directory says");
+    malformed(label_of(entry), " is not where the central directory says");
   }
   const std::uint64_t start = entry.header_offset + header.size() + field<std::uint16_t>(header, 28);
-  file_.require(start, entry.stored_size, label);
+  require(start, entry.stored_size);
+  if (entry.is_compressed() ? entry.size / deflate_best_ratio > entry.stored_size : entry.size != entry.stored_size)
+    malformed(label_of(entry), " cannot hold ", entry.size, " bytes in ", entry.stored_size);
+  return start;
+}
 
-  const auto checksum = entry.crc == 0 ? std::nullopt : std::optional{Checksum::crc32(entry.crc, label)};
-  const bool is_stored = entry.method == method_stored;
-  if (is_stored ? entry.size != entry.stored_size : entry.size / deflate_best_ratio > entry.stored_size) {
-    malformed(label, " cannot hold ", entry.size, " bytes in ", entry.stored_size);
-  }
-  if (is_stored) return file_.window(start, entry.size, checksum);
+Source Archive::open(const Entry& entry) const {
+  const std::uint64_t start = locate(entry);
+  const auto checksum = entry.crc == 0 ? std::nullopt : std::optional{Checksum::crc32(entry.crc, label_of(entry))};
+  if (!entry.is_compressed()) return file_.window(start, entry.size, checksum);
   return file_.window(start, entry.stored_size).decoded("deflate", entry.size).window(0, entry.size, checksum);
+}
+
+std::string Archive::read(const Entry& entry) const {
+  // A source lasts as long as the checkpoint, so a small and sound record is not made one.
+  if (!entry.is_compressed() && entry.size <= NearReader::block_bytes) {
+    const std::string_view bytes = reader_.read(locate(entry), entry.size);
+    if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == entry.crc) return std::string{bytes};
+  }
+  const Source record = open(entry);
+  record.verify();
+  return record.read_all();
 }
 
 }  // namespace ferry::zip
