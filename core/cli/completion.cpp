@@ -156,7 +156,9 @@ complete -c ferry -f
   }
 
   static Choices operands_of(const Syntax& verb) {
-    Choices choices = choices_in(verb.operands);
+    Choices choices;
+    for (const Syntax::Option& operand : verb.operands)
+      choices = choices_in(operand.value.empty() ? "PATH" : operand.value);
     for (const Syntax& inner : verb.verbs) choices.add(inner.name);
     return choices;
   }

@@ -5,6 +5,7 @@
 
 #include "completion.hpp"
 #include "ferry/ferry.h"
+#include "manual.hpp"
 #include "terminal.hpp"
 
 namespace ferry::cli {
@@ -44,6 +45,9 @@ constexpr const char* completion_footer = R"(Examples:
   ferry completion zsh > "${fpath[1]}/_ferry"
   ferry completion fish > ~/.config/fish/completions/ferry.fish)";
 
+constexpr const char* manual_footer = R"(Examples:
+  ferry manual | man -l -)";
+
 constexpr const char* verify_footer = R"(Examples:
   ferry verify model.pt
   ferry verify my-model/ --finite
@@ -74,14 +78,17 @@ constexpr const char* check_footer = R"(Examples:
 Exit status: 0 it conforms, 1 a check failed, 2 it could not be checked.)";
 
 Syntax syntax_of(const CLI::App& verb) {
-  Syntax syntax{verb.get_name(), verb.get_description()};
+  Syntax syntax{verb.get_name(), verb.get_description(), verb.get_footer()};
   for (const CLI::Option* option : verb.get_options()) {
-    Syntax::Option described{
-        {}, option->get_expected_max() == 0 ? "" : option->get_type_name(), option->get_description()};
+    Syntax::Option described{{},
+                             option->get_expected_max() == 0 ? "" : option->get_type_name(),
+                             option->get_description(),
+                             option->get_required(),
+                             option->get_items_expected_max() > 1};
     for (const std::string& name : option->get_snames()) described.names.push_back('-' + name);
     for (const std::string& name : option->get_lnames()) described.names.push_back("--" + name);
-    if (described.names.empty()) syntax.operands = described.value.empty() ? "PATH" : described.value;
-    if (!described.names.empty()) syntax.options.push_back(std::move(described));
+    if (option->get_positional()) described.names.push_back(option->get_name(true));
+    (option->get_positional() ? syntax.operands : syntax.options).push_back(std::move(described));
   }
   for (const CLI::App* inner : verb.get_subcommands({})) syntax.verbs.push_back(syntax_of(*inner));
   return syntax;
@@ -115,6 +122,8 @@ class Grammar {
         .add_option("SHELL", shell_, "The shell")
         ->type_name("bash|zsh|fish")
         ->required();
+    add_verb("manual", "Print the manual page, as roff", manual_footer,
+             [this] { return print_manual(common_, syntax_of(app_)); });
   }
 
   int run(int argc, char** argv) {

@@ -1,4 +1,4 @@
-// The grammar as plain data, for hints and completion.
+// The grammar as plain data, for hints, completion and the manual.
 #pragma once
 
 #include "ferry/error.hpp"
@@ -8,14 +8,17 @@ namespace ferry::cli {
 /// Of the command, or of one verb.
 struct Syntax {
   struct Option {
-    std::vector<std::string> names;  ///< With their dashes.
+    std::vector<std::string> names;  ///< With their dashes; an operand has one, in capitals.
     std::string value;               ///< A placeholder, or choices between '|'. Empty for a flag.
     std::string help;
+    bool is_required = false;
+    bool is_repeatable = false;
   };
 
   std::string name;
   std::string summary;
-  std::string operands = {};  ///< As an option's value.
+  std::string footer;  ///< Paragraphs, in which examples are indented.
+  std::vector<Option> operands = {};
   std::vector<Option> options = {};
   std::vector<Syntax> verbs = {};
 };

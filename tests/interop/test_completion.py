@@ -1,4 +1,4 @@
-"""The completion scripts, in the shells themselves."""
+"""The completion scripts in the shells themselves, and the manual page in groff."""
 
 import os
 import pty
@@ -56,3 +56,11 @@ def test_a_tab_completes(shell):
     shown = typed_into(command, start + "".join(f"{typed}\t\n" for typed in CASES) + "echo '<'end'>'\n")
     completed = [f"{typed.rpartition(' ')[0]} {expected}" for typed, expected in CASES.items()]
     assert Path("ran").read_text().splitlines() == completed, shown
+
+
+@pytest.mark.skipif(not shutil.which("groff"), reason="groff is not installed")
+def test_groff_sets_the_manual_without_a_warning():
+    command = ["groff", "-man", "-ww", "-Tutf8", "-P-cbou"]
+    result = subprocess.run(command, input=ferry("manual").stdout, capture_output=True, text=True, check=True)
+    assert result.stderr == ""
+    assert "ferry convert last.ckpt model.safetensors --root state_dict --dtype bf16\n" in result.stdout
