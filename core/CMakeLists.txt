@@ -1,4 +1,4 @@
-find_package(Boost 1.70 REQUIRED)
+find_package(Boost 1.70 REQUIRED CONFIG)
 find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)

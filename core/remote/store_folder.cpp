@@ -161,7 +161,8 @@ const Extension& store_for(const std::string& scheme, const Registry& registry) 
 }  // namespace
 
 StoredPlace open_url(std::string_view url, const std::shared_ptr<Context>& context, Session& session) {
-  const Extension& store = store_for(scheme_of(url), context->registry);
+  const std::string scheme = scheme_of(url);
+  const Extension& store = store_for(scheme, context->registry);
   session.involve(store);
   const auto folder = std::make_shared<StoreFolder>(url, context, store, session);
   const std::string_view name = folder->named_file();
