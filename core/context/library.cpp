@@ -26,6 +26,15 @@ StartedPlugin start(const ferry_plugin* plugin, std::shared_ptr<void> code) {
   return {started, &started->plugin};
 }
 
+/// Boost wraps the loader's message in its own function's name and an unrelated error code.
+Error load_failure(std::string_view what) {
+  constexpr std::string_view opening = "(dlerror system message: ";
+  if (const std::size_t start = what.find(opening); start != std::string_view::npos)
+    what = what.substr(0, what.rfind("): ")).substr(start + opening.size());
+  const bool lacks_library = !what.starts_with('/') && what.find("cannot open shared object") != std::string_view::npos;
+  return {Errc::plugin, printable(what), lacks_library ? "install the system package that has this library" : ""};
+}
+
 }  // namespace
 
 StartedPlugin adopt_plugin(const ferry_plugin* plugin) { return start(plugin, nullptr); }
@@ -38,7 +47,7 @@ StartedPlugin load_plugin(const os::Path& shared_object, const ferry_host* host)
     library->load(std::filesystem::absolute(shared_object),
                   boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
   } catch (const std::system_error& error) {
-    throw Error(Errc::plugin, printable(error.what()));
+    throw load_failure(error.what());
   }
   if (!library->has(entry)) throw Error(Errc::plugin, concat("it does not export ", entry));
   const ferry_plugin* plugin = nullptr;

@@ -19,5 +19,3 @@ foreach(module tensorferry tensorferry-plugin)
   configure_file(${CMAKE_CURRENT_LIST_DIR}/${module}.pc.in ${made}/${module}.pc @ONLY)
   install(FILES ${made}/${module}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
-
-install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)

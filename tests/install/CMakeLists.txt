@@ -7,3 +7,13 @@ add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${PROJECT_SOURC
                               ${CMAKE_INSTALL_LIBDIR})
 set(environment CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} LDFLAGS=${sanitizers} CMAKE_GENERATOR=${CMAKE_GENERATOR})
 set_tests_properties(${name} PROPERTIES TIMEOUT 600 PROCESSORS 2 ENVIRONMENT "${environment}")
+
+# A sanitized build is not one to package.
+if(PROJECT_IS_TOP_LEVEL AND NOT sanitizers)
+  foreach(generator IN LISTS package_generators)
+    set(name "install: the ${generator} package converts a checkpoint")
+    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
+                                  ${generator})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  endforeach()
+endif()

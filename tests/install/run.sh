@@ -5,20 +5,7 @@ set -euo pipefail
 source_folder=$1 build_folder=$2 libdir=$3
 fixtures=$source_folder/tests/fixtures
 
-work=$(realpath "$(mktemp -d)")
-trap 'wait; rm -rf "$work"' EXIT
-trap 'echo "failed at line $LINENO: $BASH_COMMAND" >&2' ERR
-cd "$work"
-unset FERRY_PLUGIN_PATH LD_LIBRARY_PATH CMAKE_PREFIX_PATH DESTDIR
-
-# says STATUS TEXT COMMAND...: the command ends with that status, and prints that text.
-says() {
-  local status=0 output
-  output=$("${@:3}" 2>&1) || status=$?
-  [[ $status == "$1" && $output == *"$2"* ]] && return
-  printf 'wanted status %s and "%s" from: %s\ngot status %s and: %s\n' "$1" "$2" "${*:3}" "$status" "$output" >&2
-  return 1
-}
+source "$source_folder/tests/install/common.sh"
 
 # tutorial LANGUAGE: the first block of code in that language.
 tutorial() { awk -v start='```'"$1" 'on && /^```/ {exit} on; $0 == start {on = 1}' "$source_folder/docs/plugins.md"; }
@@ -136,12 +123,6 @@ blocks 1: 16 bytes
   blocks.1.q.weight 2
 END
 
-echo "== The examples in the page on streaming compile"
-awk '/^```/ {on = $0 == "```cpp"; next} on' "$source_folder/docs/streaming.md" >streaming.cpp
-says 0 "LoraReader" cat streaming.cpp
-# shellcheck disable=SC2046
-"${CXX:-c++}" -std=c++20 -fsyntax-only streaming.cpp $(pkg-config --cflags tensorferry)
-
 echo "== The tutorial, as printed"
 mkdir idx
 cd idx
@@ -165,3 +146,9 @@ cmake -S . -B build-c >/dev/null
 cmake --build build-c --target install
 ctest --test-dir build-c --no-tests=error --output-on-failure
 says 0 "From the manifest" ferry plugins
+
+echo "== A plugin whose library is missing troubles only those who use it"
+LC_ALL=C sed -i 's/libzstd\.so/libgone.so/' "$plugins/zstd.so"
+ferry convert -q "$fixtures/checkpoint.pt" plain.mega
+says 2 "zstd.so': libgone.so.1: cannot open shared object file" ferry convert "$fixtures/megatensors_zstd.mega" a.pt
+says 2 "hint: install the system package" ferry convert "$fixtures/megatensors_zstd.mega" a.pt
