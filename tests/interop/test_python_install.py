@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 import safetensors.torch
+import tensorferry as tf
 import torch
-from harness import ROOT, assert_same_tensors
+from harness import ROOT, assert_same_tensors, ferry
 
 
 def run(*command, **options):
@@ -24,6 +25,21 @@ def test_the_build_names_the_missing_debian_packages():
     assert result.returncode != 0
     assert "sudo apt-get install libboost-dev libcli11-dev" in result.stderr
     assert "mpi" not in result.stderr
+
+
+def test_the_package_the_command_and_the_build_have_one_version():
+    assert f"project(TensorFerry VERSION {tf.__version__} " in (ROOT / "CMakeLists.txt").read_text()
+    assert ferry("--version").stdout == f"ferry {tf.__version__}\n"
+
+
+def test_a_missing_system_library_is_named_with_its_package():
+    package = Path(tf.__file__).parent
+    shutil.copytree(package, "tensorferry", ignore=shutil.ignore_patterns("bin", "__pycache__"))
+    (extension,) = Path("tensorferry").glob("_native.*.so")
+    extension.write_bytes(extension.read_bytes().replace(b"libferry.so.1\0", b"libre2.so.999\0"))
+    result = subprocess.run([sys.executable, "-c", "import tensorferry"], capture_output=True, text=True, check=False)
+    assert "ImportError: TensorFerry needs the system library libre2.so.999" in result.stderr
+    assert "sudo apt-get install libre2-999\n" in result.stderr
 
 
 @pytest.mark.full
@@ -58,4 +74,5 @@ def test_pip_installs_the_package_and_the_command(requirement, tmp_path):
     (package,) = Path("environment").glob("lib/python*/site-packages/tensorferry")
     assert {"py.typed", "_native.pyi"} <= set(os.listdir(package))
     assert [path.name for path in package.glob("lib/libferry*")] == ["libferry.so"]
+    assert {"OpenBLAS.txt", "nanobind.txt"} <= set(os.listdir(package / "share/doc/tensorferry/licenses"))
     assert (programs / "ferry-mergekit").exists()

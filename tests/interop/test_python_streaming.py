@@ -76,7 +76,8 @@ def test_blocks_come_in_order_under_plain_keys(prefetch):
     read = [*blocks, blocks.peripheral()]
     assert [sorted(block)[0] for block in read] == [*(f"blocks.{n}.k.weight" for n in (0, 1, 10)), "embed.weight"]
     assert_same_tensors({key: tensor for block in read for key, tensor in block.items()}, model())
-    assert (len(blocks), blocks.index(10), blocks.info(-1)[:3]) == (3, 2, ("blocks", 10, 192))
+    last = blocks.info(-1)
+    assert (len(blocks), blocks.index(10), last.stack, last.number, last.nbytes) == (3, 2, "blocks", 10, 192)
     assert blocks.name_of("embed.weight") == "model.diffusion_model.embed.weight"
     assert torch.equal(blocks.tensor("embed.weight"), model()["embed.weight"])
     with pytest.raises(IndexError):
@@ -230,7 +231,7 @@ def test_torch_reads_what_the_ranks_saved():
     ranks = ranks_of(whole, made)
     with tf.JointSave([rank.plan() for rank in ranks], "out", to="dcp", consolidate="whole.safetensors") as joint:
         assert made == []
-        joint.finish([ranks[0].write(joint.plan), ranks[1].write_async(joint.plan).result()])
+        joint.finish([ranks[0].write(joint.plan()), ranks[1].write_async(joint.plan()).result()])
     wanted = {"rows": whole, "columns": whole, "norm": torch.ones(2)}
     state = {name: torch.empty_like(tensor) for name, tensor in wanted.items()} | {"step": 0}
     dcp.load(state, checkpoint_id="out", no_dist=True)
@@ -247,7 +248,7 @@ def test_a_joint_save_that_fails_leaves_nothing():
         pytest.raises(tf.InvalidArgumentError, match=r"was to be F32 \[2\]"),
         tf.JointSave([rank.plan()], "out") as joint,
     ):
-        rank.write(joint.plan)
+        rank.write(joint.plan())
     assert os.listdir() == []
 
 

@@ -12,12 +12,12 @@ nb::object errors() { return nb::module_::import_("tensorferry._errors"); }
 
 void set_exception(const nb::object& exception) { PyErr_SetObject(exception.type().ptr(), exception.ptr()); }
 
+}  // namespace
+
 nb::object exception_for(const Error& error, nb::handle cause) {
   return errors().attr("from_library")(std::int32_t(error.code()), text_of(error.message()), text_of(error.hint()),
                                        cause);
 }
-
-}  // namespace
 
 void translate_errors() {
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {

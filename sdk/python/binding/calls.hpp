@@ -14,6 +14,8 @@ namespace ferry::python {
 
 namespace nb = nanobind;
 
+nb::object exception_for(const Error& error, nb::handle cause);
+
 /// Makes every ferry::Error that leaves a bound function an exception of the package.
 void translate_errors();
 

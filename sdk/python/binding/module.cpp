@@ -11,6 +11,7 @@ NB_MODULE(_native, module) {
   bind_context(module);
   bind_edits(module);
   bind_compare(module);
+  bind_verify(module);
   bind_writer(module);
   bind_blocks(module);
   bind_ranks(module);

@@ -10,6 +10,7 @@ void bind_context(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 void bind_edits(nb::module_& module);
 void bind_compare(nb::module_& module);
+void bind_verify(nb::module_& module);
 void bind_writer(nb::module_& module);
 void bind_blocks(nb::module_& module);
 void bind_ranks(nb::module_& module);

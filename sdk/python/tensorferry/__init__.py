@@ -3,10 +3,10 @@
 Neither torch nor NumPy is imported until a tensor of theirs is asked for.
 """
 
-from . import _native
+from . import _extension
 from ._blocks import BlockInfo, BlockReader, LoraEntry, LoraReader
 from ._checkpoint import Checkpoint, SaveResult
-from ._compare import Difference, Hashes, diff, digest
+from ._compare import Difference, Digest, diff, digest
 from ._context import Context, Extension, Location, Source, Verdict, default_context
 from ._dtypes import Dtype
 from ._errors import (
@@ -41,9 +41,10 @@ from ._slices import Slice
 from ._tasks import Task
 from ._tensor import Box, Tensor, TensorInfo
 from ._values import Object, Symbol
+from ._verifying import Scan, ScannedFile, Signature, Verification, scan, sign, verify
 from ._writer import Writer
 
-__version__ = _native.version
+__version__ = _extension.version
 
 __all__ = [
     "BlockInfo",
@@ -57,13 +58,13 @@ __all__ = [
     "Deferred",
     "DeniedError",
     "Difference",
+    "Digest",
     "Dtype",
     "Error",
     "ExistsError",
     "Extension",
     "FerryWarning",
     "FormatError",
-    "Hashes",
     "Inspection",
     "InternalError",
     "InvalidArgumentError",
@@ -84,6 +85,9 @@ __all__ = [
     "Rank",
     "Read",
     "SaveResult",
+    "Scan",
+    "ScannedFile",
+    "Signature",
     "Slice",
     "Source",
     "StorageError",
@@ -95,6 +99,7 @@ __all__ = [
     "UnknownFormatError",
     "UnsupportedError",
     "Verdict",
+    "Verification",
     "Writer",
     "convert",
     "default_context",
@@ -108,4 +113,11 @@ __all__ = [
     "save",
     "save_async",
     "save_file",
+    "scan",
+    "sign",
+    "verify",
 ]
+
+# Tracebacks and pickles must not name the private modules, which may change.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

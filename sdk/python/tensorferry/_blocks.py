@@ -1,6 +1,7 @@
 """Reading models and LoRA adapters one transformer block at a time."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from . import _native, _tensor
@@ -11,7 +12,8 @@ from ._errors import InvalidArgumentError, MissingTensorError
 from ._tensor import Framework, TensorInfo
 
 
-class BlockInfo(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class BlockInfo:
     stack: str
     """"blocks", "encoder.layer"; empty for the peripheral tensors."""
     number: int
@@ -111,7 +113,8 @@ class BlockReader(_Blocks):
         return self._checkpoint[name]
 
 
-class LoraEntry(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class LoraEntry:
     """What one adapter does to one weight and the bias beside it. A tensor that it does not have is None.
 
     weight += strength * (scale * b @ a + diff)      bias += strength * (scale * b_bias + diff_b)

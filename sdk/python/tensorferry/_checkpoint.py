@@ -4,7 +4,8 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO, Any, NamedTuple, Self, Unpack
+from dataclasses import dataclass
+from typing import IO, Any, Self, Unpack
 
 from . import _native, _options, _streams, _tensor, _values
 from ._context import Context
@@ -20,7 +21,8 @@ Device = str | int | Mapping[str, str] | Callable[[TensorInfo], str] | Any
 """A location's tag or a torch.device; a table from saved tags to new ones; a function; or None for the saved tags."""
 
 
-class SaveResult(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class SaveResult:
     format: str
     tensor_count: int
     cast_count: int
@@ -55,6 +57,10 @@ def placed(info: TensorInfo, device: Device) -> str:
 
 class Checkpoint(Mapping[str, Any]):
     """Tensors by name. It is safe from many threads, and its tensors outlive it."""
+
+    context: Context
+    framework: Framework
+    device: Device
 
     def __init__(
         self, native: _native.Checkpoint, context: Context, framework: Framework, device: Device, kept: object

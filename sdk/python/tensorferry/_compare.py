@@ -1,14 +1,16 @@
 """Comparing and hashing checkpoints, whatever their formats."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from . import _loading, _native
 from ._checkpoint import Checkpoint
+from ._context import Context
 from ._options import Progress
 from ._tensor import TensorInfo
 
 
-class Difference(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Difference:
     name: str
     first: TensorInfo | None
     second: TensorInfo | None
@@ -18,15 +20,16 @@ class Difference(NamedTuple):
     relative_error: float
 
 
-class Hashes(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Digest:
     """SHA-256 in hexadecimal. The checkpoint's does not depend on format, order or sharding."""
 
     checkpoint: str
     tensors: dict[str, str]
 
 
-def _opened(source: Checkpoint | _loading.Input) -> Checkpoint:
-    return source if isinstance(source, Checkpoint) else _loading.open(source)
+def _opened(source: Checkpoint | _loading.Input, context: Context | None) -> Checkpoint:
+    return source if isinstance(source, Checkpoint) else _loading.open(source, context=context)
 
 
 def _info_in(checkpoint: Checkpoint, name: str) -> TensorInfo | None:
@@ -41,15 +44,19 @@ def diff(
     rtol: float = 0,
     ignore_dtypes: bool = False,
     progress: Progress | None = None,
+    context: Context | None = None,
 ) -> list[Difference]:
     """The tensors that do not match. Elements agree if |first - second| <= atol + rtol * |second|, or both are NaN."""
-    one, other = _opened(first), _opened(second)
+    one, other = _opened(first, context), _opened(second, context)
     held = other._held
     rows = one._call(_native.compare, held[0], atol, rtol, bool(ignore_dtypes), progress)
     return [Difference(name, _info_in(one, name), _info_in(other, name), *found) for name, *found in rows]
 
 
-def digest(source: Checkpoint | _loading.Input, *, progress: Progress | None = None) -> Hashes:
-    checkpoint = _opened(source)
+def digest(
+    source: Checkpoint | _loading.Input, *, progress: Progress | None = None, context: Context | None = None
+) -> Digest:
+    """Read every tensor, and hash it."""
+    checkpoint = _opened(source, context)
     whole, tensors = checkpoint._call(_native.hash, progress)
-    return Hashes(whole, dict(zip(checkpoint, tensors, strict=True)))
+    return Digest(whole, dict(zip(checkpoint, tensors, strict=True)))

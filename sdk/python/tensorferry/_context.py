@@ -10,7 +10,8 @@ import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar
 
 from . import _dtypes, _native, _tensor
 from ._errors import FerryWarning, InvalidArgumentError, UnsupportedError
@@ -31,7 +32,8 @@ class Verdict(enum.IntEnum):
     DENY = 3
 
 
-class Extension(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Extension:
     kind: str
     name: str
     priority: int
@@ -42,7 +44,9 @@ class Extension(NamedTuple):
 
 
 class Source:
-    """The bytes of a tensor that is being restored. Valid during that call."""
+    """The bytes of a tensor, which `Location.restore` is given. Valid during that call."""
+
+    size: int
 
     def __init__(self, size: int, read: Callable[[int, Tensor], None]) -> None:
         self.size = size
@@ -185,6 +189,7 @@ class Context:
     def set_strict(self, strict: bool) -> None:
         """Whether unknown globals are refused, as with torch.load(weights_only=True), or kept as plain data."""
         self._native.set_strict(strict)
+        self._is_strict = strict
 
     def allow_globals(self, *classes: str | type) -> None:
         """Have these read without a warning and written back as themselves. They are still never called."""

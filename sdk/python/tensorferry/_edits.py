@@ -8,7 +8,7 @@ from ._errors import InvalidArgumentError
 from ._options import Edits, Pairs, dtype_text, pairs_of, path_text
 from ._rows import Operand
 
-_ON_OVERFLOW = ("error", "saturate", "infinity")
+_ON_OVERFLOW = ("error", "saturate", "inf")
 
 
 def _is_pair(item: object) -> bool:

@@ -8,6 +8,9 @@ class FerryWarning(UserWarning):
 class Error(Exception):
     """The base of every error from the library. `message` gives the place and the cause, and `hint` the remedy."""
 
+    message: str
+    hint: str
+
     def __init__(self, message: str = "", hint: str = "") -> None:
         super().__init__(message)
         self.message = message

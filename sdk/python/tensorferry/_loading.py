@@ -3,7 +3,8 @@
 import functools
 import math
 import os
-from typing import IO, Any, NamedTuple, Unpack
+from dataclasses import dataclass
+from typing import IO, Any, Unpack
 
 from . import _dtypes, _options, _streams
 from ._checkpoint import Checkpoint, Device, SaveResult
@@ -70,7 +71,8 @@ def convert(
         return checkpoint.save(destination, **_options.only(options, SaveOptions))
 
 
-class Inspection(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Inspection:
     """In the totals, tied tensors count once."""
 
     format: str

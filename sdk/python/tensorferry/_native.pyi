@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._edits import Editing
-from ._options import Loading, Opening, Progress, Saving
+from ._errors import Error
+from ._options import Loading, Opening, Pairs, Progress, Saving
 from ._reads import ReadJob
 from ._rows import Node, Operand, ResultRow, TensorRow
 from ._tensor import Box, Tensor, TensorInfo
@@ -135,3 +136,14 @@ def compare(
     """For each tensor that does not match: its name, the count of differences, and the two errors."""
 
 def hash(checkpoint: Checkpoint, progress: Progress | None, /) -> tuple[str, list[str]]: ...
+def verify(
+    context: Context, path: str, options: Opening, finite: bool, trust: bytes, /
+) -> tuple[list[Error], list[tuple[str, int, str]], int, int]:
+    """The fields of a Verification."""
+
+def scan(
+    context: Context, path: str, options: Opening, /
+) -> list[tuple[str, str, list[tuple[str, int]], Error | None]]:
+    """The fields of each ScannedFile."""
+
+def sign(checkpoint: Checkpoint, key: bytes, certificates: bytes, settings: Pairs, /) -> int: ...

@@ -17,13 +17,16 @@ Settings = Mapping[str, str | int | bool | os.PathLike[str]]
 Pairs = list[tuple[str, str]]
 
 
-class OpenOptions(TypedDict, total=False):
+class SourceOptions(TypedDict, total=False):
     format: str | None
+    read_options: Settings
+
+
+class OpenOptions(SourceOptions, total=False):
     root: str | None
     verify: bool
     mmap: Literal["private", "shared"] | None
     companions: Path | None
-    read_options: Settings
 
 
 class _Transforming(TypedDict, total=False):
@@ -46,7 +49,7 @@ class Edits(_Transforming, total=False):
     drop_ties: bool
     keep: str | Iterable[str]
     cast_all: bool
-    on_overflow: Literal["error", "saturate", "infinity"]
+    on_overflow: Literal["error", "saturate", "inf"]
 
 
 class WriteOptions(_Transforming, total=False):

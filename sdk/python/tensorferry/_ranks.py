@@ -1,7 +1,7 @@
 """Saving from several ranks. Plans and results are JSON text, which the program carries between them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, Unpack
 
 from . import _native, _options, _saving, _tensor, _values
@@ -64,7 +64,7 @@ class Rank:
                 raise InvalidArgumentError(f"tensor {name!r} has no data")
             info, address = _saving.described(name, tensor), tensor.address
         whole, box = (
-            (info._replace(shape=tuple(leaf.shape)), Box(leaf.origin, info.shape)) if held is not leaf else (info, None)
+            (replace(info, shape=tuple(leaf.shape)), Box(leaf.origin, info.shape)) if held is not leaf else (info, None)
         )
         with_box(whole, box)
         self._context._call(self._native.add, whole, box, address)
@@ -115,8 +115,10 @@ class JointSave:
             None if consolidate is None else _options.path_text(consolidate),
             Saving.of(consolidate_options or {}),
         )
-        self.plan = self._native.plan()
+
+    def plan(self) -> str:
         """The global plan, for every rank."""
+        return self._native.plan()
 
     def finish(self, results: Sequence[str]) -> SaveResult:
         """Publish, given a result from every rank."""

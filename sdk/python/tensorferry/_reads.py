@@ -1,7 +1,8 @@
 """Load plans: which box of which tensor goes to which of the caller's tensors."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from . import _dtypes, _tensor, _values
 from ._errors import InvalidArgumentError
@@ -9,7 +10,8 @@ from ._rows import Node
 from ._tensor import Box, Framework, Tensor, TensorInfo
 
 
-class Read(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Read:
     name: str
     into: Any = None
     """A tensor of the box's dtype and shape, or as many bytes. None leaves the choice to the planner."""
@@ -40,7 +42,7 @@ def with_box(info: TensorInfo, box: Box | None) -> TensorInfo:
     if not fits:
         part = f"a box of shape {list(box.extent)} at {list(box.origin)}"
         raise InvalidArgumentError(f"tensor {info.name!r}: {part} is not within {list(info.shape)}")
-    return info._replace(shape=tuple(box.extent))
+    return replace(info, shape=tuple(box.extent))
 
 
 def _direct_view(target: Any, info: TensorInfo) -> Tensor | None:

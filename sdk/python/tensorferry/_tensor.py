@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import sys
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
 from . import _dtypes, _native
@@ -25,7 +26,8 @@ class Box(NamedTuple):
     extent: Sequence[int]
 
 
-class TensorInfo(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class TensorInfo:
     name: str
     dtype: Dtype
     shape: tuple[int, ...]

@@ -15,6 +15,9 @@ from ._tensor import Box, Tensor, TensorInfo
 class Writer:
     """Safe from many threads. A with statement finishes it, unless it is left by an exception."""
 
+    result: SaveResult | None
+    """Once it is finished."""
+
     def __init__(
         self,
         destination: Path,
@@ -32,7 +35,7 @@ class Writer:
         self._declared: dict[str, TensorInfo] = {}
         self._like = None if like is None else like._held
         self._is_open = True
-        self.result: SaveResult | None = None
+        self.result = None
         try:
             if self._like is not None:
                 self._context._call(self._native.inherit, self._like[0])

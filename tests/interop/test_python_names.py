@@ -1,0 +1,94 @@
+"""The package's public names, against the list of those that a release promised.
+
+Run this file to print today's list, and add its new lines to python_names.txt. No line may leave or change.
+"""
+
+import dataclasses
+import enum
+import inspect
+import pickle
+import typing
+from pathlib import Path
+
+import tensorferry as tf
+import tensorferry.mergekit
+
+# Only the package makes these.
+MADE_FOR_THE_CALLER = {
+    *("Checkpoint", "Slice", "Source", "Task", "BlockInfo", "Difference", "Digest", "Extension", "Inspection"),
+    *("LoraEntry", "SaveResult", "Scan", "ScannedFile", "Signature", "TensorInfo", "Verification"),
+}
+
+
+def facts_of_call(path, function):
+    """A line for the required parameters, which none may join, and one for each other with its place and default."""
+    parameters = [one for one in inspect.signature(function).parameters.values() if one.name not in ("self", "_")]
+    is_variadic = {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}.__contains__
+    required = [one.name for one in parameters if one.default is one.empty and not is_variadic(one.kind)]
+    yield f"{path}({', '.join(required)})"
+    for place, one in enumerate(parameters):
+        if typing.get_origin(one.annotation) is typing.Unpack:
+            keywords = typing.get_args(one.annotation)[0].__optional_keys__
+            yield from (f"{path} takes {keyword}" for keyword in sorted(keywords))
+        elif one.kind is one.VAR_POSITIONAL:
+            yield f"{path} takes *"
+        elif one.kind is one.KEYWORD_ONLY:
+            yield f"{path} takes {one.name}" + ("" if one.default is one.empty else f"={one.default!r}")
+        elif one.default is not one.empty:
+            yield f"{path} takes {one.name}={one.default!r} at {place}"
+
+
+def facts_of_class(path, kind):
+    ours = [kind, *(base for base in kind.__mro__ if base.__module__.startswith("tensorferry._"))]
+    for base in kind.__mro__[1:]:
+        if not base.__name__.startswith("_") and base.__name__ not in (
+            "object",
+            "BaseException",
+            "Generic",
+            "ReprEnum",
+        ):
+            yield f"{path} is a {base.__name__}"
+    if issubclass(kind, enum.Enum):
+        yield from (f"{path}.{member.name}" for member in kind)
+        return
+    has_constructor = any("__init__" in vars(base) or "__new__" in vars(base) for base in ours)
+    if has_constructor and path not in MADE_FOR_THE_CALLER:
+        yield from facts_of_call(path, kind)
+    members = {name: None for base in ours for name in inspect.get_annotations(base)}
+    members |= {name: member for base in reversed(ours) for name, member in vars(base).items()}
+    for name, member in sorted(members.items()):
+        is_method = inspect.isfunction(member) or isinstance(member, classmethod | staticmethod)
+        if name in ("__enter__", "__len__", "__iter__", "__getitem__", "__bool__", "__dlpack__", "__array__"):
+            yield f"{path}.{name}"
+        elif not name.startswith("_"):
+            yield from facts_of_call(f"{path}.{name}", getattr(kind, name)) if is_method else [f"{path}.{name}"]
+
+
+def facts():
+    names = {name: getattr(tf, name) for name in tf.__all__} | {"mergekit.install": tensorferry.mergekit.install}
+    for name, value in names.items():
+        yield from facts_of_class(name, value) if inspect.isclass(value) else facts_of_call(name, value)
+
+
+def test_every_promised_name_and_parameter_is_still_there():
+    promised = Path(__file__).with_name("python_names.txt").read_text().splitlines()
+    assert "convert(source, destination)" in promised
+    assert sorted(set(promised) - set(facts())) == []
+
+
+def test_nothing_is_public_by_accident():
+    assert {name for name in vars(tf) if not name.startswith("_")} - {"mergekit"} == set(tf.__all__)
+
+
+def test_results_can_gain_fields_and_pickles_name_no_private_module():
+    tf.save({"w": tf.Tensor(bytes(4))}, "a.pt")
+    inspection = tf.inspect("a.pt")
+    assert dataclasses.is_dataclass(inspection) and not isinstance(inspection, tuple)
+    stored = pickle.dumps([inspection, tf.Object("a.B"), tf.LimitError("too many", "raise it")])
+    assert b"tensorferry._" not in stored
+    again, _, error = pickle.loads(stored)
+    assert (again, error.hint) == (inspection, "raise it")
+
+
+if __name__ == "__main__":
+    print("\n".join(facts()))
