@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import re
-import struct
 
 import pytest
 import torch
@@ -123,7 +122,7 @@ def test_the_hash_is_as_documented_in_every_format_order_and_sharding():
     tensors = {"é": matrix.T, "b": matrix, "tied": matrix, "B": torch.tensor(3), "a.0": torch.ones(0, 2).half()}
     torch.save(tensors, "model.pt")
     save_file({name: tensor.clone().contiguous() for name, tensor in tensors.items()}, "model.safetensors")
-    documented = {"hashlib": hashlib, "struct": struct}
+    documented = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/inspecting.md").read_text(), re.S)[1], documented)
     names = {torch.float32: "F32", torch.float16: "F16", torch.int64: "I64"}
     expected = documented["ferry_hash"]({k: (names[v.dtype], v.shape, raw(v)) for k, v in tensors.items()})

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import socket
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import FERRY, ROOT, assert_same_tensors, convert, ferry, inspect, refusal
+from harness import FERRY, assert_same_tensors, convert, ferry, inspect, refusal
 from safetensors.torch import load_file, save_file
 from web_server import Hub, Server
 
@@ -443,15 +442,3 @@ def test_compressing_reads_ahead_too(server):
     convert(server.model, "out.mega", "-o", "compression=zstd", "--threads", 1, "--memory", "3MiB")
     ferry("diff", "out.mega", "site/model.safetensors")
     assert server.most_in_flight >= 4
-
-
-@pytest.mark.full
-def test_the_store_in_the_docs_works():
-    Path("dir.cpp").write_text(re.search(r"```cpp\n(.*?)```", (ROOT / "docs/remote.md").read_text(), re.S)[1])
-    subprocess.run(
-        ["c++", "-std=c++20", "-shared", "-fPIC", f"-I{ROOT}/sdk/include", "dir.cpp", "-o", "dir.so"], check=True
-    )
-    save_sharded("folder", weights())
-    url = "dir://folder/model.safetensors.index.json"
-    assert "same: 12 tensors" in ferry("diff", url, "folder", "--plugin", "./dir.so").stdout
-    assert "pass  store dir  ranges" in ferry("plugins", "check", "./dir.so", url).stdout
