@@ -1,6 +1,8 @@
 // A model folder loads with the weights that were written to it, or the command says why not.
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "support/command.hpp"
 
 namespace ferry::test {
