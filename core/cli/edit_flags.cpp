@@ -26,7 +26,11 @@ EditOperand adapter_of(const std::string& text) {
   double strength = 0;
   const char* last = text.data() + text.size();
   const auto [end, failure] = std::from_chars(text.data() + colon + (text[colon + 1] == '+' ? 2 : 1), last, strength);
-  return failure == std::errc{} && end == last ? EditOperand{text.substr(0, colon), strength} : EditOperand{text};
+  if (failure == std::errc{} && end == last) return {text.substr(0, colon), strength};
+  if (!std::filesystem::exists(text.substr(0, colon), ignored)) return {text};
+  throw Error(Errc::invalid_argument,
+              concat("--lora: the strength ", quote(text.substr(colon + 1)), " is not a number"),
+              "write it like PATH:0.5");
 }
 
 }  // namespace

@@ -13,9 +13,10 @@ namespace ferry::cli {
 std::uint64_t parse_size(std::string_view text, std::string_view flag) {
   constexpr std::string_view prefixes = "kmgt";
   double number = 0;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  const char* start = text.data() + std::min(text.find_first_not_of(' '), text.size());
+  const char* end = std::from_chars(start, text.data() + text.size(), number).ptr;
   std::string unit = lower_case(text.substr(std::size_t(end - text.data())));
-  unit.erase(0, unit.find_first_not_of(' '));
+  std::erase(unit, ' ');
   if (unit.ends_with('b')) unit.pop_back();
   if (const std::size_t power = unit.empty() ? std::string_view::npos : prefixes.find(unit.front());
       power != std::string_view::npos) {

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "context/library.hpp"
+#include "ferry/encoding.hpp"
 #include "json/json_text.hpp"
 
 namespace ferry::core {
@@ -55,18 +56,23 @@ std::vector<ferry_option> options_of(const Value& entry) {
 
 os::Path manifest_path(const os::Path& shared_object) { return os::Path{shared_object}.replace_extension(".json"); }
 
-std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_host* host) {
+std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_host* host,
+                                     const std::function<void(std::string_view)>& warn) {
   const os::File file{manifest_path(shared_object), os::File::Mode::read};
   std::string text(std::min(file.status().size, largest_manifest), '\0');
   file.read_at(0, std::as_writable_bytes(std::span{text}));
-  const auto manifest = std::make_shared<const Value>(read_json(text, largest_manifest));
+  const auto manifest = std::make_shared<const Value>(read_json(decode_text(std::move(text)), largest_manifest));
 
   const auto plugin = std::make_shared<DeferredPlugin>(shared_object, host);
   std::vector<Extension> extensions;
   for (const Value& entry : manifest->require("extensions", Value::Kind::list).items) {
-    const auto kind = kind_named(text_field(entry, "kind"));
-    if (!kind) continue;
     const std::string& name = text_field(entry, "name");
+    const auto kind = kind_named(text_field(entry, "kind"));
+    if (!kind) {
+      warn(concat(quote(name), " is of plugin kind ", quote(text_field(entry, "kind")),
+                  ", which this version does not know; skipped"));
+      continue;
+    }
     extensions.push_back(
         {*kind, name, text_field(entry, "summary"),
          std::int32_t(entry.require("priority", Value::Kind::integer).as_integer()), shared_object, options_of(entry),

@@ -9,6 +9,7 @@ namespace ferry::core {
 os::Path manifest_path(const os::Path& shared_object);
 
 /// The extensions that the manifest promises. Resolving one loads the shared object.
-std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_host* host);
+std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_host* host,
+                                     const std::function<void(std::string_view)>& warn);
 
 }  // namespace ferry::core

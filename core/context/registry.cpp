@@ -55,7 +55,8 @@ void Registry::load_file(const os::Path& path) {
   within([&] { return "cannot load plugin " + quote(path.native()); },
          [&] {
            if (!os::name_exists(manifest_path(path))) return add(load_plugin(path, host_), path);
-           const auto promised = within([] { return "its manifest"; }, [&] { return read_manifest(path, host_); });
+           const auto promised =
+               within([] { return "its manifest"; }, [&] { return read_manifest(path, host_, warn_); });
            for (const Extension& extension : promised) insert(extension);
          });
   if (status) loaded_files_.insert(identity);

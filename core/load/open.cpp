@@ -16,6 +16,17 @@ void load(Checkpoint& checkpoint, const OpenRequest& request, Session& session) 
   catalog.load(*input, request.format);
 }
 
+/// The files are opened one after another, so a checkpoint that is replaced meanwhile could give some of each.
+void require_not_replaced(const Arena& arena) {
+  const std::vector<const FilePool::Member*> files = arena.files();
+  if (files.size() < 2) return;
+  for (const FilePool::Member* file : files) {
+    if (const auto now = os::status(file->path()); now && now->same_file(file->status())) continue;
+    throw Error(Errc::io, quote(file->path().native()) + " was replaced while the checkpoint was being opened",
+                "try again");
+  }
+}
+
 std::shared_ptr<const Folder> companion_folder(const Origin& origin, Arena& arena, Session& session) {
   return within([&] { return "cannot take companions from " + origin.label(); },
                 [&] {
@@ -37,6 +48,8 @@ std::vector<os::Path> shards_named_in(const os::Path& index, std::uint64_t most_
   const os::File file{index, os::File::Mode::read};
   std::string text(std::min(file.status().size, most_bytes), '\0');
   file.read_at(0, std::as_writable_bytes(std::span{text}));
+  // It may be too damaged to decode. The names sought are ASCII, which in UTF-16 is the same but for NULs.
+  std::erase(text, '\0');
   std::set<os::Path> shards;
   for (const std::string_view name : split(text, '"')) {
     if (matches_glob(name, "*-*-of-*.*") && stays_inside(name)) shards.insert(index.parent_path() / name);
@@ -68,6 +81,7 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
   within([&] { return "cannot open " + request.origin.label(); },
          [&] {
            load(*checkpoint, request, session);
+           require_not_replaced(*arena);
            const bool was_packed = unpack_metadata(*checkpoint, session);
            const TreeChanges changes = reconcile_tree(*checkpoint);
            if (was_packed) report(changes, session);
@@ -89,7 +103,9 @@ std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& contex
   try {
     load(checkpoint, {{.path = std::filesystem::absolute(path)}}, session);
   } catch (const Error&) {
-    const bool is_index = checkpoint.arena().model_folder && std::filesystem::is_regular_file(path);
+    const auto promised = format_for_file(context->registry, Access::read, path.filename().native());
+    const bool is_index = (checkpoint.arena().model_folder || (promised && promised->has(FERRY_IS_CONTAINER))) &&
+                          std::filesystem::is_regular_file(path);
     return is_index ? shards_named_in(std::filesystem::absolute(path), context->limits.get(FERRY_LIMIT_HEADER_BYTES))
                     : files;
   }

@@ -6,7 +6,6 @@ namespace ferry::test {
 namespace {
 
 using config::Config;
-using config::Encoding;
 
 std::string edited(const std::string& bytes, const std::function<void(Config&)>& edit) {
   Ferry context;
@@ -44,11 +43,11 @@ TEST_CASE("config: removing a key takes its comma and its repeats") {
 
 TEST_CASE("config: every encoding is kept") {
   using namespace std::string_literals;
-  CHECK(config::encode("\xF0\x9F\x98\x80!", Encoding::utf16_big) == "\xFE\xFF\xD8\x3D\xDE\x00\x00!"s);
-  for (const Encoding encoding : {Encoding::marked_utf8, Encoding::utf16_little, Encoding::utf16_big}) {
+  CHECK(encode_text("\xF0\x9F\x98\x80!", TextEncoding::utf16_big) == "\xFE\xFF\xD8\x3D\xDE\x00\x00!"s);
+  for (const TextEncoding encoding : {TextEncoding::marked_utf8, TextEncoding::utf16_little, TextEncoding::utf16_big}) {
     const std::string text = "{\"\xC3\xA9\xF0\x9F\x98\x80\": 1, \"b\": 2}";
-    CHECK(edited(config::encode(text, encoding), [](Config& settings) { settings.remove({"b"}); }) ==
-          config::encode(replaced(text, ", \"b\": 2", ""), encoding));
+    CHECK(edited(encode_text(text, encoding), [](Config& settings) { settings.remove({"b"}); }) ==
+          encode_text(replaced(text, ", \"b\": 2", ""), encoding));
   }
   for (const std::string& bad : {"\xFF\xFE{"s, "\xFF\xFE\x3D\xD8{\0"s, "[]"s})
     CHECK(failure_of([&] { edited(bad, [](Config&) {}); }).code() == Errc::malformed);

@@ -48,7 +48,7 @@ std::string find_only_checkpoint(const Input& folder, const Session& session) {
 std::optional<std::string> find_snapshot(const Input& folder, Catalog& catalog) {
   if (!folder.has_entry("refs/main") || folder.has_entry(config_name)) return std::nullopt;
   const Source reference = catalog.open_file("refs/main");
-  const std::string commit = reference.read(0, std::min<std::uint64_t>(reference.size(), 128));
+  const std::string commit = decode_text(reference.read(0, std::min<std::uint64_t>(reference.size(), 128)));
   return "snapshots/" + commit.substr(0, commit.find_first_of(" \r\n"));
 }
 

@@ -37,7 +37,7 @@ Match Loader::probe(const Input& input) const {
   if (input.is_folder()) return input.entries.empty() ? Match::no : Match::likely;
   std::string text{input.head};
   // Only ASCII matters here, which in UTF-16 is the same but for NULs.
-  if (config::encoding_of(text) != config::Encoding::utf8)
+  if (encoding_of(text) != TextEncoding::utf8)
     std::erase_if(text, [](char byte) { return byte == '\0' || std::uint8_t(byte) > 0x7F; });
   text.erase(0, text.find_first_not_of(" \t\r\n"));
   // A safetensors header's length may start with the byte '{' too, but goes on with NULs.

@@ -98,7 +98,7 @@ void fit_config(config::Config& settings, std::string_view config_path, const Te
 }
 
 std::optional<std::string> encoding_fault(const config::Config& settings, std::string_view config_path) {
-  if (settings.encoding() == config::Encoding::utf8) return std::nullopt;
+  if (settings.encoding() == TextEncoding::utf8) return std::nullopt;
   return quote(config_path) + " starts with a byte order mark, which transformers refuses; save it as plain UTF-8";
 }
 

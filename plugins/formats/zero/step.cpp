@@ -1,5 +1,6 @@
 #include "step.hpp"
 
+#include "ferry/encoding.hpp"
 #include "pieces/rank_files.hpp"
 
 namespace ferry::zero {
@@ -22,10 +23,12 @@ bool is_universal(const Input& input) {
 
 std::string read_latest(Catalog& catalog) {
   constexpr std::uint64_t longest = 4096;
+  constexpr std::string_view blanks = " \t\r\n";
   const Source file = catalog.open_file(latest);
-  std::string tag = file.read(0, std::min(file.size(), longest));
-  tag.erase(tag.find_last_not_of(" \t\r\n") + 1);
-  return tag;
+  std::string tag = within([] { return "in " + quote(latest); },
+                           [&] { return decode_text(file.read(0, std::min(file.size(), longest))); });
+  tag.erase(tag.find_last_not_of(blanks) + 1);
+  return tag.erase(0, tag.find_first_not_of(blanks));
 }
 
 std::string choose_folder(const Input& input, Catalog& catalog) {

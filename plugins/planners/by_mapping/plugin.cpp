@@ -5,6 +5,7 @@
 #include <fstream>
 #include <map>
 
+#include "ferry/encoding.hpp"
 #include "ferry/json.hpp"
 #include "ferry/url.hpp"
 
@@ -20,7 +21,7 @@ fs::path index_at(const fs::path& given) {
   if (!fs::is_directory(given, problem)) return given;
   std::vector<fs::path> indexes;
   for (const auto& entry : fs::directory_iterator{given, problem}) {
-    if (entry.path().native().ends_with(".index.json")) indexes.push_back(entry.path());
+    if (lower_case(entry.path().native()).ends_with(".index.json")) indexes.push_back(entry.path());
   }
   if (indexes.size() == 1) return indexes.front();
   throw Error(Errc::invalid_argument, concat("the folder holds ", indexes.empty() ? "no index" : "several indexes"),
@@ -35,7 +36,7 @@ Value read_mapping(const fs::path& path, const Session& session) {
   std::string text(size, '\0');
   if (!std::ifstream{path, std::ios::binary}.read(text.data(), std::streamsize(size)))
     throw Error(Errc::io, "it cannot be read");
-  const Value json = parse_json(text, session.limit(Limit::objects));
+  const Value json = parse_json(decode_text(std::move(text)), session.limit(Limit::objects));
   const Value* weight_map = json.find("weight_map");
   Value mapping = weight_map != nullptr ? *weight_map : json;
   const auto is_text = [](const Value& item) { return item.is(Value::Kind::string); };

@@ -95,7 +95,7 @@ std::string read_bytes(const Source& source, const Session& session) {
 }  // namespace
 
 Value read_json(const Source& source, const Session& session) {
-  return mega::parse_python_json(decode(read_bytes(source, session)), session);
+  return mega::parse_python_json(decode_text(read_bytes(source, session)), session);
 }
 
 std::optional<Config> Config::of(const CheckpointView& checkpoint, std::string_view name, const Session& session) {
@@ -109,7 +109,7 @@ Config::Config(const Source& source, const Session& session) : Config(read_bytes
 Config::Config(std::string_view bytes, const Session& session)
     : session_(session),
       encoding_(encoding_of(bytes)),
-      text_(decode(bytes)),
+      text_(decode_text(std::string{bytes})),
       root_(mega::parse_python_json(text_, session)) {
   if (!root_.is(Value::Kind::dict)) malformed("the config is not a JSON object");
 }

@@ -1,8 +1,8 @@
 // Reading a JSON config, and editing it so that all other bytes stay as they are.
 #pragma once
 
-#include "config/encoding.hpp"
 #include "ferry/checkpoint_view.hpp"
+#include "ferry/encoding.hpp"
 #include "ferry/session.hpp"
 
 namespace ferry::config {
@@ -10,7 +10,7 @@ namespace ferry::config {
 /// Keys from the outermost object inwards: {"text_config", "vocab_size"}.
 using Path = std::vector<std::string>;
 
-/// JSON as Python speaks it, in any Encoding.
+/// JSON as Python speaks it, in any TextEncoding.
 Value read_json(const Source& source, const Session& session);
 
 /// A JSON object. As in Python, the last of repeated keys counts. An edit ends the life of what `find` returned.
@@ -33,14 +33,14 @@ class Config {
   void remove(const Path& path);
 
   bool is_changed() const { return is_changed_; }
-  Encoding encoding() const { return encoding_; }
-  std::string bytes() const { return encode(text_, encoding_); }
+  TextEncoding encoding() const { return encoding_; }
+  std::string bytes() const { return encode_text(text_, encoding_); }
 
  private:
   void splice(std::size_t begin, std::size_t end, std::string_view replacement);
 
   Session session_;
-  Encoding encoding_;
+  TextEncoding encoding_;
   std::string text_;
   Value root_;
   bool is_changed_ = false;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ferry/encoding.hpp"
 #include "ferry/json.hpp"
 #include "mega/keys.hpp"
 #include "mega/python_json.hpp"
@@ -28,7 +29,7 @@ Value read_companion(const Layout& layout, std::string_view name) {
   return within([name] { return "in " + quote(name); },
                 [&] {
                   layout.check_limit(Limit::header_bytes, file->size(), "its size");
-                  const std::string text = file->read_all();
+                  const std::string text = decode_text(file->read_all());
                   return name == "tokenizer.json" ? parse_json(text, layout.limit(Limit::objects))
                                                   : parse_python_json(text, layout);
                 });
