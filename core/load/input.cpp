@@ -2,6 +2,7 @@
 
 #include "ferry/url.hpp"
 #include "io/plain_sources.hpp"
+#include "io/staging_site.hpp"
 #include "os/system.hpp"
 
 namespace ferry::core {
@@ -96,9 +97,13 @@ std::unique_ptr<Input> Origin::open(Arena& arena, Session& session) const {
   if (!status) {
     if (os::name_exists(given))
       throw Error(Errc::not_found, "it is a link to a file that is missing", "download it again");
+    require_no_unfinished_move(given.parent_path());
     throw Error(Errc::not_found, "no such file or folder", "check the path");
   }
-  if (status->kind == os::Status::Kind::folder) return std::make_unique<Input>(local_folder(given));
+  if (status->kind == os::Status::Kind::folder) {
+    require_no_unfinished_move(given);
+    return std::make_unique<Input>(local_folder(given));
+  }
   if (status->kind == os::Status::Kind::other) return unnamed(open_stream(arena, {given, os::File::Mode::stream}));
   // The folder is the path's as given: in a Hugging Face cache, the file itself lies elsewhere.
   return std::make_unique<Input>(arena.open_file(given), given.filename(), local_folder(given.parent_path()));

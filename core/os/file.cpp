@@ -10,17 +10,10 @@
 #include <system_error>
 
 #include "ferry/error.hpp"
+#include "os/retrying.hpp"
 
 namespace ferry::os {
 namespace {
-
-template <class Call>
-auto retrying(const Call& call) {
-  for (;;) {
-    const auto result = call();
-    if (result != -1 || errno != EINTR) return result;
-  }
-}
 
 Status status_of(const struct stat& info) {
   using enum Status::Kind;

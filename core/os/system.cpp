@@ -5,13 +5,16 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 
 #include "ferry/error.hpp"
+#include "os/retrying.hpp"
 
 namespace ferry::os {
 namespace {
@@ -19,6 +22,27 @@ namespace {
 [[noreturn]] void fail_on(const char* verb, const Path& path) {
   const int cause = errno;
   fail(cause, concat(verb, ' ', quote(path.native())));
+}
+
+bool try_rename(const Path& from, const Path& to, unsigned flags = 0) {
+  return retrying([&] { return ::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), flags); }) == 0;
+}
+
+/// Access control lists and security labels are among them.
+std::map<std::string, std::string> extended_attributes(const Path& path) {
+  const auto read = [](const auto& get) {
+    std::string bytes(std::size_t(std::max<ssize_t>(get(nullptr, 0), 0)), '\0');
+    bytes.resize(std::size_t(std::max<ssize_t>(get(bytes.data(), bytes.size()), 0)));
+    return bytes;
+  };
+  const std::string names = read([&](char* out, std::size_t size) { return ::listxattr(path.c_str(), out, size); });
+  std::map<std::string, std::string> attributes;
+  for (const std::string_view listed : split(names, '\0')) {
+    const std::string name{listed};
+    attributes[name] =
+        read([&](char* out, std::size_t size) { return ::getxattr(path.c_str(), name.c_str(), out, size); });
+  }
+  return attributes;
 }
 
 }  // namespace
@@ -53,7 +77,7 @@ bool can_list(const Path& folder) { return ::access(folder.c_str(), R_OK | X_OK)
 bool can_write_in(const Path& folder) { return ::access(folder.c_str(), W_OK | X_OK) == 0; }
 
 bool make_folder(const Path& folder) {
-  if (::mkdir(folder.c_str(), 0777) == 0) return true;
+  if (retrying([&] { return ::mkdir(folder.c_str(), 0777); }) == 0) return true;
   if (errno != EEXIST) fail_on("create a folder in", folder.has_parent_path() ? folder.parent_path() : ".");
   return false;
 }
@@ -61,29 +85,50 @@ bool make_folder(const Path& folder) {
 void sync(const Path& file_or_folder) { File{file_or_folder, File::Mode::read}.sync(); }
 
 void remove_file(const Path& path) {
-  if (::unlink(path.c_str()) != 0 && errno != ENOENT) fail_on("remove", path);
+  if (retrying([&] { return ::unlink(path.c_str()); }) != 0 && errno != ENOENT) fail_on("remove", path);
+}
+
+void remove_all(const Path& path) {
+  std::error_code problem;
+  std::filesystem::remove_all(path, problem);
+  if (problem) fail(problem.value(), "remove " + quote(path.native()));
+}
+
+void set_aside(const Path& path, const Path& aside) {
+  if (!try_rename(path, aside)) fail_on("remove", path);
 }
 
 void rename(const Path& from, const Path& to) {
-  if (::rename(from.c_str(), to.c_str()) != 0) fail_on("put the output at", to);
+  if (!try_rename(from, to)) fail_on("put the output at", to);
 }
 
 void rename_without_replacing(const Path& from, const Path& to) {
-  if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
+  if (try_rename(from, to, RENAME_NOREPLACE)) return;
   if (errno != EINVAL && errno != ENOSYS) fail_on("put the output at", to);
   if (name_exists(to)) fail(EEXIST, "put the output at " + quote(to.native()));
   os::rename(from, to);
 }
 
-bool exchange(const Path& one, const Path& other) {
-  return ::renameat2(AT_FDCWD, one.c_str(), AT_FDCWD, other.c_str(), RENAME_EXCHANGE) == 0;
+bool exchange(const Path& one, const Path& other) { return try_rename(one, other, RENAME_EXCHANGE); }
+
+bool link(const Path& file, const Path& new_name) {
+  return retrying([&] { return ::linkat(AT_FDCWD, file.c_str(), AT_FDCWD, new_name.c_str(), 0); }) == 0;
 }
 
-bool same_owner(const Path& one, const Path& other) {
+bool is_newer(const Path& one, const Path& other) {
   struct stat first {};
   struct stat second {};
-  return ::stat(one.c_str(), &first) == 0 && ::stat(other.c_str(), &second) == 0 && first.st_uid == second.st_uid &&
-         first.st_gid == second.st_gid;
+  return ::lstat(one.c_str(), &first) == 0 && ::lstat(other.c_str(), &second) == 0 && first.st_ino != second.st_ino &&
+         std::pair{first.st_mtim.tv_sec, first.st_mtim.tv_nsec} >
+             std::pair{second.st_mtim.tv_sec, second.st_mtim.tv_nsec};
+}
+
+bool make_alike(const Path& original, const Path& copy) {
+  struct stat first {};
+  struct stat second {};
+  return ::stat(original.c_str(), &first) == 0 && ::chmod(copy.c_str(), first.st_mode & ALLPERMS) == 0 &&
+         ::stat(copy.c_str(), &second) == 0 && first.st_mode == second.st_mode && first.st_uid == second.st_uid &&
+         first.st_gid == second.st_gid && extended_attributes(original) == extended_attributes(copy);
 }
 
 std::optional<std::uint64_t> free_space(const Path& path) {

@@ -19,12 +19,19 @@ bool make_folder(const Path& folder);
 void sync(const Path& file_or_folder);
 /// Does nothing if the file is not there.
 void remove_file(const Path& path);
+void remove_all(const Path& path);
+/// Removes a file from its folder by giving it another name.
+void set_aside(const Path& path, const Path& aside);
 void rename(const Path& from, const Path& to);
 void rename_without_replacing(const Path& from, const Path& to);
 /// Swaps two names in one step. False if the file system cannot.
 bool exchange(const Path& one, const Path& other);
-/// Whether both have the same owner and group, so that one can stand in for the other.
-bool same_owner(const Path& one, const Path& other);
+/// Makes a hard link, also of a symbolic one. False if that cannot be done.
+bool link(const Path& file, const Path& new_name);
+/// Whether they are two files, of which the first was written later. Links are not followed.
+bool is_newer(const Path& one, const Path& other);
+/// Gives the copy the original's mode. False if they still differ in that, owner, group or extended attributes.
+bool make_alike(const Path& original, const Path& copy);
 
 /// The bytes that this user may still write on the file system of a path, which need not exist yet. Empty if unknown.
 std::optional<std::uint64_t> free_space(const Path& path);

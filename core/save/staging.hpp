@@ -1,10 +1,7 @@
-// Making output beside its destination, and putting it in place whole or not at all.
+// The folder beside a destination in which its output is made.
 #pragma once
 
-#include <set>
-#include <vector>
-
-#include "os/file.hpp"
+#include "save/publish.hpp"
 
 namespace ferry::core {
 
@@ -20,12 +17,12 @@ class Staging {
   ~Staging();
 
   /// Where the files are made.
-  os::Path files() const { return home_ / "files"; }
+  os::Path files() const { return passage_.files(); }
 
   /// The path of a file to be made, whose subfolders then exist.
   os::Path make_room_for(const std::string& name) const;
   /// Where a run records how far it has come.
-  os::Path record() const { return home_ / "resume"; }
+  os::Path record() const { return passage_.home / "resume"; }
   /// Whether the files stay, with their record, if it is dropped before it has published.
   void keep_unpublished(bool keeps) { keeps_unpublished_ = keeps; }
 
@@ -36,14 +33,9 @@ class Staging {
   void make_parents(const os::Path& folder);
   void lock_home();
   void clean_up() noexcept;
-  bool exchange_folders(const std::set<std::string>& left_out);
-  void write_journal(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync) const;
-  void follow_journal() const;
 
-  os::Path folder_;
-  bool owns_folder_;
+  Passage passage_;
   bool keeps_unpublished_;
-  os::Path home_;
   std::vector<os::Path> made_parents_;
   std::optional<os::File> lock_;
 };

@@ -1,6 +1,7 @@
 // The destination is the old checkpoint or the whole new one, and nothing else is touched.
 #include <fcntl.h>
-#include <sys/file.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -38,13 +39,10 @@ TEST_CASE("replacing needs --force and never hits the source") {
 
 TEST_CASE("replacing a folder's checkpoint removes its old files and no others") {
   const TempDir dir;
-  // With a subfolder the files move one by one; without one, the folders are exchanged.
-  Names others{"config.json", "other.safetensors"};
+  RunOptions where;
+  const Names others{"config.json", "other.safetensors"};
   SUBCASE("by exchange") {}
-  SUBCASE("by journal") {
-    dir.write("m/z/kept", "kept");
-    others.emplace_back("z");
-  }
+  SUBCASE("by journal in the working folder") { where.folder = dir / "m"; }
   dir.write("m/config.json", "{}");
   dir.write("m/other.safetensors", "other");
   const auto holds = [&](Names names) {
@@ -54,13 +52,13 @@ TEST_CASE("replacing a folder's checkpoint removes its old files and no others")
   };
   ferry_ok({"convert", small, dir / "m", "--max-shard-size", "1"});
   CHECK_CONTAINS(ferry_fails({"convert", small, dir / "m"}), "model.safetensors.index.json' already exists");
-  ferry_ok({"convert", small, dir / "m", "--max-shard-size", "32", "--force"});
+  ferry_ok({"convert", small, dir / "m", "--max-shard-size", "32", "--force"}, where);
   CHECK(
       holds({"model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors", "model.safetensors.index.json"}));
   CHECK_CONTAINS(ferry_fails({"convert", dir / "m", dir / "m", "--force"}), "is the source");
-  ferry_ok({"convert", small, dir / "m", "--force"});
+  ferry_ok({"convert", small, dir / "m", "--force"}, where);
   CHECK(holds({"model.safetensors"}));
-  ferry_ok({"convert", small, dir / "m", "--to", "pt", "--force"});
+  ferry_ok({"convert", small, dir / "m", "--to", "pt", "--force"}, where);
   CHECK(holds({"pytorch_model.bin"}));
 }
 
@@ -102,37 +100,74 @@ TEST_CASE("a disk that takes no more leaves the old file and nothing else") {
                  "the disk is full");
 }
 
-TEST_CASE("a second conversion to one destination is refused") {
+TEST_CASE("no way of naming a part of the source makes it the destination") {
   const TempDir dir;
-  dir.write(".out.pt.ferry-staging/files/out.pt", "half");
-  const int lock = ::open((dir / ".out.pt.ferry-staging").c_str(), O_RDONLY | O_CLOEXEC);
-  REQUIRE(::flock(lock, LOCK_EX) == 0);
-  CHECK_CONTAINS(ferry_fails({"convert", small, dir / "out.pt"}), "another conversion is writing to it");
-  CHECK(read_file(dir / ".out.pt.ferry-staging/files/out.pt") == "half");
-  ::close(lock);
+  const auto run = [&](const Names& arguments) { return ferry_fails(arguments, {dir.path()}); };
+  ferry_ok({"convert", small, dir / "m", "--max-shard-size", "32"});
+  const std::string shard = "m/model-00002-of-00002.safetensors";
+  const std::string shard_bytes = read_file(dir / shard);
+  std::filesystem::create_directory_symlink("m", dir / "link");
+  std::filesystem::create_hard_link(dir / shard, dir / "hard.safetensors");
+  for (const std::string& destination :
+       Names{"link", "m/../m/", shard, "hard.safetensors", "link/model.safetensors.index.json"})
+    CHECK_CONTAINS(run({"convert", "m", destination, "--force"}), "is the source");
+  CHECK_CONTAINS(run({"convert", shard, "m", "--force"}), "is the source");
+  for (const std::string& report : Names{shard, "link/model.safetensors.index.json"})
+    CHECK_CONTAINS(run({"convert", "m", "out.pt", "--force", "--report", report}), "is no earlier report");
+  CHECK((read_file(dir / shard) == shard_bytes));
+
+  const auto vector_named = [](const std::string& name) {
+    return safetensors_bytes("{\"" + name + R"(":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}})", "1234");
+  };
+  dir.write("base.safetensors", vector_named("q.weight"));
+  dir.write("lora.safetensors", vector_named("q.diff"));
+  CHECK_CONTAINS(run({"convert", "base.safetensors", "lora.safetensors", "--lora", "lora.safetensors", "--force"}),
+                 "is the source");
+  CHECK(read_file(dir / "lora.safetensors") == vector_named("q.diff"));
+  CHECK(dir.names() == Names{"base.safetensors", "hard.safetensors", "link", "lora.safetensors", "m"});
 }
 
-TEST_CASE("a signal leaves no destination and a killed run's leftovers go with the next") {
+TEST_CASE("a read-only folder stays as it is") {
+  namespace fs = std::filesystem;
   const TempDir dir;
-  const std::string header = R"({"w":{"dtype":"U8","shape":[2000000000],"data_offsets":[0,2000000000]}})";
-  const std::string source = dir.write("in.safetensors", safetensors_bytes(header));
-  std::filesystem::resize_file(source, 8 + header.size() + 2'000'000'000);
-  for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
-    const auto interrupt = [&](int pid) {
-      siginfo_t ended{};
-      while (ended.si_pid == 0 && !std::filesystem::exists(dir / ".out.pt.ferry-staging/files/out.pt")) {
-        ::waitid(P_PID, id_t(pid), &ended, WEXITED | WNOHANG | WNOWAIT);
-      }
-      ::kill(pid, signal);
-    };
-    // The smallest budget makes the copy slow enough to be caught.
-    CHECK(run_ferry({"convert", source, dir / "out.pt", "--memory", "16KiB"}, {.meanwhile = interrupt}).status ==
-          128 + signal);
-    CHECK(dir.names() ==
-          (signal == SIGKILL ? Names{".out.pt.ferry-staging", "in.safetensors"} : Names{"in.safetensors"}));
+  // Root stays root, which can reach the build tree, but the command starts without its right to write anywhere.
+  const RunOptions bound{.before_exec = [] { ::prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0); }};
+  const auto set_writable = [&](const std::string& name, bool is_writable) {
+    fs::permissions(dir / name, fs::perms{is_writable ? 0755U : 0555U});
+  };
+  for (const std::string age : {"old", "new"}) {
+    dir.write(age + "/model.safetensors", read_file(small));
+    dir.write(age + "/config.json", "{\"" + age + "\": 1}");
+    dir.write(age + "/templates/tool.jinja", age);
   }
-  ferry_ok({"convert", small, dir / "out.pt"});
-  CHECK(dir.names() == Names{"in.safetensors", "out.pt"});
+  set_writable("old", false);
+  RunOptions probe = bound;
+  probe.launcher = {"sh", "-c", R"(test -w "$0")", dir / "old"};
+  if (run_ferry({}, probe).status == 0) {
+    MESSAGE("skipped: this user cannot give up the right to write in a read-only folder");
+    return;
+  }
+  const auto check_refused = [&](const std::string& destination) {
+    CAPTURE(destination);
+    CHECK_CONTAINS(ferry_fails({"convert", dir / "new", dir / destination, "--force", "--max-shard-size", "32"}, bound),
+                   "Permission denied\nhint: check the permissions");
+    CHECK(dir.names() == Names{"new", "old"});
+    CHECK(dir.names("old") == Names{"config.json", "model.safetensors", "templates"});
+    CHECK(read_file(dir / "old/config.json") == R"({"old": 1})");
+  };
+  for (const char* destination : {"old", "old/out.pt", "old/deeper/out"}) check_refused(destination);
+  set_writable("old", true);
+  set_writable("old/templates", false);
+  check_refused("old");
+
+  // A read-only folder that need not change is no obstacle, be it inside the destination or around it.
+  dir.write("new/templates/tool.jinja", "old");
+  ferry_ok({"convert", dir / "new", dir / "old", "--force", "--to", "pt"}, bound);
+  set_writable(".", false);
+  ferry_ok({"convert", dir / "new", dir / "old", "--force"}, bound);
+  CHECK(dir.names() == Names{"new", "old"});
+  set_writable(".", true);
+  set_writable("old/templates", true);
 }
 
 TEST_CASE("a killed conversion is resumed from what it had finished") {
@@ -184,15 +219,34 @@ TEST_CASE("a file that is written beside an index of its name is pointed out") {
                  "also holds 'model.safetensors.index.json'");
 }
 
-TEST_CASE("a move that was cut short is completed by the next run") {
+TEST_CASE("a journal of version 1 is completed by the next run and no other is followed") {
   const TempDir dir;
   dir.write("m/arrived", "new");
   dir.write("m/old", "old");
+  dir.write("m/last", "old");
   dir.write("outside", "outside");
-  dir.write(".m.ferry-staging/files/waiting", "new");
-  dir.write(".m.ferry-staging/journal", "rarrived\0rold\0r../outside\0marrived\0mwaiting\0"s);
-  ferry_ok({"convert", small, dir / "m"});
-  CHECK(dir.names("m") == Names{"arrived", "model.safetensors", "waiting"});
+  dir.write(".m.ferry-staging/files/sub/waiting", "new");
+  dir.write(".m.ferry-staging/files/last", "new");
+  const auto with_journal = [&](const std::string& text) {
+    dir.write(".m.ferry-staging/journal", text);
+    return run_ferry({"convert", small, dir / "m"}).err;
+  };
+  CHECK_CONTAINS(with_journal("ferry-journal 2\0rold\0"s), "of a newer version");
+  for (const std::string& damaged : {"ferry-journal 1\0rold\0r../outside\0"s, "ferry-journal 1\0rold"s, ""s})
+    CHECK_CONTAINS(with_journal(damaged), "is damaged");
+  CHECK(dir.names("m") == Names{"arrived", "last", "old"});
+
+  const std::string journal = "ferry-journal 1\0rarrived\0dsub\0marrived\0msub/waiting\0olast\0rold\0"s;
+  SUBCASE("into its folder") {
+    with_journal(journal);
+    CHECK(dir.names("m") == Names{"arrived", "last", "model.safetensors", "sub"});
+    CHECK(read_file(dir / "m/last") + read_file(dir / "m/sub/waiting") == "newnew");
+  }
+  SUBCASE("unless that has been removed") {
+    std::filesystem::remove_all(dir / "m");
+    with_journal(journal);
+    CHECK(dir.names("m") == Names{"model.safetensors"});
+  }
   CHECK(dir.names() == Names{"m", "outside"});
 }
 

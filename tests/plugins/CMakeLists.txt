@@ -13,6 +13,15 @@ test_plugin(faulty SOURCES faulty.cpp)
 test_plugin(crashes_at_start SOURCES crashes_at_start.c)
 test_plugin(stale_manifest SOURCES deferred.cpp MANIFEST stale_manifest.json)
 
+# It is preloaded, and so comes before a sanitizer's runtime.
+add_library(file_faults MODULE file_faults.c)
+target_compile_options(file_faults PRIVATE -fno-sanitize=all)
+target_link_options(file_faults PRIVATE -fno-sanitize=all)
+target_link_libraries(file_faults PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(file_faults PROPERTIES PREFIX "" C_VISIBILITY_PRESET default
+                                             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-plugins)
+add_dependencies(test_plugins file_faults)
+
 # The samples are built here too, so that warnings and the linter cover them. Their find_package finds an empty
 # package, since this build has its targets already.
 set(TensorFerry_DIR ${CMAKE_CURRENT_BINARY_DIR}/package)

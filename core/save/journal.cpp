@@ -1,0 +1,156 @@
+#include "save/journal.hpp"
+
+#include "ferry/error.hpp"
+#include "io/folder.hpp"
+#include "io/staging_site.hpp"
+#include "os/system.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::string_view journal_heading = "ferry-journal 1";
+constexpr std::uint64_t largest_journal = 256 << 20;
+
+struct JournalStep {
+  enum class Action : char { make_folder = 'd', retire = 'r', move = 'm', move_over = 'o' };
+
+  Action action;
+  std::string name;
+
+  bool is_move() const { return action == Action::move || action == Action::move_over; }
+};
+
+using JournalSteps = std::vector<JournalStep>;
+
+// The old entry points go first and the new one comes last, so no reader ever finds old and new shards mixed.
+JournalSteps plan_steps(const Passage& passage, const std::vector<std::string>& names,
+                        const std::vector<std::string>& replaced) {
+  using enum JournalStep::Action;
+  const std::set<std::string_view> old{replaced.begin(), replaced.end()};
+  // A named index leads to its own shards only, so it can stay until the new one takes its place.
+  const bool can_coexist = !passage.owns_folder && std::none_of(names.begin(), names.end() - 1,
+                                                                [&](const auto& name) { return old.contains(name); });
+  JournalSteps steps;
+  const auto retire_old = [&] {
+    for (const std::string& name : replaced) {
+      if (!can_coexist || name != names.back()) steps.push_back({retire, name});
+    }
+  };
+  if (!can_coexist) retire_old();
+  for (const std::string& subfolder : subfolders_of(names)) {
+    if (!os::name_exists(passage.folder / subfolder)) steps.push_back({make_folder, subfolder});
+  }
+  for (const std::string& name : names) steps.push_back({can_coexist && old.contains(name) ? move_over : move, name});
+  if (can_coexist) retire_old();
+  return steps;
+}
+
+void write_journal(const os::Path& home, const JournalSteps& steps, bool sync) {
+  std::string text = concat(journal_heading, '\0');
+  for (const JournalStep& step : steps) text += concat(char(step.action), step.name, '\0');
+  os::File draft{home / "draft", os::File::Mode::create};
+  draft.write(std::as_bytes(std::span{text}));
+  if (sync) draft.sync();
+  draft.close();
+  os::rename(home / "draft", journal_in(home));
+}
+
+JournalSteps read_journal(const os::Path& home) {
+  const auto refuse = [&](Errc code, const char* cause, const char* remedy) {
+    throw Error(code, concat(quote(journal_in(home).native()), ", which an interrupted run left, ", cause), remedy);
+  };
+  const os::File file{journal_in(home), os::File::Mode::read};
+  std::string text(std::min(file.status().size, largest_journal), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span{text}));
+  const std::vector<std::string_view> records = split(text, '\0');
+  if (!records.empty() && records[0] != journal_heading && records[0].starts_with("ferry-journal "))
+    refuse(Errc::unsupported, "is of a newer version of TensorFerry", "run the conversion again with that version");
+  const auto is_step = [](std::string_view record) {
+    return is_one_of(record.substr(0, 1), "d r m o") && stays_inside(record.substr(1));
+  };
+  if (records.empty() || records[0] != journal_heading || !text.ends_with('\0') ||
+      !std::all_of(records.begin() + 1, records.end(), is_step))
+    refuse(Errc::malformed, "is damaged", "remove the folder that holds it, and convert again with --force");
+  JournalSteps steps;
+  for (const std::string_view record : std::span{records}.subspan(1))
+    steps.push_back({JournalStep::Action{record[0]}, std::string{record.substr(1)}});
+  return steps;
+}
+
+/// What is done shows in where the files are, so it can go on or back from wherever a run was killed.
+class Journal {
+ public:
+  Journal(const Passage& passage, JournalSteps steps) : passage_(passage), steps_(std::move(steps)) {
+    for (const JournalStep& step : steps_) {
+      if (step.is_move()) last_move_ = *moved_.insert(step.name).first;
+    }
+  }
+
+  void follow(bool sync) const {
+    try {
+      if (sync) os::sync(passage_.home);
+      for (std::size_t index = 0; index < steps_.size(); ++index) take(index);
+    } catch (Error& error) {
+      if (has_arrived(last_move_) || !undo_all()) error.add_place("the move is left for the next run to complete");
+      throw;
+    }
+    os::remove_file(journal_in(passage_.home));
+  }
+
+ private:
+  bool has_arrived(std::string_view name) const {
+    return moved_.contains(name) && !os::status(passage_.files() / name);
+  }
+  os::Path retired(std::size_t index) const { return passage_.home / concat("old-", index); }
+
+  void take(std::size_t index) const {
+    using enum JournalStep::Action;
+    const auto& [action, name] = steps_[index];
+    const os::Path place = passage_.folder / name;
+    if (has_arrived(name)) return;
+    if (action == make_folder) os::make_folder(place);
+    if (action == retire && os::name_exists(place)) os::set_aside(place, retired(index));
+    if (action == move) os::rename_without_replacing(passage_.files() / name, place);
+    if (action == move_over) os::rename(passage_.files() / name, place);
+  }
+
+  void undo(std::size_t index) const {
+    using enum JournalStep::Action;
+    const auto& [action, name] = steps_[index];
+    const os::Path place = passage_.folder / name;
+    if (std::error_code ignored; action == make_folder) std::filesystem::remove(place, ignored);
+    if (action == retire && os::name_exists(retired(index))) os::rename_without_replacing(retired(index), place);
+    if (action == move && has_arrived(name) && os::name_exists(place)) os::rename(place, passage_.files() / name);
+  }
+
+  bool undo_all() const try {
+    for (std::size_t index = steps_.size(); index-- > 0;) undo(index);
+    os::remove_file(journal_in(passage_.home));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+
+  const Passage& passage_;
+  JournalSteps steps_;
+  std::set<std::string_view> moved_;
+  std::string_view last_move_;
+};
+
+}  // namespace
+
+void move_by_journal(const Passage& passage, const std::vector<std::string>& names,
+                     const std::vector<std::string>& replaced, bool sync) {
+  JournalSteps steps = plan_steps(passage, names, replaced);
+  write_journal(passage.home, steps, sync);
+  Journal{passage, std::move(steps)}.follow(sync);
+}
+
+void finish_journal(const Passage& passage) {
+  if (!os::name_exists(journal_in(passage.home))) return;
+  // If the user has removed the folder since, the files that had arrived went with it.
+  if (!os::status(passage.folder)) return os::remove_file(journal_in(passage.home));
+  Journal{passage, read_journal(passage.home)}.follow(true);
+}
+
+}  // namespace ferry::core

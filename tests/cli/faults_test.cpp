@@ -1,0 +1,421 @@
+// Whichever file-system call goes wrong, the destination is the old checkpoint or the whole new one.
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <map>
+
+#include "support/command.hpp"
+#include "support/library.hpp"
+
+namespace ferry::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+const std::string publishing_calls = "mkdir chmod linkat write renameat2 unlink";
+// Ending before any other call leaves on disk what ending before the next of these does.
+const std::string changing_calls = publishing_calls + " creat pwrite fallocate unlinkat remove";
+const std::string all_calls = changing_calls + " open close read pread fsync flock";
+
+/// tests/plugins/file_faults.c says what each means.
+struct Fault {
+  std::string calls;
+  int signal = 0;
+  int error = 0;
+  int every = 0;
+  int at = 1;
+};
+
+/// Three tensors of `size` bytes each.
+std::string filled_with(char byte, std::size_t size = 8) {
+  std::string header;
+  for (const std::size_t index : {0, 1, 2}) {
+    header += concat(index == 0 ? '{' : ',', "\"w", index, R"(":{"dtype":"U8","shape":[)", size,
+                     R"(],"data_offsets":[)", index * size, ',', (index + 1) * size, "]}");
+  }
+  return safetensors_bytes(header + '}', std::string(3 * size, byte));
+}
+
+/// Each name under a folder with its mode and bytes, but for staging folders.
+std::string listing(const fs::path& folder, const std::string& prefix = "") {
+  std::map<std::string, std::string> lines;
+  for (const auto& entry : fs::directory_iterator{folder}) {
+    const std::string name = prefix + entry.path().filename().native();
+    if (name.ends_with(".ferry-staging")) continue;
+    lines[name] = concat(name, ' ', int(entry.symlink_status().permissions()), ' ',
+                         entry.is_symlink()     ? fs::read_symlink(entry).native() + '\n'
+                         : entry.is_directory() ? '\n' + listing(entry, name + '/')
+                                                : concat(std::hash<std::string>{}(read_file(entry.path())), '\n'));
+  }
+  std::string text;
+  for (const auto& line : lines) text += line.second;
+  return text;
+}
+
+struct Scenario {
+  std::string destination;
+  std::optional<std::uint64_t> old_shard_bytes = {};  ///< Empty if nothing is there.
+  std::uint64_t shard_bytes = 0;
+  bool has_subfolders = false;
+  bool lacks_exchange = false;
+  /// Whether a kill may leave neither checkpoint, for the next run to complete.
+  bool may_tear = false;
+  /// Whether a kill may leave the files of both, of which a reader gets one.
+  bool may_overlap = false;
+  /// The scenarios differ in how they publish, so few need every other call too. FERRY_TEST_EVERY_CALL=1 asks for all.
+  bool sweeps_every_call = false;
+};
+
+constexpr std::uint64_t in_two = 16;
+constexpr std::uint64_t in_three = 8;
+const std::string index_path = "out/x.safetensors.index.json";
+
+const std::map<std::string, Scenario> scenarios{
+    {"a new file", {.destination = "out.pt"}},
+    {"a replaced file", {.destination = "out.pt", .old_shard_bytes = 0, .sweeps_every_call = true}},
+    {"a new folder", {.destination = "out", .shard_bytes = in_two}},
+    {"a replaced folder", {.destination = "out", .old_shard_bytes = in_two, .shard_bytes = in_two}},
+    {"subfolders", {.destination = "out", .old_shard_bytes = in_three, .shard_bytes = in_two, .has_subfolders = true}},
+    {"no exchange",
+     {.destination = "out",
+      .old_shard_bytes = in_two,
+      .shard_bytes = in_two,
+      .has_subfolders = true,
+      .lacks_exchange = true,
+      .may_tear = true}},
+    {"an index with shards of the same names",
+     {.destination = index_path, .old_shard_bytes = in_two, .shard_bytes = in_two, .may_tear = true}},
+    {"an index with other shards",
+     {.destination = index_path,
+      .old_shard_bytes = in_three,
+      .shard_bytes = in_two,
+      .may_overlap = true,
+      .sweeps_every_call = true}},
+};
+
+/// A scenario's files, which `reset` puts back as they were.
+class Site : public TempDir {
+ public:
+  explicit Site(const std::string& name) : scenario_(scenarios.at(name)) {
+    for (const std::string age : {"old", "new"}) {
+      original_.write(age + "/model.safetensors", filled_with(age[0]));
+      original_.write(age + "/config.json", concat(R"({"age": ")", age, "\"}"));
+      if (scenario_.has_subfolders) original_.write(concat(age, "/1_Pooling/config.json"), age);
+    }
+    if (scenario_.old_shard_bytes) {
+      ferry.open(original_ / "old")
+          .save(original_ / scenario_.destination, {.max_shard_bytes = *scenario_.old_shard_bytes});
+    }
+    if (scenario_.has_subfolders) {
+      original_.write("new/templates/tool.jinja", "new");
+      original_.write("out/runs/log", "kept");
+      fs::create_symlink("runs/log", original_ / "out/link");
+      fs::permissions(original_ / "out/runs", fs::perms{0710});
+    }
+    fs::remove_all(original_ / "old");
+    reset();
+    convert(true);
+    after = now();
+    reset();
+    before = now();
+  }
+
+  void reset() const {
+    for (const std::string& name : names()) fs::remove_all(*this / name);
+    fs::copy(original_.path(), path(), fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  }
+
+  const Scenario& scenario() const { return scenario_; }
+  std::string destination() const { return *this / scenario_.destination; }
+  std::string calls(const std::string& every, const std::string& few) const {
+    return scenario_.sweeps_every_call || std::getenv("FERRY_TEST_EVERY_CALL") != nullptr ? every : few;
+  }
+  std::string now() const { return listing(path()); }
+  bool is_old_or_new() const {
+    const std::string found = now();
+    return found == before || found == after;
+  }
+
+  bool has_leftovers() const {
+    return std::any_of(fs::recursive_directory_iterator{path()}, {},
+                       [](const auto& entry) { return entry.path().extension() == ".ferry-staging"; });
+  }
+
+  Names command(bool forces) const {
+    Names arguments{"convert", *this / "new", destination(), "--threads", "1"};
+    if (forces) arguments.emplace_back("--force");
+    if (scenario_.shard_bytes > 0) arguments.push_back(concat("--max-shard-size=", scenario_.shard_bytes));
+    return arguments;
+  }
+
+  /// What the command does, without the cost of a process.
+  void convert(bool forces) const {
+    ferry.open(*this / "new").save(destination(), {.max_shard_bytes = scenario_.shard_bytes, .force = forces});
+  }
+
+  /// Empty if the command makes too few calls to meet the fault. `while_stopped` is for SIGSTOP.
+  std::optional<Outcome> run(const Names& arguments, const Fault& fault,
+                             const std::function<void()>& while_stopped = {}) const {
+    const std::map<std::string, std::string> variables{
+        {"LD_PRELOAD", built("test-plugins/file_faults.so")},
+        {"ASAN_OPTIONS", concat(view(std::getenv("ASAN_OPTIONS")), ":verify_asan_link_order=0:handle_sigbus=0")},
+        {"FAULT_FOLDER", path()},
+        {"FAULT_CALLS", concat(' ', fault.calls, ' ')},
+        {"FAULT_AT", concat(fault.at)},
+        {"FAULT_EVERY", concat(fault.every)},
+        {"FAULT_SIGNAL", concat(fault.signal)},
+        {"FAULT_ERROR", concat(fault.error)},
+        {"FAULT_PLAIN", scenario_.lacks_exchange ? "1" : "0"}};
+    const auto prepare = [&] {
+      for (const auto& variable : variables) ::setenv(variable.first.c_str(), variable.second.c_str(), 1);
+    };
+    const auto attend = [&](int pid) {
+      siginfo_t change{};
+      ::waitid(P_PID, id_t(pid), &change, WEXITED | WSTOPPED | WNOWAIT);
+      if (change.si_code != CLD_STOPPED) return;
+      CHECK_NOTHROW(while_stopped());
+      ::kill(pid, SIGCONT);
+    };
+    const Outcome outcome = run_ferry(arguments, {.before_exec = prepare, .meanwhile = attend});
+    if (outcome.err.find("fault: ") != std::string::npos) return outcome;
+    CHECK_MESSAGE(outcome.status == 0, outcome.err);
+    return std::nullopt;
+  }
+
+  /// Converts once for each call that can meet the fault.
+  void sweep(Fault fault, const std::function<void(const Outcome&)>& judge,
+             const std::function<void()>& while_stopped = {}) const {
+    for (;; ++fault.at) {
+      reset();
+      const std::optional<Outcome> outcome = run(command(true), fault, while_stopped);
+      if (!outcome) break;
+      INFO("call ", fault.at, ", ", outcome->err, "left:\n", now());
+      judge(*outcome);
+    }
+    CHECK(fault.at > 1);
+  }
+
+  const Ferry ferry;
+  std::string before;
+  std::string after;
+
+ private:
+  Scenario scenario_;
+  TempDir original_;
+};
+
+/// The byte that fills all tensors.
+char filling(const Checkpoint& checkpoint) {
+  const std::string bytes = read_bytes(checkpoint, "w0") + read_bytes(checkpoint, "w1") + read_bytes(checkpoint, "w2");
+  CHECK(bytes == std::string(24, bytes.front()));
+  return bytes.front();
+}
+
+/// After a run that had no chance to tidy up.
+void check_recovery(const Site& site) {
+  const bool is_whole = site.is_old_or_new();
+  if (!is_whole && site.scenario().may_overlap) {
+    filling(site.ferry.open(site.destination()));
+  } else if (!is_whole) {
+    CHECK(site.scenario().may_tear);
+    for (const std::string& path : {site.destination(), site / "out"})
+      CHECK_CONTAINS(failure_of([&] { site.ferry.open(path); }).hint(), "run it again");
+  }
+  if (is_whole && !site.has_leftovers()) return;
+  // Without --force it cannot hide a bad recovery by writing everything anew.
+  try {
+    site.convert(false);
+  } catch (const Error& error) {
+    CHECK_CONTAINS(error.message(), "already exists");
+  }
+  CHECK((is_whole ? site.is_old_or_new() : site.now() == site.after));
+  CHECK_FALSE(site.has_leftovers());
+}
+
+void for_each_scenario(const std::function<void(const Site&)>& test) {
+  for (const auto& scenario : scenarios) {
+    INFO(scenario.first);
+    test(Site{scenario.first});
+  }
+}
+
+TEST_CASE("faults: a kill at any call leaves old or new and the next run tidies up") {
+  for_each_scenario([&](const Site& site) {
+    site.sweep({.calls = site.calls(changing_calls, publishing_calls), .signal = SIGKILL}, [&](const Outcome& outcome) {
+      CHECK(outcome.status == 128 + SIGKILL);
+      check_recovery(site);
+    });
+  });
+}
+
+TEST_CASE("faults: SIGINT or SIGTERM at any call leaves old or new and nothing else") {
+  int signal = SIGINT;
+  for_each_scenario([&](const Site& site) {
+    signal = signal == SIGINT ? SIGTERM : SIGINT;
+    site.sweep({.calls = site.calls(changing_calls, "renameat2"), .signal = signal}, [&](const Outcome& outcome) {
+      CHECK(outcome.status == 128 + signal);
+      CHECK(site.is_old_or_new());
+      CHECK_FALSE(site.has_leftovers());
+    });
+  });
+}
+
+TEST_CASE("faults: an error at any call is reported and undone or else does no harm") {
+  for_each_scenario([&](const Site& site) {
+    site.sweep({.calls = site.calls(all_calls, "linkat write renameat2 unlink"), .error = EIO},
+               [&](const Outcome& outcome) {
+                 if (outcome.status == 0) {
+                   CHECK(site.now() == site.after);
+                 } else {
+                   CHECK(outcome.status == 2);
+                   CHECK_CONTAINS(outcome.err, "Input/output error");
+                   CHECK((site.is_old_or_new() || site.scenario().may_overlap));
+                 }
+                 check_recovery(site);
+               });
+  });
+}
+
+TEST_CASE("faults: a disk that fills up at any call and stays full") {
+  for_each_scenario([&](const Site& site) {
+    const std::string calls = site.calls("creat write pwrite fallocate mkdir linkat renameat2", "renameat2");
+    site.sweep({.calls = calls, .error = ENOSPC, .every = 1}, [&](const Outcome& outcome) {
+      if (outcome.status == 0) {
+        CHECK(site.now() == site.after);
+      } else {
+        CHECK_CONTAINS(outcome.err, "the disk is full");
+      }
+      if (site.has_leftovers()) CHECK_CONTAINS(outcome.err, "left for the next run to complete");
+      check_recovery(site);
+    });
+  });
+}
+
+TEST_CASE("faults: short and interrupted calls change nothing") {
+  const std::string retried = "creat open read write pread pwrite fallocate fsync flock mkdir linkat renameat2 unlink";
+  for_each_scenario([&](const Site& site) {
+    for (const Fault& fault :
+         {Fault{.calls = "read write pread pwrite", .every = 1}, Fault{.calls = retried, .error = EINTR, .every = 2},
+          Fault{.calls = "close", .error = EINTR, .every = 1}}) {
+      site.reset();
+      const Outcome outcome = site.run(site.command(true), fault).value();
+      CHECK_MESSAGE(outcome.status == 0, outcome.err);
+      CHECK(site.now() == site.after);
+      CHECK_FALSE(site.has_leftovers());
+    }
+  });
+}
+
+TEST_CASE("faults: a kill while a journal is being finished loses nothing either") {
+  const Site site{"no exchange"};
+  for (Fault second{.calls = "renameat2 mkdir unlink", .signal = SIGKILL}; second.at < 12; ++second.at) {
+    site.reset();
+    REQUIRE(site.run(site.command(true), {.calls = "renameat2", .signal = SIGKILL, .at = 3}));
+    REQUIRE_FALSE(site.is_old_or_new());
+    REQUIRE(site.run(site.command(false), second));
+    check_recovery(site);
+  }
+}
+
+TEST_CASE("faults: a source that shrinks midway is never published") {
+  const Site site{"a replaced file"};
+  const TempDir elsewhere;
+  constexpr std::size_t size = 300'000;
+  for (const std::string mapping : {"off", "private"}) {
+    // The second takes away no whole page, so a mapping reads zeros there and nothing fails by itself.
+    for (const std::size_t lost : {2 * size, std::size_t{1}}) {
+      CAPTURE(mapping);
+      CAPTURE(lost);
+      const std::string source = elsewhere.write("in.safetensors", filled_with('n', size));
+      const Outcome outcome =
+          site.run({"convert", source, site.destination(), "--force", "--threads", "1", "-i", "mmap=" + mapping},
+                   {.calls = "pwrite", .signal = SIGSTOP},
+                   [&] { fs::resize_file(source, fs::file_size(source) - lost); })
+              .value();
+      if (mapping == "private" && lost > 1) {
+        CHECK(outcome.status == 128 + SIGBUS);
+      } else {
+        CHECK_CONTAINS(outcome.err, mapping == "off" ? "was truncated while" : "changed while it was in use");
+        CHECK_FALSE(site.has_leftovers());
+      }
+      CHECK(site.now() == site.before);
+      check_recovery(site);
+    }
+  }
+}
+
+TEST_CASE("faults: a second conversion at any moment is refused and the first completes") {
+  for (const char* name : {"a replaced file", "an index with other shards"}) {
+    const Site site{name};
+    site.sweep(
+        {.calls = "creat renameat2", .signal = SIGSTOP},
+        [&](const Outcome& first) {
+          CHECK(first.status == 0);
+          CHECK(site.now() == site.after);
+        },
+        [&] { CHECK_CONTAINS(ferry_fails(site.command(true)), "another conversion is writing to it"); });
+  }
+}
+
+TEST_CASE("faults: a file that appears under a new shard's name is not overwritten") {
+  const Site site{"an index with other shards"};
+  const std::string name = "out/x-00002-of-00002.safetensors";
+  const Outcome outcome =
+      site.run(site.command(true), {.calls = "renameat2", .signal = SIGSTOP}, [&] { site.write(name, "theirs"); })
+          .value();
+  CHECK(outcome.status == 2);
+  CHECK(read_file(site / name) == "theirs");
+  fs::remove(site / name);
+  CHECK(site.now() == site.before);
+}
+
+TEST_CASE("faults: what another program does in a folder while it is exchanged is kept") {
+  const Site site{"subfolders"};
+  const auto inode = [&] {
+    struct stat info {};
+    REQUIRE(::stat((site / "out/runs").c_str(), &info) == 0);
+    return info.st_ino;
+  };
+  ino_t original = 0;
+  Fault pause{.calls = "renameat2", .signal = SIGSTOP};
+  const auto meddle = [&] {
+    site.write("out/runs/events", "appeared");
+    site.write("out/notes", "appeared");
+    const std::string draft = site.write("draft", "rewritten");
+    fs::last_write_time(draft, fs::last_write_time(draft) + std::chrono::seconds{1});
+    fs::rename(draft, site / "out/README");
+  };
+  // Before the folders are exchanged, and before the subfolder is given back.
+  for (; pause.at <= 2; ++pause.at) {
+    site.reset();
+    site.write("out/README", "first");
+    original = inode();
+    CHECK(site.run(site.command(true), pause, meddle).value().status == 0);
+    CHECK(inode() == original);
+    CHECK(read_file(site / "out/runs/events") == "appeared");
+    CHECK(read_file(site / "out/notes") == "appeared");
+    CHECK(read_file(site / "out/README") == "rewritten");
+  }
+}
+
+TEST_CASE("faults: a checkpoint that is replaced while it is being opened is never read as a mix") {
+  const Site site{"a replaced folder"};
+  int refusals = 0;
+  for (Fault pause{.calls = "open", .signal = SIGSTOP};; ++pause.at) {
+    site.reset();
+    const auto outcome =
+        site.run({"convert", site.destination(), site / "copy.pt"}, pause, [&] { site.convert(true); });
+    if (!outcome) break;
+    if (outcome->status == 0) {
+      filling(site.ferry.open(site / "copy.pt"));
+    } else {
+      CHECK_CONTAINS(outcome->err, "was replaced while the checkpoint was being opened");
+      ++refusals;
+    }
+  }
+  CHECK(refusals > 0);
+}
+
+}  // namespace
+}  // namespace ferry::test
