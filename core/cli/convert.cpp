@@ -124,7 +124,10 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
   if (!destination.executor.empty()) workspace.hold_notices();
   const Checkpoint checkpoint = open_edited(workspace, source, edits);
   const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet || destination.dry_run);
-  if (result.rank != 0) return 0;
+  if (result.rank != 0) {
+    workspace.drop_notices();
+    return 0;
+  }
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   workspace.release_notices();
   if (!destination.report_file.empty()) write_report(destination.report_file, report);

@@ -55,6 +55,10 @@ Workspace::Workspace(const CommonArguments& common)
   context_.set_strict(common.strict);
 }
 
+Workspace::~Workspace() {
+  ferry_error_release(guard([this] { release_notices(); }));
+}
+
 void Workspace::notice(bool is_warning, std::string_view text) {
   (is_warning ? warnings_ : notes_).emplace_back(text);
   if (is_warning || !quiet_) held_.emplace_back(is_warning, text);

@@ -11,7 +11,7 @@ class Workspace {
   explicit Workspace(const CommonArguments& common);
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
-  ~Workspace() = default;
+  ~Workspace();
 
   const Context& context() const { return context_; }
   Checkpoint open(const SourceArguments& source);
@@ -19,9 +19,10 @@ class Workspace {
   void suggest_root(const std::vector<std::string>& roots, const SourceArguments& source);
   /// Points out --rename if torch's wrappers of single layers show in the names.
   void suggest_unwrapping(const Checkpoint& checkpoint);
-  /// Notices are printed only once they are released.
+  /// Notices are then printed only once they are released, or when a failure ends the workspace.
   void hold_notices() { holds_notices_ = true; }
   void release_notices();
+  void drop_notices() { held_.clear(); }
   /// The members "warnings" and "notes".
   std::string notices_json() const;
 

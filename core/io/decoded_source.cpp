@@ -34,6 +34,7 @@ CodecStream::CodecStream(const Extension& codec, Direction direction, const Sour
   const ferry_codec_call call{sizeof(ferry_codec_call), input.arena().context().host(), &input, parameter};
   void* stream = nullptr;
   check(open(codec_.self, &call, &stream));
+  if (stream == nullptr) throw Error(Errc::plugin, concat("codec ", quote(codec.name), " gave no stream"));
   stream_.reset(stream);
 }
 

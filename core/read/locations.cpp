@@ -99,8 +99,14 @@ Loaded restore(const Checkpoint& checkpoint, const Tensor& tensor, const Box& bo
                 "map its location to 'cpu'");
   }
   using Kept = std::pair<std::shared_ptr<Context>, std::shared_ptr<void>>;
-  return {buffer.data, buffer.size,
-          std::make_shared<Kept>(checkpoint.arena().shared_context(), owning(buffer.owner, buffer.release))};
+  auto owner = std::make_shared<Kept>(checkpoint.arena().shared_context(), owning(buffer.owner, buffer.release));
+  // Elsewhere a null address may be meant, as for a tensor that is only a shape.
+  const std::uint64_t given = buffer.data == nullptr && tag == host_tag ? 0 : buffer.size;
+  if (given < bytes.size()) {
+    throw Error(Errc::plugin, concat("the location plugin for ", quote(tag), " gave ", given, " bytes for tensor ",
+                                     quote(tensor.name), ", which has ", bytes.size()));
+  }
+  return {buffer.data, bytes.size(), std::move(owner)};
 }
 
 }  // namespace

@@ -30,7 +30,9 @@ std::vector<std::string> Group::together(const std::function<std::string()>& ste
   try {
     check(guard([&] { mine = success + step(); }));
   } catch (const Error& error) {
-    mine = concat(char(error.code()), error.message(), '\0', error.hint());
+    // A plugin's code may be any number, and must not pass for success.
+    const auto code = char(error.code());
+    mine = concat(code == success ? char(Errc::plugin) : code, error.message(), '\0', error.hint());
   }
   struct Listener {
     Workers& workers;

@@ -12,6 +12,7 @@ std::string text_from(const Call& call) {
   auto buffer = sized<ferry_buffer>();
   check(call(&buffer));
   const std::shared_ptr<void> owner = owning(buffer.owner, buffer.release);
+  if (buffer.data == nullptr && buffer.size > 0) throw Error(Errc::plugin, "the signer gave a buffer with no data");
   return std::string{view(ferry_str{static_cast<const char*>(buffer.data), buffer.size})};
 }
 
@@ -33,7 +34,9 @@ Pending make_trailer(const Arena::Part& part, std::string_view private_key, std:
   const auto signer = extension->bind<ferry_signer>();
   const ferry_signer_call call{sizeof call, session.context().host(), &session,
                                part.source, to_c(certificates),       to_c(private_key)};
-  return {&on_disk->file(), text_from([&](ferry_buffer* trailer) { return signer.sign(signer.self, &call, trailer); })};
+  std::string trailer = text_from([&](ferry_buffer* out) { return signer.sign(signer.self, &call, out); });
+  if (trailer.empty()) throw Error(Errc::plugin, "the signer gave no signature");
+  return {&on_disk->file(), std::move(trailer)};
 }
 
 void append_all(const std::vector<Pending>& pending) {

@@ -52,6 +52,18 @@ TEST_CASE("a broken or too new plugin is skipped with a warning") {
   CHECK_CONTAINS(ferry_fails({"plugins", "--plugin", dir / "absent.so"}), "there is no plugin");
 }
 
+TEST_CASE("the user learns why a plugin does not start") {
+  CHECK_CONTAINS(ferry_ok({"plugins", "--plugin", built("test-plugins/refuses_to_start")}).err,
+                 "refuses_to_start.so': no accelerator was found; skipped");
+}
+
+TEST_CASE("notices that wait for an executor are shown when the conversion fails") {
+  const TempDir dir;
+  const std::string said = ferry_fails({"convert", fixture("namespace.pt"), dir / "out.pt", "--executor", "absent"});
+  CHECK(said.starts_with("warning: unknown pickle globals"));
+  CHECK_CONTAINS(said, "error: ");
+}
+
 TEST_CASE("a plugin with a manifest is listed at once and loaded on first use") {
   const std::string folder = built("test-plugins/deferred");
   const Outcome listed = ferry_ok({"plugins", "--plugin", folder});

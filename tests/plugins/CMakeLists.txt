@@ -11,6 +11,7 @@ test_plugin(too_new SOURCES too_new.c)
 test_plugin(deferred SOURCES deferred.cpp MANIFEST deferred.json)
 test_plugin(faulty SOURCES faulty.cpp)
 test_plugin(crashes_at_start SOURCES crashes_at_start.c)
+test_plugin(refuses_to_start SOURCES refuses_to_start.c)
 test_plugin(stale_manifest SOURCES deferred.cpp MANIFEST stale_manifest.json)
 
 # It is preloaded, and so comes before a sanitizer's runtime.
