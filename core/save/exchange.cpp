@@ -45,6 +45,8 @@ class FolderExchange {
         fs::equivalent(original, ".", problem))
       return false;
     os::make_folder(copy);
+    // This comes first, so that the links are never within wider reach than the files.
+    if (!os::make_alike(original, copy)) return false;
     for (const std::string& entry : os::list_folder(original)) {
       const os::Path name = subfolder / entry;
       if (replaced_.contains(name)) continue;
@@ -57,7 +59,7 @@ class FolderExchange {
       if (!is_mirrored) return false;
     }
     mirrored_.push_back(subfolder);
-    return os::make_alike(original, copy);
+    return true;
   }
 
   /// Takes from the old folder, which is now the staged one, what a program may still be using or has just written.

@@ -177,7 +177,7 @@ class Site : public TempDir {
       CHECK_NOTHROW(while_stopped());
       ::kill(pid, SIGCONT);
     };
-    const Outcome outcome = run_ferry(arguments, {.before_exec = prepare, .meanwhile = attend});
+    Outcome outcome = run_ferry(arguments, {.before_exec = prepare, .meanwhile = attend});
     if (outcome.err.find("fault: ") != std::string::npos) return outcome;
     CHECK_MESSAGE(outcome.status == 0, outcome.err);
     return std::nullopt;

@@ -160,9 +160,9 @@ TEST_CASE("ordinary files: paths with spaces and colons and other scripts") {
   for (const std::string name :
        {"my model (1)", "run 12:30:05", "C:x", "epoch:2", "模型 модель نموذج 🤗"}) {
     CAPTURE(name);
-    const std::string base = name + '/' + name + ".safetensors";
+    const std::string base = concat(name, '/', name, ".safetensors");
     work.write(base, vector_of("q.weight", {1, 2}));
-    work.ok({"convert", base, name + "/" + name + ".pt.index.json"});
+    work.ok({"convert", base, concat(name, '/', name, ".pt.index.json")});
     CHECK(read_as<float>(ferry.open(work / name), "q.weight") == std::vector<float>{1, 2});
 
     const std::string adapter = "lora " + name;
