@@ -1,6 +1,6 @@
-"""The package's public names, against the list of those that a release promised.
+"""The package's public names, against those that each release promised.
 
-Run this file to print today's list, and add its new lines to python_names.txt. No line may leave or change.
+Run this file to print today's list, which a release keeps as python_names.txt in its folder under tests/frozen.
 """
 
 import dataclasses
@@ -12,6 +12,8 @@ from pathlib import Path
 
 import tensorferry as tf
 import tensorferry.mergekit
+
+FROZEN = Path(__file__).parents[1] / "frozen"
 
 # Only the package makes these.
 MADE_FOR_THE_CALLER = {
@@ -71,7 +73,7 @@ def facts():
 
 
 def test_every_promised_name_and_parameter_is_still_there():
-    promised = Path(__file__).with_name("python_names.txt").read_text().splitlines()
+    promised = [line for kept in FROZEN.glob("*/python_names.txt") for line in kept.read_text().splitlines()]
     assert "convert(source, destination)" in promised
     assert sorted(set(promised) - set(facts())) == []
 
