@@ -1,11 +1,10 @@
 # The tarball and, where there is dpkg, the .deb: cpack --config BUILD/CPackConfig.cmake
-set(package_generators TGZ)
+set(CPACK_GENERATOR TGZ)
 find_program(CPACK_FERRY_SHLIBDEPS dpkg-shlibdeps)
 if(CPACK_FERRY_SHLIBDEPS)
-  list(APPEND package_generators DEB)
+  list(APPEND CPACK_GENERATOR DEB)
 endif()
 
-set(CPACK_GENERATOR ${package_generators})
 set(CPACK_PACKAGE_NAME tensorferry)
 set(CPACK_PACKAGE_FILE_NAME tensorferry-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_CONTACT "The TensorFerry project" CACHE STRING "The maintainer of the packages, as NAME <ADDRESS>")

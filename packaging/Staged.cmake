@@ -21,10 +21,11 @@ file(GLOB_RECURSE optional ${prefix}/mpi.so)
 list(REMOVE_ITEM required ${optional} "")
 set(source_package ${CPACK_TOPLEVEL_DIRECTORY}/shlibdeps)
 file(WRITE ${source_package}/debian/control "")
-# libferry is found relative to the folder that has this in it.
+# This marks the package's root, so that libferry counts as its own.
 file(MAKE_DIRECTORY ${CPACK_TEMPORARY_DIRECTORY}/DEBIAN)
 execute_process(
-  COMMAND ${CPACK_FERRY_SHLIBDEPS} -O --warnings=0 -S${CPACK_TEMPORARY_DIRECTORY} ${prefix}/bin/ferry ${required} -dSuggests ${optional}
+  COMMAND ${CPACK_FERRY_SHLIBDEPS} -O --warnings=0 -S${CPACK_TEMPORARY_DIRECTORY} ${prefix}/bin/ferry ${required}
+          -dSuggests ${optional}
   WORKING_DIRECTORY ${source_package}
   OUTPUT_VARIABLE relations COMMAND_ERROR_IS_FATAL ANY)
 file(REMOVE_RECURSE ${CPACK_TEMPORARY_DIRECTORY}/DEBIAN)

@@ -10,10 +10,10 @@ set_tests_properties(${name} PROPERTIES TIMEOUT 600 PROCESSORS 2 ENVIRONMENT "${
 
 # A sanitized build is not one to package.
 if(PROJECT_IS_TOP_LEVEL AND NOT sanitizers)
-  foreach(generator IN LISTS package_generators)
+  foreach(generator TGZ DEB)
     set(name "install: the ${generator} package converts a checkpoint")
     add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
                                   ${generator})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
   endforeach()
 endif()

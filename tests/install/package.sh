@@ -6,6 +6,10 @@ source_folder=$1 build_folder=$2 generator=$3
 checkpoint=$source_folder/tests/fixtures/checkpoint.pt
 source "$source_folder/tests/install/common.sh"
 
+if [[ $generator == DEB ]] && ! grep -q '^set(CPACK_GENERATOR .*DEB' "$build_folder/CPackConfig.cmake"; then
+  echo "skipped: CMake found no dpkg-shlibdeps, which is in dpkg-dev" && exit 77
+fi
+
 cpack --config "$build_folder/CPackConfig.cmake" -G "$generator" -B made
 mkdir unpacked
 if [[ $generator == DEB ]]; then
