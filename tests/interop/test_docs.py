@@ -272,6 +272,17 @@ def test_the_table_of_formats_is_the_products():
     assert documented == {one["name"]: (one["suffixes"], one["reads"], one["writes"]) for one in formats}
 
 
+@pytest.mark.parametrize(
+    "line", ["convert base x.pt", "inspect base", "diff base base", "verify base", "scan model.pt"]
+)
+def test_the_members_of_the_json_are_as_listed(line, run):
+    members = []
+    for name, value in json.loads(run(f"ferry {line} --json")).items():
+        members += [name, *(value[0] if name in ("tensors", "files") else [])]
+    row = re.search(rf"^\| `{line.split()[0]}` \|(.*)", PAGES["docs/cli.md"], re.MULTILINE)[1]
+    assert re.findall(r"\w+", row) == members
+
+
 def test_every_flag_and_option_is_documented():
     verbs = ["", "convert", "inspect", "diff", "verify", "scan", "sign", "plugins check"]
     flags = {flag for verb in verbs for flag in re.findall(r"--[a-z-]+", ferry(*verb.split(), "--help").stdout)}
