@@ -37,6 +37,7 @@ endforeach()
 target_link_libraries(unit_tests PRIVATE ferry_vector_kernels support_config)
 
 add_subdirectory(frozen)
+add_subdirectory(fuzz)
 
 # The concurrent tests with only the plugins that they use, since a whole build under ThreadSanitizer takes long.
 add_executable(thread_tests EXCLUDE_FROM_ALL unit/threads_test.cpp)

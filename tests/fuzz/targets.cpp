@@ -1,0 +1,137 @@
+#include "targets.hpp"
+
+#include <array>
+#include <fstream>
+
+#include "ferry/ranks.hpp"
+
+namespace ferry::fuzz {
+namespace {
+
+constexpr std::array<float, 16> values{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
+
+constexpr std::string_view model_config =
+    R"({"model_type":"llama","architectures":["LlamaForCausalLM"],"torch_dtype":"float32","vocab_size":4,)"
+    R"("tie_word_embeddings":true,"transformers_weights":"model.safetensors.index.json",)"
+    R"("text_config":{"dtype":"float32","hidden_size":4,"num_attention_heads":2,"num_hidden_layers":1},)"
+    R"("quantization_config":{"quant_method":"fp8","weight_block_size":[2,2]}})";
+constexpr std::string_view tokenizer =
+    R"({"added_tokens":[{"id":3,"content":"<s>","special":true}],)"
+    R"("model":{"type":"BPE","unk_token":"a","vocab":{"a":0,"b":1,"ab":2},"merges":[["a","b"],"b a"]}})";
+constexpr std::string_view tokenizer_config = R"({"bos_token":{"content":"<s>"},"eos_token":"b","add_bos_token":true})";
+constexpr std::string_view pipeline = R"({"_class_name":"P","unet":["diffusers","UNet"],"vae":[null,null]})";
+constexpr std::string_view adapter_config =
+    R"({"peft_type":"LORA","r":2,"lora_alpha":4,"alpha_pattern":{"^model\\..*q_proj":3},"rank_pattern":{"k":1},)"
+    R"("use_rslora":false,"use_dora":true,"fan_in_fan_out":false,"modules_to_save":["lm_head"],)"
+    R"("init_lora_weights":true})";
+
+Checkpoint made_of(const Context& context, const std::vector<std::pair<std::string, Shape>>& tensors) {
+  Checkpoint made = context.create();
+  for (const auto& [name, shape] : tensors) made.add_tensor({name, dtype::f32, shape}, &values.at(made.size()));
+  return made;
+}
+
+void write_model_folders(const Context& context, const fs::path& made) {
+  const Checkpoint model = made_of(
+      context, {{"model.embed_tokens.weight", {4, 3}}, {"model.q_proj.weight", {3, 3}}, {"lm_head.weight", {4, 3}}});
+  model.save(made / "model/", {.max_shard_bytes = 90});
+  write_file(made / "model/config.json", model_config);
+  write_file(made / "model/tokenizer.json", tokenizer);
+  write_file(made / "model/tokenizer_config.json", tokenizer_config);
+  model.save(made / "mega/", {.format = "mega", .max_shard_bytes = 90, .settings = {{"alignment", "8"}}});
+
+  model.save(made / "pipeline/unet/diffusion_pytorch_model.safetensors");
+  write_file(made / "pipeline/unet/config.json", R"({"_class_name":"UNet","_diffusers_version":"0.30.0"})");
+  write_file(made / "pipeline/model_index.json", pipeline);
+
+  model.save(made / "lora/model.safetensors");
+  made_of(context, {{"base_model.model.model.q_proj.lora_A.weight", {2, 3}},
+                    {"base_model.model.model.q_proj.lora_B.weight", {3, 2}},
+                    {"base_model.model.model.q_proj.lora_magnitude_vector", {3}},
+                    {"base_model.model.lm_head.weight", {4, 3}}})
+      .save(made / "lora/adapter/adapter_model.safetensors");
+  write_file(made / "lora/adapter/adapter_config.json", adapter_config);
+}
+
+void write_plan(const Context& context, const fs::path& path) {
+  const Shape shape{4, 2};
+  Rank rank{context, 0};
+  for (const std::uint64_t row : {0, 2}) rank.add({"0", dtype::f32, shape}, {{row, 0}, {2, 2}}, values.data());
+  rank.set_tree(Value::list({Value::tensor("0"), Value::real(0.5)}));
+  rank.set_metadata("step", Value::integer(3));
+  write_file(path, rank.plan());
+}
+
+}  // namespace
+
+const std::vector<Target>& targets() {
+  static const std::vector<Target> all{
+      {"safetensors",
+       {"small.safetensors", "paddlepaddle/flex.safetensors", "hf_shards"},
+       {".safetensors", "#header", "#json"}},
+      {"tree",
+       {"made/checkpoint.safetensors", "made/namespace.safetensors", "made/views.safetensors", "made/plain.safetensors",
+        "made/rank.plan"},
+       {"#json", ".plan"}},
+      {"gguf",
+       {"plain.gguf", "plain_aligned.gguf", "plain_big_endian.gguf", "quantised.gguf",
+        "split-00001-of-00003.gguf+split-00002-of-00003.gguf"},
+       {".gguf"}},
+      {"mega",
+       {"megatensors_zstd.mega", "megatensors_signed.mega", "tensorplay_nested.mega", "made/shuffled.mega"},
+       {".mega", "#footer", "#json"}},
+      {"index",
+       {"made/model", "made/mega", "made/pipeline", "made/lora"},
+       {".json", "adapter_model.safetensors#header"}},
+      {"numpy",
+       {"matrix.npy", "matrix_v3_fortran_big_endian.npy", "structured.npy", "runs_a_command.npy", "arrays.npz",
+        "arrays_deflated.npz"},
+       {".npy", ".npz", "#header"}},
+      {"legacy",
+       {"legacy.tar", "module_1_1.pt", "legacy_views.pt", "checkpoint_stream.pt"},
+       {"#header", "#member", ".pt"}},
+      {"zip",
+       {"views.pt", "views_deflated.pt", "script.pt", "script_1_1.pt", "made/plain.pt"},
+       {".pt", ".json", ".py", "/byteorder", "/version"}},
+      {"pickle",
+       {"checkpoint.pt", "views.pt", "meta.pt", "module.pt", "script.pt", "namespace.pt", "sparse.pt",
+        "runs_a_command.pt", "made/plain.pt", "made/bare.pkl"},
+       {"data.pkl", "bare.pkl", "sparse.pt#sparse/data/0"}},
+      {"distributed",
+       {"dcp", "dcp_by_rank", "paddlepaddle/flex", "paddlepaddle/flat.pdparams", "paddlepaddle/nested.pdopt",
+        "paddlepaddle/sliced.pdparams"},
+       {".metadata", "0_0.distcp", ".pdparams", ".pdopt"}},
+      {"trainers",
+       {"zero/stage2", "zero/stage3", "dtensor/grid", "dtensor/torch_2_6", "dtensor/torch_2_10"},
+       {"/data.pkl", "/latest"}},
+  };
+  return all;
+}
+
+void write_samples(const Context& context, const fs::path& folder) {
+  fs::copy(FIXTURE_FOLDER, folder, fs::copy_options::recursive);
+  const fs::path made = folder / "made";
+  for (const fs::path name : {"checkpoint.pt", "namespace.pt", "views.pt", "plain.gguf"})
+    context.open(folder / name).save(made / name.stem().concat(".safetensors"));
+  const Checkpoint plain = context.open(folder / "plain.gguf");
+  plain.save(made / "plain.pt", {.settings = {{"protocol", "5"}, {"alignment", "1"}}});
+  context.open(folder / "megatensors_zstd.mega")
+      .save(made / "shuffled.mega", {.settings = {{"compression", "zstd"},
+                                                  {"shuffle", "true"},
+                                                  {"checksum", "sha256"},
+                                                  {"payload-checksum", "crc32"},
+                                                  {"alignment", "8"}}});
+  // Protocol 0, in which each number and string is a line of text.
+  write_file(made / "bare.pkl", "(dp0\nS'a\\x41'\np1\n(lp2\nI01\naL123456789012345678901L\naF0.5\naV\\u20ac\nag1\nas.");
+  write_model_folders(context, made);
+  write_plan(context, made / "rank.plan");
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+  // Some file systems flush a file that is truncated and written again.
+  fs::remove(path);
+  if (!std::ofstream{path, std::ios::binary}.write(bytes.data(), std::streamsize(bytes.size())).flush())
+    throw std::runtime_error{"cannot write " + path.string()};
+}
+
+}  // namespace ferry::fuzz
