@@ -24,6 +24,28 @@ void print_labelled(std::string_view label, std::string_view colour, std::string
       concat("\r\x1b[K", coloured ? colour : "", label, ':', coloured ? "\x1b[0m " : " ", printable(text), '\n'));
 }
 
+void write_output(std::string_view text) { (void)std::fwrite(text.data(), 1, text.size(), stdout); }
+
+bool may_start_a_control(char byte) { return byte == '\xC2' || byte == '\xE2'; }
+
+/// A JSON string may hold C1 controls and direction overrides as they are, but a terminal would obey them. All other
+/// output has been through `printable`, and has none.
+std::string with_controls_escaped(std::string_view text) {
+  std::string escaped;
+  while (!text.empty()) {
+    const std::string_view letter = text.substr(0, std::max<std::size_t>(utf8_length(text), 1));
+    text.remove_prefix(letter.size());
+    if (!may_start_a_control(letter.front()) || printable(letter) == letter) {
+      escaped += letter;
+      continue;
+    }
+    std::uint32_t code = 2;  // What both of those first bytes carry.
+    for (const char byte : letter.substr(1)) code = code << 6U | (std::uint8_t(byte) & 0x3FU);
+    escaped += "\\u" + hex(std::string{char(code >> 8U), char(code & 0xFFU)});
+  }
+  return escaped;
+}
+
 }  // namespace
 
 bool error_stream_is_terminal() { return ::isatty(STDERR_FILENO) != 0 && view(std::getenv("TERM")) != "dumb"; }
@@ -34,7 +56,10 @@ std::size_t terminal_width() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void print(std::string_view text) { (void)std::fwrite(text.data(), 1, text.size(), stdout); }
+void print(std::string_view text) {
+  if (std::any_of(text.begin(), text.end(), may_start_a_control)) return write_output(with_controls_escaped(text));
+  write_output(text);
+}
 
 void flush_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw Error(Errc::io, "cannot write to standard output");

@@ -50,6 +50,13 @@ void require_storable_name(std::string_view name, const CheckpointView& checkpoi
     throw Error(Errc::unsupported, "an .npz file cannot store the name " + quote(name),
                 "write a format that can, such as .pt");
   }
+  // It is a path to whoever unpacks the archive.
+  std::string path = concat('/', name, record_suffix);
+  std::replace(path.begin(), path.end(), '\\', '/');
+  if (path.starts_with("//") || path.find("/../") != std::string::npos) {
+    throw Error(Errc::unsupported, concat("the name ", quote(name), " would be a path that leaves the .npz archive"),
+                "change it with --rename, or write a format that keeps names as text, such as .safetensors");
+  }
   if (array_name(name) != name && checkpoint.find(array_name(name))) {
     throw Error(Errc::unsupported,
                 concat("names clash: for ", quote(name), " NumPy would give ", quote(array_name(name))),
