@@ -120,7 +120,8 @@ void restore_types(Checkpoint& checkpoint, const Value& types, Session& session)
     try {
       const std::uint64_t most_values = checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS);
       checkpoint.set_metadata(key, from_typed_text({text->text, types.value_at(at).text}, most_values));
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (error.code() == Errc::limit) throw;
       session.warn(concat("metadata ", quote(key), " no longer has its recorded type; kept as a string"));
     }
   }
@@ -181,7 +182,11 @@ bool unpack_metadata(Checkpoint& checkpoint, Session& session) {
   if (annex == nullptr) return false;
   try {
     unpack(checkpoint, std::string{annex->text}, session);
-  } catch (const Error& error) {
+  } catch (Error& error) {
+    if (error.code() == Errc::limit) {
+      error.add_place("metadata " + quote(annex_key));
+      throw;
+    }
     session.warn(concat("cannot use the metadata ", quote(annex_key), ": ", error.message(),
                         "; the tensors are read by name, without their nesting"));
     return false;

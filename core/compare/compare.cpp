@@ -79,6 +79,8 @@ class Comparer {
     return in_first.dtype == in_second.dtype ? &pair_of(in_first, in_second) : nullptr;
   }
 
+  std::uint64_t bytes() const { return bytes_; }
+
   void run() {
     workers_.run(bytes_ / workers_.budget().block_bytes + 1, [this] {
       TensorReader reader{workers_.budget().block_bytes};
@@ -92,7 +94,7 @@ class Comparer {
   const Pair& pair_of(const Tensor& one, const Tensor& other) {
     const Pair*& known = pair_for_[{&one, &other}];
     if (known != nullptr) return *known;
-    bytes_ += one.byte_size();
+    bytes_ = checked_add(bytes_, one.byte_size());
     workers_.expect(one.byte_size());
     known = &pairs_.emplace_back(Pair{{one, first_.verifier}, {other, second_.verifier}});
     return *known;
@@ -189,6 +191,8 @@ std::vector<ferry_comparison> compare(const Checkpoint& first, const Checkpoint&
     comparisons.push_back(unmatched(tensor, comparisons.size(), twin));
     pairs.push_back(twin == FERRY_NO_TENSOR ? nullptr : comparer.add(tensor, second.tensor(twin)));
   }
+  // Ties that differ between the two are read once for each pairing.
+  first.context().limits.check_expansion(comparer.bytes(), first.arena().input_bytes() + second.arena().input_bytes());
   comparer.run();
   for (ferry_comparison& one : comparisons) {
     if (one.second != FERRY_NO_TENSOR)

@@ -5,19 +5,10 @@
 #include "edit/ties.hpp"
 #include "model/ledger.hpp"
 #include "model/reconcile.hpp"
-#include "read/tensor_reader.hpp"
+#include "read/pass.hpp"
 
 namespace ferry::core {
 namespace {
-
-void require_sane_size(const Checkpoint& checkpoint) {
-  std::uint64_t total = 0;
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    require_data(tensor);
-    total = checked_add(total, tensor.byte_size());
-  }
-  checkpoint.context().limits.check_expansion(total, checkpoint.arena().input_bytes());
-}
 
 /// A transform's option that the edit was given too has had its effect, and is no cause for a warning.
 void credit_options_of_edit(const Ledger& ledger, Session& session) {
@@ -36,7 +27,10 @@ void credit_options_of_edit(const Ledger& ledger, Session& session) {
 std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype, Session& session,
                                     Workers& workers) {
   const bool skips_data = session.option("skip-data") == "true";
-  if (!skips_data) require_sane_size(source);
+  if (!skips_data) {
+    for (const Tensor& tensor : source.tensors()) require_data(tensor);
+    require_proportionate(source, Ties::repeated);
+  }
   if (source.ledger) credit_options_of_edit(*source.ledger, session);
   suggest_stripping(source, session);
   auto checkpoint = source.copy();

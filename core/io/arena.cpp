@@ -52,7 +52,9 @@ std::string_view Arena::intern(std::string_view text) {
 }
 
 Arena::SpoolRange Arena::reserve_spool(std::uint64_t size) {
+  const std::uint64_t stored = input_bytes();
   const std::lock_guard lock{mutex_};
+  context().limits.check_expansion(checked_add(spool_size_, size), stored);
   if (!spool_) spool_.emplace(os::File::temporary(os::temporary_folder()));
   return {&*spool_, std::exchange(spool_size_, checked_add(spool_size_, size))};
 }

@@ -3,11 +3,13 @@
 #include "ferry/names.hpp"
 #include "io/subfolder.hpp"
 #include "load/diagnosis.hpp"
+#include "read/pass.hpp"
 
 namespace ferry::core {
 namespace {
 
 constexpr int deepest_nesting = 4;
+constexpr std::size_t most_spellings = 3;
 
 Format choose_format(const Input& input, std::string_view format_name, Session& session) {
   const Registry& registry = session.context().registry;
@@ -96,6 +98,10 @@ const Source& Catalog::open_file(std::string_view name) {
     throw Error(Errc::unsupported, concat("it needs the file ", quote(name), ", but has no folder to find it in"),
                 "open it by its path");
   }
+  // Loaders take each name for another file, which they read and the limit on expansion counts.
+  const std::string plain = os::Path{name}.lexically_normal();
+  if (std::set<std::string>& seen = spellings_[plain]; seen.emplace(name).second && seen.size() > most_spellings)
+    malformed("it names the file ", quote(plain), " in many ways: ", quote_some(seen));
   if (const Source* source = folder_->open(checkpoint_.arena(), name)) return *source;
   throw Error(Errc::not_found, concat("the file ", quote(name), " is missing"),
               "the download or copy is incomplete; fetch that file into the same folder");
@@ -109,6 +115,8 @@ std::unique_ptr<Checkpoint> Catalog::open_child(const Source& source, std::strin
          [&] {
            const Input input{source, os::Path{name}.filename(), folder_, true};
            Catalog{session_, *child, folder_, depth_ + 1}.load(input, format_name);
+           // A loader that is verifying may compare the values of its children.
+           if (session_.on_flaw) require_proportionate(*child, Ties::repeated);
          });
   return child;
 }

@@ -35,6 +35,8 @@ class Catalog : public ferry_catalog {
   Checkpoint& checkpoint_;
   std::shared_ptr<const Folder> folder_;
   int depth_;
+  /// The names that files were opened by, under their plainest form.
+  std::map<std::string, std::set<std::string>> spellings_;
 };
 
 }  // namespace ferry::core

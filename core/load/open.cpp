@@ -4,6 +4,7 @@
 #include "ferry/names.hpp"
 #include "load/catalog.hpp"
 #include "load/root.hpp"
+#include "load/tree_limits.hpp"
 #include "model/reconcile.hpp"
 
 namespace ferry::core {
@@ -83,6 +84,7 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
            load(*checkpoint, request, session);
            require_not_replaced(*arena);
            const bool was_packed = unpack_metadata(*checkpoint, session);
+           check_tree(checkpoint->tree(), context->limits);
            const TreeChanges changes = reconcile_tree(*checkpoint);
            if (was_packed) report(changes, session);
            if (!request.root.empty()) checkpoint = select_root(*checkpoint, request.root);

@@ -109,9 +109,12 @@ void Checkpoint::set_metadata(std::string_view key, Value value) {
 void Checkpoint::remove_metadata(std::string_view key) {
   const auto found = metadata_index_.find(std::string{key});
   if (found == metadata_index_.end()) return;
-  const auto entry = metadata_.items.begin() + std::ptrdiff_t(2 * found->second);
+  c_metadata_.reset();
+  const std::size_t removed = metadata_index_.extract(found).mapped();
+  const auto entry = metadata_.items.begin() + std::ptrdiff_t(2 * removed);
   metadata_.items.erase(entry, entry + 2);
-  replace_metadata(std::move(metadata_));
+  for (std::size_t later = removed; later < metadata_.entry_count(); ++later)
+    metadata_index_[metadata_.key_at(later).text] = later;
 }
 
 void Checkpoint::replace_metadata(Value dict) {

@@ -31,19 +31,25 @@ Value* dict_in(Value& node) {
 /// Puts each tensor in the deepest dict that its name leads to. The first `skip` bytes of the names lead to `dict`.
 void adopt(Value& dict, const std::vector<std::string_view>& names, std::size_t skip) {
   std::unordered_map<std::string, std::size_t> entry_of;
-  for (std::size_t at = 0; at < dict.entry_count(); ++at) entry_of[key_text(dict.key_at(at))] = at;
+  // Trying every dot of a long name would take quadratic time.
+  std::set<std::size_t> lengths;
+  for (std::size_t at = 0; at < dict.entry_count(); ++at)
+    lengths.insert(entry_of.insert_or_assign(key_text(dict.key_at(at)), at).first->first.size());
+  const auto dict_above = [&](const std::string& key) -> std::optional<std::size_t> {
+    for (auto length = lengths.begin(); length != lengths.end() && *length < key.size(); ++length) {
+      const auto child = key[*length] == '.' ? entry_of.find(key.substr(0, *length)) : entry_of.end();
+      if (child != entry_of.end() && dict_in(dict.value_at(child->second)) != nullptr) return child->second;
+    }
+    return std::nullopt;
+  };
 
   std::map<std::size_t, std::vector<std::string_view>> passed_down;
   for (const std::string_view name : names) {
     const std::string key{name.substr(skip)};
-    std::size_t dot = key.find('.');
-    for (; dot != std::string::npos; dot = key.find('.', dot + 1)) {
-      const auto child = entry_of.find(key.substr(0, dot));
-      if (child == entry_of.end() || dict_in(dict.value_at(child->second)) == nullptr) continue;
-      passed_down[child->second].push_back(name);
-      break;
+    if (const auto child = dict_above(key)) {
+      passed_down[*child].push_back(name);
+      continue;
     }
-    if (dot != std::string::npos) continue;
     const auto taken = entry_of.find(key);
     if (taken == entry_of.end()) {
       dict.append(key, Value::tensor(name));

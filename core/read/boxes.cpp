@@ -68,6 +68,7 @@ Tensor readable_slice(const Checkpoint& checkpoint, const Tensor& tensor, const 
 void read_boxes(const Checkpoint& checkpoint, std::span<const BoxRead> reads, Workers& workers,
                 const ReadHooks& hooks) {
   std::vector<Reading> readings;
+  std::uint64_t total = 0;
   for (const BoxRead& read : reads) {
     Tensor slice = readable_slice(checkpoint, *read.tensor, read.box);
     const bool is_chosen_later = read.memory.data() == nullptr && hooks.choose;
@@ -76,10 +77,12 @@ void read_boxes(const Checkpoint& checkpoint, std::span<const BoxRead> reads, Wo
                   concat("tensor ", quote(slice.name), read.box.extent.empty() ? "" : ", in " + read.box.text() + ',',
                          " has ", slice.byte_size(), " bytes, but the buffer ", read.memory.size()));
     }
-    workers.expect(slice.byte_size());
+    total = checked_add(total, slice.byte_size());
     const bool is_verified = hooks.verifies_boxes || slice.shape == read.tensor->shape;
     readings.push_back({std::move(slice), is_verified, read.memory.data()});
   }
+  checkpoint.context().limits.check_expansion(total, checkpoint.arena().input_bytes());
+  workers.expect(total);
   for (std::size_t begin = 0, end = 0; begin < readings.size(); begin = end) {
     for (std::uint64_t chosen = 0; end < readings.size(); ++end) {
       Reading& reading = readings[end];

@@ -24,10 +24,11 @@ void Pass::read(TensorReader& reader, std::uint64_t offset, Bytes out) const {
   });
 }
 
-void require_proportionate(const Checkpoint& checkpoint) {
+void require_proportionate(const Checkpoint& checkpoint, Ties ties) {
   std::uint64_t total = 0;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (tensor.has_data && tensor.tied_to == FERRY_NO_TENSOR) total = checked_add(total, tensor.byte_size());
+    if (tensor.has_data && (ties == Ties::repeated || tensor.tied_to == FERRY_NO_TENSOR))
+      total = checked_add(total, tensor.byte_size());
   }
   checkpoint.context().limits.check_expansion(total, checkpoint.arena().input_bytes());
 }

@@ -24,7 +24,9 @@ class Pass {
   Verifier::Claim claim_;
 };
 
+enum class Ties { read_once, repeated };
+
 /// Fails if its tensors are out of all proportion to its files.
-void require_proportionate(const Checkpoint& checkpoint);
+void require_proportionate(const Checkpoint& checkpoint, Ties ties = Ties::read_once);
 
 }  // namespace ferry::core

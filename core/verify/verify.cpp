@@ -5,6 +5,7 @@
 #include "kernels/finite.hpp"
 #include "os/system.hpp"
 #include "read/executor.hpp"
+#include "read/pass.hpp"
 
 namespace ferry::core {
 namespace {
@@ -70,14 +71,12 @@ class Examination {
   void examine(const Checkpoint& checkpoint) {
     const Context& context = checkpoint.context();
     result.tensor_count = checkpoint.tensors().size();
-    std::uint64_t total = 0;
+    require_proportionate(checkpoint);
     for (const Tensor& tensor : checkpoint.tensors()) {
       const auto covered = [](const Chunk& chunk) { return is_checksummed(*chunk.source); };
       if (!tensor.chunks.empty() && std::all_of(tensor.chunks.begin(), tensor.chunks.end(), covered))
         ++result.checksummed_tensor_count;
-      if (tensor.has_data && tensor.tied_to == FERRY_NO_TENSOR) total = checked_add(total, tensor.byte_size());
     }
-    context.limits.check_expansion(total, checkpoint.arena().input_bytes());
 
     // Quantised blocks show their NaNs only once they are numbers.
     Session session{checkpoint.context(), FERRY_OPTION_READ, {}, Session::Mode::quiet};

@@ -1,6 +1,7 @@
 #include "support/command.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,9 +47,10 @@ Outcome run_ferry(const std::vector<std::string>& arguments, const RunOptions& o
   ::close(pipe[1]);
   if (options.meanwhile) options.meanwhile(child);
   int status = 0;
-  REQUIRE(::waitpid(child, &status, 0) == child);
+  rusage usage{};
+  REQUIRE(::wait4(child, &status, 0, &usage) == child);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read_file(capture / "out"),
-          read_file(capture / "err")};
+          read_file(capture / "err"), std::uint64_t(usage.ru_maxrss) << 10U};
 }
 
 Outcome ferry_ok(const std::vector<std::string>& arguments, const RunOptions& options) {

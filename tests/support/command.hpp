@@ -11,6 +11,7 @@ struct Outcome {
   int status;  ///< The exit status, or 128 plus the signal that ended it.
   std::string out;
   std::string err;
+  std::uint64_t peak_bytes = 0;  ///< Resident. It is never less than the test's own when it started the command.
 };
 
 struct RunOptions {

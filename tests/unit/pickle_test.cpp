@@ -93,7 +93,7 @@ TEST_CASE("pickle: broken programs are refused with the cause") {
       {"h\x03.", "memo entry 3"},
       {"NNa.", "cannot take them"},
       {"}(Nu.", "cannot take them"},
-      {"NN\x93.", "where a short str belongs"},
+      {"NN\x93.", "where a str belongs"},
       {"\x82\x01.", "extension code"},
       {"cargparse\nNamespace\n}b.", "no object"},
       {"\x8e\xff\xff\xff\xff\xff\xff\xff\x7f.", "truncated"},

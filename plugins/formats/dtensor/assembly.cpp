@@ -1,6 +1,6 @@
 #include "assembly.hpp"
 
-#include "pieces/collector.hpp"
+#include "pieces/proportion.hpp"
 
 namespace ferry::dtensor {
 namespace {
@@ -80,6 +80,7 @@ void for_each_box(const std::vector<Spans>& spans, ShapeView strides, Shape& ori
 }  // namespace
 
 void Assembly::add(RankFile file) {
+  file_bytes_ += file.source.size();
   if (!tree_) {
     tree_ = std::move(file.tree);
   } else if (file.tree != *tree_) {
@@ -111,6 +112,7 @@ void Assembly::add(Tensor& tensor, RankTensor& held, const Source& file) {
   for (const Placement& placement : distribution.placements) boxes = checked_mul(boxes, placement.split_factor);
   for (Local& local : held.locals) {
     catalog_.check_limit(Limit::objects, box_count_ = checked_add(box_count_, boxes), "the number of pieces");
+    pieces::check_piece_count(box_count_, file_bytes_, catalog_);
     if (local.tensor.dtype != distribution.dtype)
       malformed(place_of(distribution, local), " is ", local.tensor.dtype.name, ", not ", distribution.dtype.name);
     const auto first = tensor.by_position.find(local.position);

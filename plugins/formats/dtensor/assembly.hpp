@@ -38,6 +38,7 @@ class Assembly {
   std::deque<Tensor> tensors_;
   std::unordered_map<std::string_view, Tensor*> by_name_;
   std::uint64_t box_count_ = 0;
+  std::uint64_t file_bytes_ = 0;
 };
 
 }  // namespace ferry::dtensor

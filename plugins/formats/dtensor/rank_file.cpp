@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "pieces/proportion.hpp"
 #include "torch/describe.hpp"
 #include "torch/dtypes.hpp"
 #include "torch/records.hpp"
@@ -20,7 +21,7 @@ bool is_class(std::string_view dotted_name, std::string_view name) {
 
 class Unwrapper {
  public:
-  explicit Unwrapper(const Session& session) : session_(session) {}
+  Unwrapper(std::uint64_t file_bytes, const Session& session) : file_bytes_(file_bytes), session_(session) {}
 
   /// Empty if the object is no distributed tensor.
   std::optional<RankTensor> unwrap(Object object, Rebuilder& rebuilder) {
@@ -134,7 +135,7 @@ class Unwrapper {
   void read_sharded_tensor(Object state, Rebuilder& rebuilder, RankTensor& tensor) {
     rank_count_ = std::max(rank_count_, state[2].attribute("global_world_size").natural());
     const Object shards = state[0];
-    session_.check_limit(Limit::tensors, shard_count_ += shards.size(), "the number of shards");
+    pieces::check_piece_count(shard_count_ += shards.size(), file_bytes_, session_);
     for (std::size_t at = 0; at < shards.size(); ++at) {
       const Object metadata = shards[at].attribute("metadata");
       Local local{axes(metadata.attribute("shard_offsets")), local_tensor(shards[at].attribute("tensor"), rebuilder)};
@@ -149,6 +150,7 @@ class Unwrapper {
     }
   }
 
+  std::uint64_t file_bytes_;
   const Session& session_;
   std::uint64_t rank_count_ = 1;
   std::uint64_t shard_count_ = 0;
@@ -165,7 +167,7 @@ RankFile::RankFile(const Source& file, Catalog& catalog) : source(file) {
     return storage;
   };
 
-  Unwrapper unwrapper{catalog};
+  Unwrapper unwrapper{file.size(), catalog};
   // A refusal waits until the tensor has a name.
   std::unordered_map<pickle::Id, std::variant<RankTensor, Error>> unwrapped;
   const auto find = [&](Object object, Rebuilder& rebuilder) -> std::optional<StoredTensor> {
@@ -177,6 +179,7 @@ RankFile::RankFile(const Source& file, Catalog& catalog) : source(file) {
     }
     return unwrapped.contains(object.id()) ? std::optional{StoredTensor{}} : std::nullopt;
   };
+  std::uint64_t local_count = 0;
   const auto take = [&](const std::string& name, const StoredTensor& plain, pickle::Id object) {
     const auto found = unwrapped.find(object);
     if (found == unwrapped.end()) {
@@ -187,6 +190,7 @@ RankFile::RankFile(const Source& file, Catalog& catalog) : source(file) {
       tensors.push_back(std::get<RankTensor>(found->second));
       tensors.back().name = name;
     }
+    pieces::check_piece_count(local_count += tensors.back().locals.size(), file.size(), catalog);
     for (Local& local : tensors.back().locals) local.storage_crc = crc_of[local.tensor.source.handle()];
   };
   tree = torch::read_tree(records.read_pickle(), std::move(resolve), catalog, {.find_tensor = find}, take);

@@ -28,9 +28,11 @@ class Parser {
     read_version();
     const std::uint64_t tensor_count = number(8, "the number of tensors");
     const std::uint64_t pair_count = number(8, "the number of metadata entries");
+    // A count that the file has no room for is damage, and is reported as that.
+    if (tensor_count <= cursor_.remaining() / least_entry_bytes)
+      session_.check_limit(Limit::tensors, tensor_count, "the number of tensors");
     read_metadata(pair_count);
     expect(tensor_count, least_entry_bytes, "the table of tensors");
-    session_.check_limit(Limit::tensors, tensor_count, "the number of tensors");
     for (std::uint64_t index = 0; index < tensor_count; ++index) header_.entries.push_back(entry());
     header_.alignment = alignment_of(header_.metadata);
     header_.data_start = cursor_.position() + padding_to(cursor_.position(), header_.alignment);

@@ -77,6 +77,7 @@ void Assembly::add(const std::string& path) {
   merge_metadata(header);
   for (const Entry& entry : header.entries)
     collector_.add({entry.name, entry.dtype, origins.of(entry), header.shape_of(entry)}, contents->chunk_of(entry));
+  catalog_.check_limit(Limit::tensors, collector_.tensor_count(), "the number of tensors");
 }
 
 }  // namespace ferry::hf_shards

@@ -66,6 +66,7 @@ Weights open_shards(const Source& source, std::string_view folder, Catalog& cata
   const Value index = config::read_json(source, catalog);
   const Value* weight_map = index.find("weight_map");
   if (weight_map == nullptr || !weight_map->is(Value::Kind::dict)) malformed("the index has no 'weight_map' object");
+  catalog.check_limit(Limit::tensors, weight_map->entry_count(), "the number of tensors");
 
   Weights weights;
   MergedMetadata metadata{weights.metadata, catalog};

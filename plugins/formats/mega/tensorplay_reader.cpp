@@ -10,6 +10,9 @@ namespace {
 
 using Kind = Value::Kind;
 
+// An alias repeats all the keys above it. The limit on expansion bounds the mean length of at least this many names.
+constexpr std::uint64_t granted_names = 50'000;
+
 /// Null if the key is absent or empty.
 Value find_json(const Value& metadata, std::string_view name, const Session& session) {
   const std::string_view text = find_text(metadata, name).value_or("");
@@ -86,8 +89,11 @@ class LayoutReader {
     const std::size_t index = found->second;
     std::string name = is_named_[index] ? path_ : reference.text;
     while (is_named_[index] && !clashes_.emplace(name, 0).second) name = concat(path_, '#', ++clashes_[path_]);
+    if (is_named_[index]) alias_bytes_ += name.size();
+    session_.check_limit(Limit::expansion, alias_bytes_ / (granted_names + entries_.size()),
+                         "the expansion of the layout's keys into names");
     is_named_[index] = true;
-    session_.check_limit(Limit::header_bytes, name_bytes_ += name.size(), "the size of the layout's names");
+    session_.check_limit(Limit::tensors, tensors_.size() + 1, "the number of tensors");
     tensors_.emplace_back(name, index);
     return name;
   }
@@ -99,7 +105,7 @@ class LayoutReader {
   std::unordered_map<std::string, std::size_t> clashes_;  // Of each name that is taken.
   std::vector<std::pair<std::string, std::size_t>> tensors_;
   std::string path_;
-  std::uint64_t name_bytes_ = 0;
+  std::uint64_t alias_bytes_ = 0;
 };
 
 }  // namespace

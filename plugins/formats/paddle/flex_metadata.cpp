@@ -52,7 +52,7 @@ void for_each_entry(Object dict, const Visit& visit) {
 
 class MetadataReader {
  public:
-  explicit MetadataReader(const Session& session) : session_(session) {}
+  MetadataReader(pickle::Allowance& allowance, const Session& session) : allowance_(allowance), session_(session) {}
 
   FlexMetadata read(Object root) && {
     const auto is_maker = [&root](const char* module) { return root.maker() == concat(module, ".Metadata"); };
@@ -71,13 +71,9 @@ class MetadataReader {
   /// A name, an origin, a range and, but in old files, an extent.
   using Place = std::tuple<std::string_view, Shape, Shape, std::optional<Shape>>;
 
-  /// A pickle can use one long list for every tensor.
-  void count_items(Object container) {
-    session_.check_limit(Limit::objects, item_count_ += container.size(), "the number of the metadata's items");
-  }
-
   Shape axes(Object numbers) const {
     session_.check_limit(Limit::rank, numbers.size(), "a tensor's rank");
+    allowance_.spend_memory(numbers.size() * sizeof(std::uint64_t));
     return numbers.naturals();
   }
 
@@ -123,7 +119,7 @@ class MetadataReader {
   }
 
   void add_tensor(std::string_view name, Object pieces) {
-    count_items(pieces);
+    allowance_.spend_text(name.size());
     session_.check_limit(Limit::tensors, metadata_.tensors.size() + 1, "the number of tensors");
     const Object first = pieces[0];
     const std::optional<Shape> whole = find_axes(first, "global_shape");
@@ -131,6 +127,7 @@ class MetadataReader {
                       whole.value_or(axes(first.attribute("local_shape"))), keys_for(name)};
     for (std::size_t at = 0; at < pieces.size(); ++at) {
       const Object listed = pieces[at];
+      allowance_.spend_tensor(tensor.shape.size());
       FlexPiece piece{metadata_.tensors.size(), axes(listed.attribute("global_offset")),
                       axes(listed.attribute("local_shape")), range_of(listed)};
       const std::string_view file = file_for(name, piece);
@@ -149,11 +146,11 @@ class MetadataReader {
     metadata_.tensors.push_back(std::move(tensor));
   }
 
+  pickle::Allowance& allowance_;
   const Session& session_;
   FlexMetadata metadata_;
   std::map<Place, std::string_view> file_of_;
   std::unordered_map<std::string_view, Object> keys_of_;
-  std::uint64_t item_count_ = 0;
 };
 
 }  // namespace
@@ -168,7 +165,7 @@ bool starts_like_flex_metadata(std::string_view head) {
 FlexMetadata read_flex_metadata(const Source& file, const Session& session) {
   Cursor cursor{file};
   const pickle::Pickle pickle{cursor, session};
-  return MetadataReader{session}.read(pickle.root());
+  return MetadataReader{pickle.allowance(), session}.read(pickle.root());
 }
 
 }  // namespace ferry::paddle

@@ -90,7 +90,7 @@ std::map<std::string, Source> read_members(const Source& archive, const Session&
     } else if (!members.emplace(name, archive.window(start, size)).second) {
       malformed("the archive has two members called ", quote(name));
     }
-    session.check_limit(Limit::tensors, members.size(), "the number of tar members");
+    session.check_limit(Limit::objects, members.size(), "the number of tar members");
   }
   return members;
 }

@@ -44,7 +44,8 @@ void Loader::load(const Input& input, Catalog& catalog) const {
         "it is not a torch zip, nor in any other known format; its first bytes are " + hex(input.head.substr(0, 8)),
         "the download may be damaged; fetch the file again");
   }
-  const Records records{input.source, catalog};
+  auto owned = std::make_shared<const Records>(input.source, catalog);
+  const Records& records = *owned;
   if (!records.has(main_record) && records.has("model.json")) return load_json_script(records, catalog);
   if (!records.has(main_record)) not_torch(records);
   load_metadata(records, catalog);
@@ -54,8 +55,13 @@ void Loader::load(const Input& input, Catalog& catalog) const {
         "state_dict(), and were left out");
   }
 
-  torch::describe(records.read_pickle(), torch::Storages{records, catalog}, catalog,
-                  {.script_state = records.has("constants.pkl") ? script_state(records) : nullptr});
+  pickle::Pickle pickle = records.read_pickle();
+  const torch::Dialect dialect{.script_state = records.has("constants.pkl") ? script_state(records) : nullptr};
+  // The directory is freed with this, before the tensors are handed over.
+  auto resolve = [storages = torch::Storages{records, catalog}, owned = std::move(owned)](pickle::Object id) mutable {
+    return storages(id);
+  };
+  torch::describe(std::move(pickle), std::move(resolve), catalog, dialect);
 }
 
 void Loader::scan(const Input& input, Catalog& catalog) const {

@@ -94,7 +94,9 @@ Dtype dtype_named(const std::string& name) {
 class JsonScript {
  public:
   JsonScript(const Records& records, std::span<const Value> tensors, Catalog& catalog)
-      : records_(records), tensors_(tensors), catalog_(catalog) {}
+      : records_(records), tensors_(tensors), catalog_(catalog), allowance_(catalog) {
+    allowance_.cover(0, records.entry("model.json").size);
+  }
 
   void add_module(const Value& module, const std::string& prefix) {
     for (const Value& parameter : list_in(module, "parameters")) {
@@ -116,7 +118,7 @@ class JsonScript {
  private:
   std::string joined(const std::string& prefix, const Value& named) {
     std::string name = prefix + text_in(named, "name");
-    catalog_.check_limit(Limit::header_bytes, name_bytes_ += name.size(), "the size of the script's names");
+    allowance_.spend_text(name.size());
     return name;
   }
 
@@ -143,7 +145,7 @@ class JsonScript {
   const Records& records_;
   std::span<const Value> tensors_;
   Catalog& catalog_;
-  std::uint64_t name_bytes_ = 0;
+  pickle::Allowance allowance_;
   std::map<std::string, Source> storages_;
   std::optional<pickle::Pickle> attributes_;
 };

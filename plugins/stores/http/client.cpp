@@ -21,7 +21,8 @@ class Document final : public Receiver {
   void begin(const Response& /*response*/) override { text_.clear(); }
   bool take(std::string_view bytes) override {
     if (bytes.size() > largest_ - text_.size())
-      throw Error(Errc::limit, "the server's listing is longer than the limit 'header-bytes' allows");
+      throw Error(Errc::limit, concat("the size of the server's listing is above the limit of ", largest_),
+                  "if you trust the server, raise it with --limit header-bytes=N");
     text_ += bytes;
     return true;
   }

@@ -43,6 +43,8 @@ class ValueReader {
   void expect(std::uint64_t count, std::string_view what) {
     cursor_.source().require(cursor_.position(), count, what);
     session_.check_limit(Limit::objects, values_ += count, "the number of metadata values");
+    // One byte of an array becomes a whole Value, so the size in the file is no bound on memory.
+    session_.check_limit(Limit::header_bytes, values_ * sizeof(Value), "the metadata's size in memory");
   }
 
   Type read_type() {

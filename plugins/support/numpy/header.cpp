@@ -52,7 +52,7 @@ std::optional<Header> read_header(const Source& source, std::uint64_t start, con
   // Every second byte may become a Value.
   session.check_limit(Limit::header_bytes, length / 2 * sizeof(Value), "the header's size in memory");
 
-  const Value dict = parse_literal(next(length), session.limit(Limit::depth));
+  const Value dict = parse_literal(next(length), session);
   if (!dict.is(Kind::dict) || dict.entry_count() != 3) malformed("its header is not a dict of three entries");
   const Value& order = member(dict, "fortran_order");
   if (!order.is(Kind::boolean)) malformed("its 'fortran_order' is not True or False");

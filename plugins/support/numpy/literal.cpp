@@ -7,21 +7,20 @@ namespace {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : rest_(text) {}
+  Parser(std::string_view text, const Session& session) : rest_(text), session_(session) {}
 
-  Value whole(std::uint64_t deepest) {
-    Value parsed = value(deepest);
+  Value whole() {
+    Value parsed = value(0);
     skip_spaces();
     if (!rest_.empty()) fail();
     return parsed;
   }
 
  private:
-  Value value(std::uint64_t depth_left) {
-    if (depth_left == 0) malformed("its header nests too deeply");
-    if (take("{")) return container(Value::Kind::dict, "}", depth_left - 1);
-    if (take("[")) return container(Value::Kind::list, "]", depth_left - 1);
-    if (take("(")) return container(Value::Kind::tuple, ")", depth_left - 1);
+  Value value(std::uint64_t depth) {
+    if (take("{")) return container(Value::Kind::dict, "}", depth + 1);
+    if (take("[")) return container(Value::Kind::list, "]", depth + 1);
+    if (take("(")) return container(Value::Kind::tuple, ")", depth + 1);
     if (take("True")) return Value::boolean(true);
     if (take("False")) return Value::boolean(false);
     if (take("None")) return {};
@@ -36,15 +35,16 @@ class Parser {
     return Value::unsigned_integer(number);
   }
 
-  Value container(Value::Kind kind, std::string_view closer, std::uint64_t depth_left) {
+  Value container(Value::Kind kind, std::string_view closer, std::uint64_t depth) {
+    session_.check_limit(Limit::depth, depth, "the depth of its header");
     Value parsed = Value::with_items(kind);
     bool had_comma = true;
     while (!take(closer)) {
       if (!had_comma) fail();
-      parsed.items.push_back(value(depth_left));
+      parsed.items.push_back(value(depth));
       if (kind == Value::Kind::dict) {
         if (!take(":")) fail();
-        parsed.items.push_back(value(depth_left));
+        parsed.items.push_back(value(depth));
       }
       had_comma = take(",");
     }
@@ -76,10 +76,11 @@ class Parser {
   }
 
   std::string_view rest_;
+  const Session& session_;
 };
 
 }  // namespace
 
-Value parse_literal(std::string_view text, std::uint64_t deepest) { return Parser{text}.whole(deepest); }
+Value parse_literal(std::string_view text, const Session& session) { return Parser{text, session}.whole(); }
 
 }  // namespace ferry::numpy

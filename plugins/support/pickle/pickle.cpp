@@ -40,8 +40,12 @@ std::vector<std::uint64_t> Object::naturals() const {
 }
 
 std::string_view Object::text() const {
-  expect((is_text() || is(Kind::global) || is(Kind::big_integer)) && !is_in_source(), "a short str");
-  return std::string_view{graph_->texts}.substr(node_.payload, node_.size);
+  expect(is_text() || is(Kind::global) || is(Kind::big_integer), "a str");
+  if (!is_in_source()) return std::string_view{graph_->texts}.substr(node_.payload, node_.size);
+  graph_->allowance.spend_text(node_.size);
+  std::string& kept = graph_->long_texts[id_];
+  if (kept.empty()) kept = read_bytes();
+  return kept;
 }
 
 std::uint64_t Object::byte_count() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "ferry/cursor.hpp"
 #include "pickle/allowance.hpp"
@@ -58,6 +59,7 @@ struct Graph {
   mutable Allowance allowance;
   std::deque<Node> nodes;
   std::string texts;
+  mutable std::map<Id, std::string> long_texts;  ///< Those of the source that were asked for as text.
   std::vector<Id> tuples;
   std::deque<std::vector<Id>> containers;
   std::deque<Instance> instances;
@@ -83,7 +85,7 @@ class Object {
   /// Of a sequence of naturals.
   std::vector<std::uint64_t> naturals() const;
 
-  /// Of a short string, a global or a big integer.
+  /// Of a string, a global or a big integer.
   std::string_view text() const;
   /// The rest of this group is for any string or bytes.
   std::uint64_t byte_count() const;

@@ -17,7 +17,6 @@ struct Piece {
   std::optional<ShapeView> whole = {};  ///< The tensor's shape, if the file says. Else it is what the pieces reach.
 };
 
-/// "the region of shape [2, 3] at [4, 0]", as the core's errors have it.
 /// What two pieces with the same box are.
 enum class Repeats { overlap, replicas };
 
@@ -33,6 +32,8 @@ class Collector {
   void add(const Piece& piece, const Chunk& stored);
   /// Only the row-major elements [start, stop) of the piece, which lie one after another in `stored`.
   void add_range(const Piece& piece, std::uint64_t start, std::uint64_t stop, const Chunk& stored);
+
+  std::size_t tensor_count() const { return tensors_.size(); }
 
   /// Adds the tensors, and forgets them. Of replicas, the first is kept.
   void move_to(Catalog& catalog);

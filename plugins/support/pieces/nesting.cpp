@@ -57,6 +57,10 @@ Value Nesting::take(std::size_t node) {
   return made;
 }
 
-Value Nesting::take_tree() { return is_flat_ ? Value{} : take(0); }
+Value Nesting::take_tree() {
+  const std::uint64_t gaps = list_items_ - std::min<std::uint64_t>(list_items_, nodes_.size());
+  session_.check_limit(Limit::expansion, gaps / 1000, "the expansion of the saved nesting by the gaps in its lists");
+  return is_flat_ ? Value{} : take(0);
+}
 
 }  // namespace ferry::pieces

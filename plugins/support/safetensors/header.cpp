@@ -85,6 +85,7 @@ class HeaderParser final : public JsonHandler {
 
   bool string(std::string& text) override {
     if (place_ == Place::metadata) {
+      session_.check_limit(Limit::objects, 2 * (header_.metadata.size() + 1), "the number of metadata values");
       header_.metadata.emplace_back(field_, text);
       return true;
     }

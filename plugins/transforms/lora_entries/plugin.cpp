@@ -118,8 +118,8 @@ class Entries final : public Transform {
     }
     catalog.set_tree(entries);
     const Value metadata = input.checkpoint.metadata();
-    for (std::size_t entry = 0; entry < metadata.entry_count(); ++entry)
-      catalog.remove_metadata(metadata.key_at(entry).text);
+    // From the end, since each removal moves the later entries.
+    for (std::size_t entry = metadata.entry_count(); entry-- > 0;) catalog.remove_metadata(metadata.key_at(entry).text);
     return true;
   }
 };

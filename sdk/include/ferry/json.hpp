@@ -31,7 +31,7 @@ namespace detail {
 
 class ValueBuilder final : public JsonHandler {
  public:
-  explicit ValueBuilder(std::uint64_t most_values) : values_left_(most_values) { open_.push_back(Value::list()); }
+  explicit ValueBuilder(std::uint64_t most_values) : most_values_(most_values) { open_.push_back(Value::list()); }
 
   Value take() { return std::move(open_.front().items.front()); }
 
@@ -55,19 +55,23 @@ class ValueBuilder final : public JsonHandler {
 
  private:
   bool open(Value::Kind kind) {
-    if (open_.size() > deepest_value) throw Error(Errc::limit, "the JSON nests too deeply");
+    if (open_.size() > deepest_value) malformed("the JSON nests too deeply, by more than ", deepest_value, " levels");
     open_.push_back(Value::with_items(kind));
     return true;
   }
 
   bool add(Value value) {
-    if (values_left_-- == 0) throw Error(Errc::limit, "the JSON holds more values than the limit 'objects' allows");
+    if (++value_count_ > most_values_) {
+      throw Error(Errc::limit, concat("the number of values in the JSON is above the limit of ", most_values_),
+                  "if you trust the file, raise it with --limit objects=N");
+    }
     open_.back().items.push_back(std::move(value));
     return true;
   }
 
   std::vector<Value> open_;
-  std::uint64_t values_left_;
+  std::uint64_t most_values_;
+  std::uint64_t value_count_ = 0;
 };
 
 }  // namespace detail
