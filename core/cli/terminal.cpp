@@ -24,8 +24,6 @@ void print_labelled(std::string_view label, std::string_view colour, std::string
       concat("\r\x1b[K", coloured ? colour : "", label, ':', coloured ? "\x1b[0m " : " ", printable(text), '\n'));
 }
 
-void write_output(std::string_view text) { (void)std::fwrite(text.data(), 1, text.size(), stdout); }
-
 bool may_start_a_control(char byte) { return byte == '\xC2' || byte == '\xE2'; }
 
 /// A JSON string may hold C1 controls and direction overrides as they are, but a terminal would obey them. All other
@@ -46,6 +44,12 @@ std::string with_controls_escaped(std::string_view text) {
   return escaped;
 }
 
+void write_harmless(std::string_view text, std::FILE* stream) {
+  std::string escaped;
+  if (std::any_of(text.begin(), text.end(), may_start_a_control)) text = escaped = with_controls_escaped(text);
+  (void)std::fwrite(text.data(), 1, text.size(), stream);
+}
+
 }  // namespace
 
 bool error_stream_is_terminal() { return ::isatty(STDERR_FILENO) != 0 && view(std::getenv("TERM")) != "dumb"; }
@@ -56,10 +60,7 @@ std::size_t terminal_width() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void print(std::string_view text) {
-  if (std::any_of(text.begin(), text.end(), may_start_a_control)) return write_output(with_controls_escaped(text));
-  write_output(text);
-}
+void print(std::string_view text) { write_harmless(text, stdout); }
 
 void flush_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw Error(Errc::io, "cannot write to standard output");
@@ -67,7 +68,7 @@ void flush_output() {
 
 void print_to_error_stream(std::string_view text) {
   (void)std::fflush(stdout);
-  (void)std::fwrite(text.data(), 1, text.size(), stderr);
+  write_harmless(text, stderr);
 }
 
 void print_notice(bool is_warning, std::string_view text) {

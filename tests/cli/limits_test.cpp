@@ -304,13 +304,13 @@ TEST_CASE("limits: the library reads a box of an expanded tensor but not all of 
 
 TEST_CASE("limits: one file cannot be passed off as many") {
   const TempDir dir;
-  dir.write("a.safetensors", read_file(fixture("small.safetensors")));
-  const Names names = names_of(Ferry{}.open(dir / "a.safetensors"));
+  dir.write("a.pt", read_file(fixture("checkpoint.pt")));
+  const Names names = names_of(Ferry{}.open(dir / "a.pt"));
   REQUIRE(names.size() >= 4);
   std::string index = R"({"weight_map":{)";
   for (std::size_t at = 0; at < 4; ++at)
-    index += concat(at == 0 ? "\"" : ",\"", names[at], "\":\"", repeated("./", at), "a.safetensors\"");
-  CHECK_CONTAINS(ferry_fails({"inspect", dir.write("a.index.json", index + "}}")}), "'a.safetensors' in many ways");
+    index += concat(at == 0 ? "\"" : ",\"", names[at], "\":\"", repeated("./", at), "a.pt\"");
+  CHECK_CONTAINS(ferry_fails({"inspect", dir.write("a.index.json", index + "}}")}), "'a.pt' in many ways");
 
   const Record record{"a.npy", 1000, 1000};
   const std::string directory = repeated(record.entry(0), 3);
