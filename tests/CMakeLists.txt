@@ -26,13 +26,19 @@ target_compile_definitions(
   PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
   PRIVATE FIXTURE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/fixtures" BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 
+# Against a hang. A few tests take minutes under the sanitizers.
+set(test_seconds 300)
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES -fsanitize=)
+  set(test_seconds 1800)
+endif()
+
 foreach(suite unit cli)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp ${suite}/*.c)
   add_executable(${suite}_tests ${sources})
   target_link_libraries(${suite}_tests PRIVATE test_support)
   set_target_properties(${suite}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(${suite}_tests product test_plugins)
-  doctest_discover_tests(${suite}_tests TEST_PREFIX "${suite}: " PROPERTIES TIMEOUT 300)
+  doctest_discover_tests(${suite}_tests TEST_PREFIX "${suite}: " PROPERTIES TIMEOUT ${test_seconds})
 endforeach()
 target_link_libraries(unit_tests PRIVATE ferry_vector_kernels support_config)
 

@@ -16,7 +16,9 @@ const bool lacks_mpi =
 
 /// mpirun listens on every interface whatever it is told, so it gets a network of its own with only loopback.
 Names mpirun(const Names& ranks) {
+  // Open MPI leaks, from modules that it has unloaded by then, so no suppression can name them.
   constexpr const char* script =
+      "export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0; "
       "ip link set lo up && exec mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 "
       R"(--mca btl self,vader --mca btl_vader_single_copy_mechanism none "$@")";
   Names command{"unshare", "-rn", "sh", "-c", script, "sh"};

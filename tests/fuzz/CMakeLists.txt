@@ -18,7 +18,7 @@ add_dependencies(fuzz_harness ${plugins})
 add_executable(mutation_tests mutation_test.cpp)
 target_link_libraries(mutation_tests PRIVATE fuzz_harness test_support)
 set_target_properties(mutation_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-doctest_discover_tests(mutation_tests TEST_PREFIX "fuzz: " PROPERTIES TIMEOUT 300)
+doctest_discover_tests(mutation_tests TEST_PREFIX "fuzz: " PROPERTIES TIMEOUT ${test_seconds})
 
 # Every preset compiles it, so that it cannot rot.
 add_library(fuzzer_entry OBJECT fuzzer.cpp)
