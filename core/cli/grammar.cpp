@@ -218,7 +218,7 @@ class Grammar {
     verb.add_flag("--dry-run", destination_.dry_run, "Print the files, sizes and names, and write nothing");
     verb.add_option("--report", destination_.report_file, "Account in JSON for every input tensor")->type_name("FILE");
     verb.add_flag("--resume", destination_.resume,
-                  "Continue an interrupted conversion, and keep this one's work if it is");
+                  "Continue an interrupted conversion, or start one that can be continued");
     verb.add_option("--companions", source_.companions, "Take config and tokenizer files from this model")
         ->type_name("DIR");
     verb.add_option("--layout-like", destination_.layout_like, "Put each tensor in the shard that this index names")

@@ -97,7 +97,7 @@ void print_json(const Checkpoint& checkpoint, const InspectArguments& wanted, co
                value_json(checkpoint.metadata()), R"(,"roots":)", json_array(checkpoint.likely_roots(), json_string),
                ',', workspace.notices_json()));
   if (wanted.hash) print(R"(,"hash":)" + json_string(hashes.checkpoint));
-  if (wanted.tree) print(R"(,"tree":)" + name_tree_json(checkpoint));
+  if (wanted.tree) print(R"(,"name_tree":)" + name_tree_json(checkpoint));
   print(R"(,"tensors":[)");
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const TensorInfo tensor = checkpoint.tensor(index);

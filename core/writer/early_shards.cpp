@@ -37,12 +37,12 @@ struct EarlyShards::File {
   FileSink reader{[this] { return std::make_shared<os::File>(path, os::File::Mode::read); }};
 };
 
-bool EarlyShards::is_due(std::uint64_t appended_bytes, std::size_t tensor_count, std::uint64_t max_shard_bytes) {
+bool EarlyShards::is_due(const Spool& spool, std::size_t tensor_count, std::uint64_t max_shard_bytes) {
   const std::uint64_t least =
       max_shard_bytes == 0 ? least_bytes_between_tries : std::min(max_shard_bytes, least_bytes_between_tries);
-  if (appended_bytes - bytes_at_last_try_ < std::max(least, tensor_count * bytes_per_tensor_between_tries))
-    return false;
-  bytes_at_last_try_ = appended_bytes;
+  const std::uint64_t step = std::max({least, tensor_count * bytes_per_tensor_between_tries, spool.waiting() / 8});
+  if (spool.size() - bytes_at_last_try_ < step) return false;
+  bytes_at_last_try_ = spool.size();
   return true;
 }
 
@@ -79,7 +79,8 @@ std::uint64_t EarlyShards::make(const Checkpoint& so_far, const SaveRequest& req
   for (Output* output : full) {
     const std::optional<Contents> contents = contents_of(*output);
     const auto waits = [](const auto& held) { return !std::get<Slot*>(held)->is_in_early_shard; };
-    if (contents && std::any_of(contents->second.begin(), contents->second.end(), waits))
+    // Under some planners a file goes on growing, and must not be made again each time.
+    if (contents && !contents->second.empty() && std::all_of(contents->second.begin(), contents->second.end(), waits))
       moved += write(*output, *contents, staging.files().parent_path() / concat("shard-", shards_.size()), workers);
   }
   return moved;

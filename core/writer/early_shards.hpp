@@ -15,7 +15,7 @@ class EarlyShards {
   explicit EarlyShards(const Slots& slots) : slots_(slots) {}
 
   /// Whether enough has come since the last time to pay for another layout.
-  bool is_due(std::uint64_t appended_bytes, std::size_t tensor_count, std::uint64_t max_shard_bytes);
+  bool is_due(const Spool& spool, std::size_t tensor_count, std::uint64_t max_shard_bytes);
   /// Makes the shards that are full, and returns how many bytes have left the spool for them.
   std::uint64_t make(const Checkpoint& so_far, const SaveRequest& request, const Staging& staging);
   /// Moves those that fit an output to its place, and marks their tensors as written.

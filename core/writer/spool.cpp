@@ -7,7 +7,7 @@ Spool::Range Spool::reserve(std::uint64_t size, const os::Path& folder) {
   constexpr std::uint64_t smallest_file = 16 << 20;
   constexpr std::uint64_t share = 16;
   std::shared_ptr<Sink> file = last_file_.lock();
-  if (!file || last_file_size_ >= std::max(smallest_file, (size_ - released_) / share)) {
+  if (!file || last_file_size_ >= std::max(smallest_file, waiting() / share)) {
     last_file_ = file = FileSink::temporary(folder);
     last_file_size_ = 0;
   }

@@ -17,6 +17,7 @@ class Spool {
   Range reserve(std::uint64_t size, const os::Path& folder);
   /// Says that ranges of this size were dropped.
   void release(std::uint64_t size) { released_ += size; }
+  std::uint64_t waiting() const { return size_ - released_; }
   /// Of all ranges so far.
   std::uint64_t size() const { return size_; }
 

@@ -172,7 +172,7 @@ void Writer::append(const ferry_tensor& described, const void* data, std::uint64
     slot->is_appended = true;
     slot->claim({});
     if (size > 0) or_fail([&] { spool(*slot); });
-    may_shard = staging_ && early_shards_.is_due(spool_.size(), slot_of_tensor_.size(), request_.max_shard_bytes);
+    may_shard = staging_ && early_shards_.is_due(spool_, slot_of_tensor_.size(), request_.max_shard_bytes);
   });
   if (size > 0) write(*slot, {}, memory.read);
   running.unlock();
@@ -298,6 +298,8 @@ ferry_save_result Writer::finish() {
       empty_spool(workers);
       const ferry_save_result result = saving_->publish(workers);
       saving_.reset();
+      // An early shard that is left removes its file, which it must do while the folder is still this writer's.
+      for (Slot& slot : slots_.all()) slot.spooled = {};
       staging_.reset();
       return result;
     });

@@ -408,6 +408,24 @@ TEST_CASE("appended tensors become shards as they come") {
   }
 }
 
+TEST_CASE("a shard that goes on growing is made early only once") {
+  const Ferry ferry;
+  const TempDir dir;
+  const std::string bytes(1 << 20, 'x');
+  std::string mapping = R"({"head":"last.safetensors")";
+  for (int index = 0; index < 12; ++index) mapping += concat(",\"w", index, R"(":"first.safetensors")");
+  const Settings like{{"layout-like", dir.write("mapping.json", mapping + '}')}};
+  Writer writer{ferry, dir / "a/", {.max_shard_bytes = 1, .settings = like}};
+  writer.append({"head", dtype::u8, Shape{bytes.size()}}, as_span(bytes));
+  for (int index = 0; index < 12; ++index)
+    writer.append({concat('w', index), dtype::u8, Shape{bytes.size()}}, as_span(bytes));
+  CHECK(dir.names(".a.ferry-staging") == Names{"files", "shard-0"});
+  writer.finish();
+  const Checkpoint written = ferry.open(dir / "a");
+  CHECK(written.size() == 13);
+  for (const std::string& name : names_of(written)) CHECK((read_bytes(written, name) == bytes));
+}
+
 TEST_CASE("shards that were made early give the files of a save whatever comes later") {
   const Ferry ferry{2};
   std::vector<Sample> all;

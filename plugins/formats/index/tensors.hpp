@@ -14,8 +14,9 @@ struct HeldTensor {
 
 using Tensors = std::vector<HeldTensor>;
 
-bool has_same_bytes(const Source& one, const Source& other);
 /// In dtype, shape and bytes.
-bool is_same(const HeldTensor& one, const HeldTensor& other);
+inline bool is_same(const HeldTensor& one, const HeldTensor& other) {
+  return is_same_tensor(one.holder, one.index, other.holder, other.index);
+}
 
 }  // namespace ferry::index

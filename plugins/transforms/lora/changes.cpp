@@ -124,22 +124,7 @@ class Gatherer {
 }  // namespace
 
 bool has_same_bytes(const Held& one, const Held& other) {
-  const TensorInfo first = one.info();
-  const TensorInfo second = other.info();
-  if (first.dtype != second.dtype ||
-      !std::equal(first.shape.begin(), first.shape.end(), second.shape.begin(), second.shape.end()))
-    return false;
-  if (one.checkpoint.handle() == other.checkpoint.handle() &&
-      first.tied_to.value_or(one.index) == second.tied_to.value_or(other.index))
-    return true;
-  constexpr std::uint64_t step = 64 << 10;
-  const Source left = one.checkpoint.tensor_source(one.index);
-  const Source right = other.checkpoint.tensor_source(other.index);
-  for (std::uint64_t at = 0; at < first.byte_size; at += step) {
-    const std::uint64_t count = std::min(step, first.byte_size - at);
-    if (left.read(at, count) != right.read(at, count)) return false;
-  }
-  return true;
+  return is_same_tensor(one.checkpoint, one.index, other.checkpoint, other.index);
 }
 
 const Change* change_at(const Changes& changes, std::size_t place) {

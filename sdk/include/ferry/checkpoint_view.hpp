@@ -126,4 +126,18 @@ class CheckpointView {
   const ferry_checkpoint* handle_;
 };
 
+/// Whether two tensors have one dtype, shape and bytes. It reads them unless they are tied.
+inline bool is_same_tensor(const CheckpointView& one, std::size_t index, const CheckpointView& other,
+                           std::size_t other_index) {
+  const TensorInfo first = one.tensor(index);
+  const TensorInfo second = other.tensor(other_index);
+  if (first.dtype != second.dtype ||
+      !std::equal(first.shape.begin(), first.shape.end(), second.shape.begin(), second.shape.end()))
+    return false;
+  if (!first.has_data || !second.has_data) return first.has_data == second.has_data;
+  const bool is_tied =
+      one.handle() == other.handle() && first.tied_to.value_or(index) == second.tied_to.value_or(other_index);
+  return is_tied || has_same_bytes(one.tensor_source(index), other.tensor_source(other_index));
+}
+
 }  // namespace ferry

@@ -53,7 +53,7 @@ class Context {
       described.user = new Handler{options.on_notice};
       described.release = [](void* user) { delete static_cast<Handler*>(user); };
       described.on_notice = [](void* user, std::uint32_t level, ferry_str text) {
-        detail::as<Handler>(user)(level == FERRY_NOTICE_WARNING, view(text));
+        detail::as<Handler>(user)(level != FERRY_NOTICE_NOTE, view(text));
       };
     }
     ferry_context* made = nullptr;
@@ -133,7 +133,7 @@ class Context {
                       const OpenOptions& opening = {}) const {
     Verification found;
     const auto on_finding = [](void* user, const ferry_error* finding) {
-      detail::as<Verification>(user).findings.emplace_back(Errc{finding->code}, finding->message, finding->hint);
+      detail::as<Verification>(user).findings.push_back(from_c(*finding));
     };
     const auto on_signature = [](void* user, ferry_str file, std::uint32_t status, ferry_str account) {
       detail::as<Verification>(user).signatures.emplace_back(
@@ -158,7 +158,7 @@ class Context {
       for (const ferry_scanned_global& global : std::span{file->globals, file->global_count}) {
         copy.globals.emplace_back(view(global.dotted_name), Verdict{global.verdict});
       }
-      if (const ferry_error* error = file->error) copy.error.emplace(Errc{error->code}, error->message, error->hint);
+      if (file->error != nullptr) copy.error = from_c(*file->error);
       detail::as<decltype(files)>(user).push_back(std::move(copy));
     };
     Request request{options};

@@ -33,7 +33,6 @@ enum class OnOverflow : std::uint32_t {
   infinity = FERRY_OVERFLOW_INFINITY,
 };
 
-/// In the order in which they apply.
 struct Edits {
   std::vector<std::string> includes = {};
   std::vector<std::string> excludes = {};

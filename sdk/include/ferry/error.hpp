@@ -76,11 +76,17 @@ decltype(auto) within_tensor(std::string_view name, Work&& work) {
   return within([name] { return "tensor " + quote(name); }, std::forward<Work>(work));
 }
 
+inline Error from_c(const ferry_error& error) {
+  return {error.code > 0 ? Errc{error.code} : Errc::plugin,
+          view(error.message).empty() ? "a plugin failed without saying why" : error.message,
+          std::string{view(error.hint)}};
+}
+
 /// Throws what a C function returned, if anything.
 inline void check(ferry_error* error) {
   if (error == nullptr) return;
   const std::unique_ptr<ferry_error, void (*)(ferry_error*)> owner{error, ferry_error_release};
-  throw Error(Errc{error->code}, std::string{view(error->message)}, std::string{view(error->hint)});
+  throw from_c(*error);
 }
 
 namespace detail {

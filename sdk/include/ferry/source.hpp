@@ -100,4 +100,14 @@ class Source {
   const ferry_source* handle_ = nullptr;
 };
 
+inline bool has_same_bytes(const Source& one, const Source& other) {
+  constexpr std::uint64_t step = 256 << 10;
+  if (one.size() != other.size()) return false;
+  for (std::uint64_t at = 0; at < one.size(); at += step) {
+    const std::uint64_t count = std::min(step, one.size() - at);
+    if (one.read(at, count) != other.read(at, count)) return false;
+  }
+  return true;
+}
+
 }  // namespace ferry

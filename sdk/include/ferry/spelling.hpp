@@ -6,6 +6,7 @@
 #include "ferry/escape.hpp"
 
 namespace ferry {
+namespace detail {
 
 /// Insertions, deletions, substitutions and swaps of neighbours.
 inline std::size_t edit_distance(std::string_view one, std::string_view other) {
@@ -26,6 +27,8 @@ inline std::size_t edit_distance(std::string_view one, std::string_view other) {
   return row.back();
 }
 
+}  // namespace detail
+
 /// The candidate that `typed` is most likely a slip for, or empty.
 inline std::string nearest(std::string_view typed, const std::vector<std::string>& candidates) {
   constexpr std::size_t longest = 200;
@@ -33,7 +36,7 @@ inline std::string nearest(std::string_view typed, const std::vector<std::string
   std::string found;
   for (const std::string& candidate : candidates) {
     if (candidate.size() > longest || typed.size() > longest) continue;
-    if (const std::size_t distance = edit_distance(typed, candidate); distance < best) {
+    if (const std::size_t distance = detail::edit_distance(typed, candidate); distance < best) {
       best = distance;
       found = candidate;
     }
