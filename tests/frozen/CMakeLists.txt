@@ -18,9 +18,14 @@ add_dependencies(frozen_tests product kept_plugin)
 doctest_discover_tests(frozen_tests TEST_PREFIX "frozen: " PROPERTIES TIMEOUT 300)
 
 add_test(NAME "frozen: the library exports what it did and only the API"
-         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:ferry> -DKEPT=${kept} -P
+         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE_DIR:ferry>/libferry.so.1 -DKEPT=${kept} -P
                  ${CMAKE_CURRENT_SOURCE_DIR}/symbols.cmake)
 
-add_executable(keep_files EXCLUDE_FROM_ALL keep_files.cpp scenes.cpp)
+# An old program on today's library: the kept headers come first.
+add_executable(keep_files keep_files.cpp scenes.cpp)
+target_include_directories(keep_files BEFORE PRIVATE ${kept}/include)
 target_link_libraries(keep_files PRIVATE TensorFerry::ferry)
 add_dependencies(keep_files product)
+add_test(NAME "frozen: a program that was built against the kept headers still stores those files"
+         COMMAND sh -ec [[export STORED_FILES=$PWD/stored; rm -rf stored; "$0" stored; "$1" -sf='*stored_test*']]
+                 $<TARGET_FILE:keep_files> $<TARGET_FILE:frozen_tests>)

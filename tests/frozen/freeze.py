@@ -1,4 +1,4 @@
-"""Keep what a release promises: its C headers, their declarations, its flags, and one of each file that it stores.
+"""Keep what a release promises: its headers, its flags and output, and one of each file that it stores.
 
 usage: freeze.py VERSION BUILD_FOLDER    (needs clang, and the targets `product` and `keep_files` built)
 """
@@ -8,12 +8,29 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
 HEADERS = HERE.parents[1] / "sdk/include/ferry"
+LIMITS = ["header-bytes=99999", "tensors=9", "rank=9", "depth=9", "objects=9999", "expansion=9"]
+# Run in a copy of the stored files.
+COMMANDS = [
+    "inspect tree-shards --hash --pieces --tree",
+    f"inspect tree.safetensors --limit {' --limit '.join(LIMITS)}",
+    "inspect missing.pt",
+    "convert plain.pt a.safetensors --dtype bf16 --tied drop --on-overflow saturate --dry-run",
+    "convert plain.pt b.safetensors --dtype f16 --tied keep --on-overflow inf --exclude *.head --dry-run",
+    "convert plain.pt c/ --dtype f64 --on-overflow error --max-shard-size 1.5GiB --memory 1MB",
+    "diff plain.pt dcp",
+    "diff plain.pt dcp --root-a model --atol 0",
+    "verify compressed.mega --finite",
+    "verify interrupted/files",
+    "scan plain.pt",
+    "plugins",
+]
 
 
 def output_of(*command: str | Path, given: str = "") -> str:
@@ -45,9 +62,9 @@ def declarations(include: Path) -> Iterator[str]:
 
 def flags(ferry: Path) -> Iterator[str]:
     verbs = output_of(ferry, "--help").partition("Subcommands:\n")[2].partition("\n\n")[0]
-    for verb in re.findall(r"^  (\S+)", verbs, re.MULTILINE):
-        for spellings in re.findall(r"^  (-\S+)", output_of(ferry, verb, "--help"), re.MULTILINE):
-            yield from (f"{verb} {flag}" for flag in spellings.split(","))
+    for verb in [[], ["plugins", "check"], *([name] for name in re.findall(r"^  (\S+)", verbs, re.MULTILINE))]:
+        for spellings in re.findall(r"^  (-\S+)", output_of(ferry, *verb, "--help"), re.MULTILINE):
+            yield from (" ".join([*verb, flag]) for flag in spellings.split(","))
 
 
 def options(ferry: Path) -> Iterator[str]:
@@ -62,19 +79,40 @@ def options(ferry: Path) -> Iterator[str]:
             yield from (f"{plugin['kind']} {plugin['name']} {flag} {option['name']}={choice}" for choice in choices)
 
 
+def members(value: Any, path: str) -> Iterator[str]:
+    yield f"{path} {'number' if type(value) in (int, float) else type(value).__name__}"
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from members(member, f"{path}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from members(item, f"{path}[]")
+
+
+def outcomes(ferry: Path, stored: Path) -> Iterator[str]:
+    """Each command's exit status, and the members of its JSON with their types. Commands go by their number."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(stored, folder, dirs_exist_ok=True)
+        for number, command in enumerate(COMMANDS):
+            arguments: list[str | Path] = [ferry.resolve(), *command.split(), "--json"]
+            result = subprocess.run(arguments, cwd=folder, capture_output=True, check=False)
+            label = f"{number}:{command.split()[0]}"
+            yield f"{label} exits {result.returncode}"
+            yield from sorted(set(members(json.loads(result.stdout or "null"), label)))
+
+
 def main() -> None:
     kept, build = HERE / sys.argv[1], Path(sys.argv[2])
-    (kept / "include/ferry").mkdir(parents=True)
-    for header in HEADERS.glob("*.h"):
-        shutil.copy(header, kept / "include/ferry")
+    shutil.copytree(HEADERS, kept / "include/ferry")
+    output_of(build / "tests/frozen/keep_files", kept / "stored")
     lists = {
         "declarations.def": declarations(kept / "include"),
         "flags.txt": flags(build / "bin/ferry"),
+        "outcomes.txt": outcomes(build / "bin/ferry", kept / "stored"),
         "options.txt": options(build / "bin/ferry"),
     }
     for name, lines in lists.items():
         (kept / name).write_text("".join(f"{line}\n" for line in lines))
-    output_of(build / "tests/frozen/keep_files", kept / "stored")
 
 
 if __name__ == "__main__":

@@ -21,16 +21,18 @@ TEST_CASE("every struct and constant and function is declared as it was") {
 
 TEST_CASE("every verb takes the flags that it did") {
   const std::string kept = read_file(KEPT_FOLDER "flags.txt");
-  std::map<std::string, std::string> help_of;
+  std::map<Names, std::string> help_of;
   for (const std::string_view line : split(kept, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
-    std::string& help = help_of[std::string{words[0]}];
-    if (help.empty()) help = ferry_ok({std::string{words[0]}, "--help"}).out;
+    Names verb{words.begin(), words.end() - 1};
+    verb.emplace_back("--help");
+    std::string& help = help_of[verb];
+    if (help.empty()) help = ferry_ok(verb).out;
     std::replace_if(
         help.begin(), help.end(), [](char letter) { return letter == ',' || letter == '\n'; }, ' ');
-    CHECK_MESSAGE(is_one_of(words[1], help), line);
+    CHECK_MESSAGE(is_one_of(words.back(), help), line);
   }
-  CHECK(help_of.contains("convert"));
+  CHECK(help_of.contains({"convert", "--help"}));
 }
 
 TEST_CASE("every plugin is there with the options that it had") {
@@ -74,6 +76,21 @@ TEST_CASE("a plugin of every kind that was built against the kept headers works"
 
   CHECK(opened.sign("key", "certificates") == 1);
   CHECK(ferry.verify(dir / "x.kept").signatures.at(0).second.status == Signature::unanchored);
+}
+
+TEST_CASE("a manifest of that release is understood") {
+  const TempDir dir;
+  std::filesystem::copy(built("tests/frozen/kept_plugin.so"), dir / "kept.so");
+  dir.write("kept.json", R"({"extensions": [
+    {"kind": "transform", "name": "first", "summary": "", "priority": 10, "on_request": true},
+    {"kind": "planner", "name": "apart", "summary": "", "priority": 10,
+     "options": [{"name": "apart", "values": "true|false", "help": "", "direction": "write"}]}]})");
+  Ferry ferry;
+  ferry.load_plugins(dir.path());
+  Made made{ferry};
+  made.add("a", dtype::u8, {1}).add("b", dtype::u8, {1});
+  CHECK(made.save(dir / "apart/", {.settings = {{"apart", "true"}}}).file_count == 3);
+  CHECK(names_of(edit(made, {.steps = {{"first"}}})) == Names{"first"});
 }
 
 }  // namespace

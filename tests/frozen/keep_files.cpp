@@ -15,8 +15,13 @@ void keep_checkpoints(const Context& context) {
   for (const char* name : {"tree.safetensors", "tree.gguf", "tree.mega"}) rich.save(name);
   rich.save("tree-shards/", {.max_shard_bytes = 16});
   edit(rich, {.drop_ties = true}).save("dropped-tie.safetensors");
+  const Checkpoint plain = plain_checkpoint(context);
+  for (const char* name : {"plain.pt", "plain.npz", "plain.pdparams"}) plain.save(name);
+  plain.save("stream.pt", {.format = "torch-stream"});
+  plain.save("compressed.mega",
+             {.settings = {{"compression", "zstd"}, {"shuffle", "true"}, {"checksum", "sha256"}, {"alignment", "64"}}});
   for (const char* format : {"hf-shards", "dcp"})
-    plain_checkpoint(context).save(concat(format, '/'), {.format = format, .settings = {{"ranks", "2"}}});
+    plain.save(concat(format, '/'), {.format = format, .settings = {{"ranks", "2"}}});
 }
 
 /// The two members that differ from save to save become placeholders.
@@ -53,7 +58,7 @@ int main(int argc, char** argv) try {
   if (argc != 2) throw std::invalid_argument{"usage: keep_files NEW_FOLDER"};
   std::filesystem::create_directories(argv[1]);
   std::filesystem::current_path(argv[1]);
-  const ferry::Context context;
+  const ferry::Context context{{.on_notice = [](bool /*is_warning*/, std::string_view /*text*/) {}}};
   ferry::test::keep_checkpoints(context);
   ferry::test::keep_plans(context);
   ferry::test::keep_interrupted_save();

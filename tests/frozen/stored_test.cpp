@@ -5,7 +5,11 @@
 namespace ferry::test {
 namespace {
 
-std::string stored(const std::string& name) { return KEPT_FOLDER "stored/" + name; }
+/// STORED_FILES names another folder that keep_files has filled.
+std::string stored(const std::string& name) {
+  const char* other = std::getenv("STORED_FILES");
+  return concat(other != nullptr ? other : KEPT_FOLDER "stored", '/', name);
+}
 
 void check_contents(const Checkpoint& opened, const Checkpoint& expected) {
   REQUIRE(opened.size() == expected.size());
@@ -51,6 +55,14 @@ TEST_CASE("kept rank files open whole and still show that one is missing") {
     std::filesystem::remove(dir / dir.names().back());
     CHECK(failure_of([&] { ferry.open(dir.path()); }).code() != Errc::unknown_format);
   }
+}
+
+TEST_CASE("kept files of the other formats open") {
+  const Ferry ferry;
+  for (const char* name : {"plain.pt", "compressed.mega"})
+    check_contents(ferry.open(stored(name)), plain_checkpoint(ferry));
+  for (const char* name : {"stream.pt", "plain.npz", "plain.pdparams"})
+    check_same_tensors(ferry.open(stored(name)), plain_checkpoint(ferry));
 }
 
 // By the definition in compare.h, worked out with Python's hashlib.
