@@ -43,9 +43,9 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
   const char* last = text.data() + text.size();
   std::from_chars_result parsed{};
   if constexpr (std::is_integral_v<Number>) {
-    parsed = std::from_chars(text.data(), last, number, base);
+    parsed = std::from_chars(text.data(), last, number, base);  // NOLINT(bugprone-suspicious-stringview-data-usage)
   } else {
-    parsed = std::from_chars(text.data(), last, number);
+    parsed = std::from_chars(text.data(), last, number);  // NOLINT(bugprone-suspicious-stringview-data-usage)
   }
   return parsed.ec == std::errc{} && parsed.ptr == last ? std::optional{number} : std::nullopt;
 }
