@@ -57,6 +57,10 @@ void Registry::load_file(const os::Path& path) {
            if (!os::name_exists(manifest_path(path))) return add(load_plugin(path, host_), path);
            const auto promised =
                within([] { return "its manifest"; }, [&] { return read_manifest(path, host_, warn_); });
+           // Every open asks every format, so one that cannot load must be skipped now and not fail them all.
+           for (const Extension& extension : promised) {
+             if (extension.kind == ExtensionKind::format) extension.resolve();
+           }
            for (const Extension& extension : promised) insert(extension);
          });
   if (status) loaded_files_.insert(identity);

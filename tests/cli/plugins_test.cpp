@@ -43,10 +43,13 @@ TEST_CASE("plugins come from the search path but never from the working folder")
 TEST_CASE("a broken or too new plugin is skipped with a warning") {
   const TempDir dir;
   dir.write("junk.so", "not a shared object");
+  dir.write("promising.so", "not a shared object");
+  dir.write("promising.json", R"({"extensions": [{"kind": "format", "name": "x", "summary": "", "priority": 1}]})");
   const Outcome outcome = ferry_ok({"inspect", fixture("small.safetensors"), "--plugin",
                                     built("test-plugins/too_new/too_new.so"), "--plugin", built("lib/libferry.so")},
                                    with_search_path(dir.path()));
   CHECK_CONTAINS(outcome.err, "junk.so");
+  CHECK_CONTAINS(outcome.err, "promising.so");
   CHECK_CONTAINS(outcome.err, "built for ABI version 2");
   CHECK_CONTAINS(outcome.err, "does not export ferry_plugin_entry");
   CHECK_CONTAINS(ferry_fails({"plugins", "--plugin", dir / "absent.so"}), "there is no plugin");
