@@ -62,7 +62,7 @@ TEST_CASE("npy: what is no tensor or has a bad header is refused") {
       {npy_bytes(header_with("'<f4'", "(2 3)")), "cannot be parsed at '3"},
       {npy_bytes(header_with("'<f4'", "(99999999999999999999,)")), "cannot be parsed"},
       {npy_bytes(header_with("'<f4'", "(4294967296, 4294967296)")), "overflows"},
-      {npy_bytes(header_with(std::string(30'000, '['), "()")), "nests too deeply"},
+      {npy_bytes(header_with(std::string(30'000, '['), "()")), "the depth of its header is 101"},
       {npy_bytes("{'descr': '<f4', 'descr': '|O', 'shape': ()}"), "lacks 'fortran_order'"},
       {npy_bytes("{'descr': '\\"), "cannot be parsed"},
       {npy_bytes("[]"), "not a dict"},

@@ -3,7 +3,9 @@
  * Rules for both:
  * - A struct that begins with `struct_size` only ever grows at its end. Set the field to sizeof the
  *   struct; fields beyond the size that the other side knows read as zero. Other structs are frozen.
- * - Later versions add constants. Treat an unknown error code as a failure, and ignore an unknown flag.
+ * - Later versions add constants, but no kinds of value. An unknown error code is a failure, an unknown verdict a
+ *   denial, an unknown signature status a rejection and an unknown notice a warning. A chunk with an unknown flag
+ *   cannot be read from its source. Other unknown flags may be ignored.
  * - A function that can fail returns a ferry_error, or NULL on success. The receiver releases it.
  * - A pointer passed to a call is valid during that call, unless the call says otherwise.
  * - `const char*` is NUL-terminated UTF-8. Text that comes from a file travels as a ferry_str. */

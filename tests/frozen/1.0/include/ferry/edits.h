@@ -36,9 +36,9 @@ typedef struct ferry_edit_step {
 
 enum { FERRY_OVERFLOW_ERROR = 0, FERRY_OVERFLOW_SATURATE = 1, FERRY_OVERFLOW_INFINITY = 2 };
 
-/* The edits apply in the order of these fields, and each sees the names that the earlier ones leave. A glob, prefix or
- * pattern that matches nothing is an error. In a glob, `*` stands for any text and `?` for one byte. Zero or NULL in a
- * field means no such edit. */
+/* The edits apply in this order: includes and excludes, stripped prefixes, renames, the added prefix, transforms, ties,
+ * the cast, metadata. Each sees the names that the earlier ones leave. A glob, prefix or pattern that matches nothing
+ * is an error. In a glob, `*` stands for any text and `?` for one byte. Zero or NULL in a field means no such edit. */
 typedef struct ferry_edits {
   uint32_t struct_size;
   ferry_texts includes; /* Globs. If there are any, only the tensors that match one are taken. */

@@ -1,7 +1,7 @@
 /* Writing a checkpoint whose tensors are never all in memory at once.
  *
  * Tensors that are known in advance are declared, and then filled in any order, straight into their places. Others
- * are appended: they wait in temporary files beside the destination until the headers are known. Either way the files
+ * are appended: they wait in temporary files beside the destination until their shard is full. Either way the files
  * are those that ferry_save makes of the same tensors in the same order.
  *
  * `data` is dense, row-major and little-endian, on the host or on a device, and is free again when the call returns.

@@ -1,0 +1,114 @@
+// Describing a checkpoint to the core.
+#pragma once
+
+#include "ferry/checkpoint_view.hpp"
+#include "ferry/session.hpp"
+
+namespace ferry {
+
+/// Bytes worked out on demand. `read` is called from many threads at once, always within bounds.
+class ComputedBytes {
+ public:
+  virtual ~ComputedBytes() = default;
+  virtual void read(std::uint64_t offset, std::span<std::byte> buffer) const = 0;
+};
+
+/// A nested checkpoint. Its sources outlive it.
+class ChildCheckpoint : public CheckpointView {
+ public:
+  ChildCheckpoint(const ferry_host* host, const ferry_checkpoint* handle)
+      : CheckpointView(host, handle), owner_(handle, host->close_child) {}
+
+ private:
+  std::unique_ptr<const ferry_checkpoint, void (*)(const ferry_checkpoint*)> owner_;
+};
+
+/// Arguments are copied. The core checks names, bounds and coverage.
+class Catalog : public Session {
+ public:
+  Catalog(const ferry_host* host, ferry_session* session, ferry_catalog* handle)
+      : Session(host, session), handle_(handle) {}
+
+  /// Adds a tensor that lies in one piece, row-major and little-endian.
+  void add_dense(std::string_view name, const Dtype& type, const Shape& shape, const Source& source,
+                 std::uint64_t byte_offset) {
+    add_chunk(add_tensor({name, type, shape}), {source, byte_offset});
+  }
+
+  /// Returns its index, for add_chunk.
+  std::size_t add_tensor(const TensorInfo& tensor) {
+    const ferry_tensor described = to_c(tensor);
+    std::size_t index = 0;
+    check(host()->add_tensor(handle_, &described, &index));
+    return index;
+  }
+
+  /// Views that are not empty must have the tensor's rank.
+  void add_chunk(std::size_t tensor, const Chunk& chunk) {
+    const ferry_chunk described{
+        sizeof(ferry_chunk),         chunk.flags,           axes_or_null(chunk.origin), axes_or_null(chunk.extent),
+        axes_or_null(chunk.strides), chunk.source.handle(), chunk.byte_offset};
+    check(host()->add_chunk(handle_, tensor, &described));
+  }
+
+  /// Fails now for a hole or an overlap, so that the loader can add what it knows to the error.
+  void check_coverage() { check(host()->check_coverage(handle_)); }
+
+  /// Adds a tensor of a child, or of a transform's input or operand, as it is.
+  void copy_tensor(const CheckpointView& from, std::size_t index) { copy_tensor(from, index, from.tensor(index).name); }
+  void copy_tensor(const CheckpointView& from, std::size_t index, std::string_view new_name) {
+    check(host()->copy_tensor(handle_, from.handle(), index, to_c(new_name)));
+  }
+
+  /// False for a name that the user's choice of root will drop, which may then be added without data.
+  bool wants_tensor(std::string_view name) const { return host()->wants_tensor(handle_, to_c(name)) != 0; }
+
+  void set_companion(std::string_view name, std::string_view content) {
+    const ferry_str bytes = to_c(content);
+    check(host()->set_companion(handle_, to_c(name), &bytes));
+  }
+  void remove_companion(std::string_view name) { check(host()->set_companion(handle_, to_c(name), nullptr)); }
+
+  void set_metadata(std::string_view key, const Value& value) {
+    check(host()->set_metadata(handle_, to_c(key), CValue{value}.get()));
+  }
+  void remove_metadata(std::string_view key) { check(host()->remove_metadata(handle_, to_c(key))); }
+  void set_tree(const Value& tree) { check(host()->set_tree(handle_, CValue{tree}.get())); }
+
+  /// A file in the input folder, or beside the input file. The name cannot leave that folder.
+  Source open_file(std::string_view name) {
+    const ferry_source* source = nullptr;
+    check(host()->open_file(handle_, to_c(name), &source));
+    return {host(), source};
+  }
+
+  /// Loads a source as a checkpoint, by probing unless a format is named.
+  ChildCheckpoint open_child(const Source& source, std::string_view name, const char* format = nullptr) {
+    const ferry_checkpoint* child = nullptr;
+    check(host()->open_child(handle_, source.handle(), to_c(name), format, &child));
+    return {host(), child};
+  }
+
+  /// For a container with nothing of its own: loads this subfolder in the input's place, companions and all.
+  void load_subfolder(std::string_view name) { check(host()->load_subfolder(handle_, to_c(name))); }
+
+  /// `inputs` are the sources that `bytes` reads; a conversion verifies their checksums.
+  Source compute(std::uint64_t size, std::span<const Source> inputs, std::unique_ptr<ComputedBytes> bytes) {
+    std::vector<const ferry_source*> handles;
+    for (const Source& input : inputs) handles.push_back(input.handle());
+    const auto read = [](void* self, std::uint64_t offset, void* buffer, std::size_t count) {
+      return guard([&] { static_cast<ComputedBytes*>(self)->read(offset, {static_cast<std::byte*>(buffer), count}); });
+    };
+    const auto release = [](void* self) { delete static_cast<ComputedBytes*>(self); };
+    const ferry_computed computed{sizeof(ferry_computed), size, handles.data(), handles.size(),
+                                  bytes.release(),        read, release};
+    const ferry_source* source = nullptr;
+    check(host()->source_compute(handle_, &computed, &source));
+    return {host(), source};
+  }
+
+ private:
+  ferry_catalog* handle_;
+};
+
+}  // namespace ferry
