@@ -134,7 +134,7 @@ def test_python_lists_expanded_tensors_and_reads_no_more_than_a_box():
             lambda path: tf.diff(path, path),
             lambda path: tf.convert(path, "out.safetensors"),
             lambda path: tf.open(path).tensors(),
-            lambda path: tf.BlockReader(path)[0],
+            lambda path: tf.BlockReader(tf.open(path))[0],
         ):
             with pytest.raises(tf.LimitError, match="expansion"):
                 read(path)
