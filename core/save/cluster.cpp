@@ -86,6 +86,7 @@ class ClusterSave {
       shared_files_->attach(fields.at(2));
       workers_.expect(saving_->planned_size() / group_.share().rank_count);
     }
+    workers_.report_now();
     targets_ = saving_->targets();
     execution_.emplace(targets_, workers_);
     execution_->run(working_share());

@@ -88,7 +88,7 @@ std::uint64_t EarlyShards::make(const Checkpoint& so_far, const SaveRequest& req
 
 std::uint64_t EarlyShards::write(Output& output, const Contents& contents, const os::Path& path, Workers& workers) {
   const auto file = std::make_shared<File>(path);
-  const auto opened = std::make_shared<os::File>(path, os::File::Mode::create);
+  auto opened = std::make_shared<os::File>(path, os::File::Mode::create);
   FileSink sink{[&opened] { return opened; }};
   sink.allocate(contents.first);
   const Target target{&sink, output.target().segments};
