@@ -1,9 +1,11 @@
-# Each folder builds one plugin, which is named after it.
+# Each folder builds one plugin, which is named after it. All but the formats have a manifest, for a quick start.
 function(ferry_builtin_plugin)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   ferry_add_plugin(plugin_${name} NAME ${name} FOLDER ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${FERRY_PLUGIN_FOLDER}
                    DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER} SOURCES ${sources} ${ARGN})
+  # Each start loads every format, and this maps one in half as many pieces.
+  target_link_options(plugin_${name} PRIVATE LINKER:-z,noseparate-code LINKER:--as-needed)
   add_dependencies(product plugin_${name})
 endfunction()
 
