@@ -6,6 +6,8 @@ function(ferry_builtin_plugin)
                    DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER} SOURCES ${sources} ${ARGN})
   # Each start loads every format, and this maps one in half as many pieces.
   target_link_options(plugin_${name} PRIVATE LINKER:-z,noseparate-code LINKER:--as-needed)
+  # As for the command: no library may come from the working folder.
+  set_target_properties(plugin_${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   add_dependencies(product plugin_${name})
 endfunction()
 

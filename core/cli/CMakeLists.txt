@@ -7,6 +7,11 @@ add_executable(ferry_cli ${sources})
 target_link_libraries(ferry_cli PRIVATE TensorFerry::ferry CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                                         ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry EXPORT_NAME cli INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+# The build tree's library is in lib/, wherever it is to be installed.
+set(library_folders "$ORIGIN/${bin_to_lib}" "$ORIGIN/../lib")
+list(REMOVE_DUPLICATES library_folders)
+set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry EXPORT_NAME cli INSTALL_RPATH "${library_folders}")
+# A search path that CMake is to rewrite on installing ends in an empty entry, which stands for the working folder.
+set_target_properties(ferry_cli ferry PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS ferry_cli EXPORT TensorFerry)
 add_dependencies(product ferry_cli)

@@ -40,6 +40,12 @@ TEST_CASE("plugins come from the search path but never from the working folder")
   }
 }
 
+TEST_CASE("no library is loaded from the working folder") {
+  const TempDir dir;
+  for (const char* name : {"libc.so.6", "libstdc++.so.6", "libferry.so.1"}) dir.write(name, std::string(4096, 'x'));
+  CHECK_CONTAINS(ferry_ok({"inspect", fixture("small.safetensors")}, {.folder = dir.path()}).out, "total:");
+}
+
 TEST_CASE("a broken or too new plugin is skipped with a warning") {
   const TempDir dir;
   dir.write("junk.so", "not a shared object");
