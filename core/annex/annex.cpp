@@ -2,7 +2,8 @@
 
 #include "annex/typed_text.hpp"
 #include "ferry/tree.hpp"
-#include "json/json_text.hpp"
+#include "json/plain.hpp"
+#include "json/tagged.hpp"
 #include "model/ledger.hpp"
 
 namespace ferry::core {
@@ -113,8 +114,10 @@ void restore_aliases(Checkpoint& checkpoint, const Value& aliases, Session& sess
 }
 
 void restore_types(Checkpoint& checkpoint, const Value& types, Session& session) {
+  std::set<std::string_view> seen;
   for (std::size_t at = 0; at < types.entry_count(); ++at) {
     const std::string& key = types.key_at(at).text;
+    if (!seen.insert(key).second) continue;
     const Value* text = checkpoint.find_metadata(key);
     if (text == nullptr || !text->is(Kind::string)) continue;
     try {

@@ -1,6 +1,8 @@
 #include "annex/typed_text.hpp"
 
-#include "json/json_text.hpp"
+#include "json/plain.hpp"
+#include "json/tagged.hpp"
+#include "json/widths.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,10 +1,11 @@
 #include "context/manifest.hpp"
 
+#include <map>
 #include <mutex>
 
 #include "context/library.hpp"
 #include "ferry/encoding.hpp"
-#include "json/json_text.hpp"
+#include "json/plain.hpp"
 
 namespace ferry::core {
 namespace {
@@ -17,6 +18,12 @@ class DeferredPlugin {
 
   ferry_extension resolve(ExtensionKind kind, const std::string& name) {
     const std::lock_guard lock{mutex_};
+    const auto known = resolved_.find({kind, name});
+    return known != resolved_.end() ? known->second : resolved_[{kind, name}] = load(kind, name);
+  }
+
+ private:
+  ferry_extension load(ExtensionKind kind, const std::string& name) {
     return within([&] { return "cannot load plugin " + quote(path_.native()); },
                   [&] {
                     if (!plugin_) plugin_ = load_plugin(path_, host_);
@@ -29,11 +36,11 @@ class DeferredPlugin {
                   });
   }
 
- private:
   os::Path path_;
   const ferry_host* host_;
   std::mutex mutex_;
   StartedPlugin plugin_;
+  std::map<std::pair<ExtensionKind, std::string>, ferry_extension> resolved_;
 };
 
 const std::string& text_field(const Value& object, const char* key) {
@@ -58,9 +65,7 @@ os::Path manifest_path(const os::Path& shared_object) { return os::Path{shared_o
 
 std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_host* host,
                                      const std::function<void(std::string_view)>& warn) {
-  const os::File file{manifest_path(shared_object), os::File::Mode::read};
-  std::string text(std::min(file.status().size, largest_manifest), '\0');
-  file.read_at(0, std::as_writable_bytes(std::span{text}));
+  std::string text = os::File{manifest_path(shared_object), os::File::Mode::read}.read_up_to(largest_manifest);
   const auto manifest = std::make_shared<const Value>(read_json(decode_text(std::move(text)), largest_manifest));
 
   const auto plugin = std::make_shared<DeferredPlugin>(shared_object, host);

@@ -46,9 +46,7 @@ std::string recipe_of(const OpenRequest& request) {
 
 /// The numbered shards that an index names in quotes, for when it or one of them is too damaged to open.
 std::vector<os::Path> shards_named_in(const os::Path& index, std::uint64_t most_bytes) {
-  const os::File file{index, os::File::Mode::read};
-  std::string text(std::min(file.status().size, most_bytes), '\0');
-  file.read_at(0, std::as_writable_bytes(std::span{text}));
+  std::string text = os::File{index, os::File::Mode::read}.read_up_to(most_bytes);
   // It may be too damaged to decode. The names sought are ASCII, which in UTF-16 is the same but for NULs.
   std::erase(text, '\0');
   std::set<os::Path> shards;
@@ -85,6 +83,7 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
            require_not_replaced(*arena);
            const bool was_packed = unpack_metadata(*checkpoint, session);
            check_tree(checkpoint->tree(), context->limits);
+           check_ties(*checkpoint, context->limits);
            const TreeChanges changes = reconcile_tree(*checkpoint);
            if (was_packed) report(changes, session);
            if (!request.root.empty()) checkpoint = select_root(*checkpoint, request.root);

@@ -35,4 +35,13 @@ void check_tree(const Value& tree, const Limits& limits) {
                "the expansion of its nested keys into names");
 }
 
+void check_ties(const Checkpoint& checkpoint, const Limits& limits) {
+  std::uint64_t name_bytes = 0;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (tensor.tied_to != FERRY_NO_TENSOR) name_bytes += checkpoint.tensors()[tensor.tied_to].name.size();
+  }
+  limits.check(FERRY_LIMIT_EXPANSION, name_bytes / (granted_values + checkpoint.tensors().size()),
+               "the expansion of the names that its ties repeat");
+}
+
 }  // namespace ferry::core

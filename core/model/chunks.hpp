@@ -15,6 +15,7 @@ struct Box {
   static Box all_of(const Shape& shape) { return {Shape(shape.size()), shape}; }
   /// "shape [2, 3] at [4, 0]"
   std::string text() const { return concat("shape ", shape_text(extent), " at ", shape_text(origin)); }
+  std::string as_region() const { return region_text(origin, extent); }
   bool meets(const Box& other) const;
   /// The two must meet.
   Box shared_with(const Box& other) const;

@@ -83,7 +83,7 @@ void Tensor::conclude() {
   for (const Chunk& chunk : chunks) boxes.push_back(chunk.box.extent.empty() ? Box::all_of(shape) : chunk.box);
   const auto fault = find_coverage_fault(shape, boxes);
   if (!fault) return chunks.build_index();
-  const std::string region = "the region of " + fault->region.text();
+  const std::string region = fault->region.as_region();
   if (fault->boxes.empty()) {
     const std::string neighbour = file_beside(chunks, fault->region);
     throw Error(Errc::malformed,

@@ -22,6 +22,14 @@ Status status_of(const struct stat& info) {
           std::int64_t(std::uint64_t(info.st_mtim.tv_sec) * 1'000'000'000 + std::uint64_t(info.st_mtim.tv_nsec))};
 }
 
+std::optional<Status> look_at(const Path& path, int flags) {
+  struct stat info {};
+  if (::fstatat(AT_FDCWD, path.c_str(), &info, flags) == 0) return status_of(info);
+  const int cause = errno;
+  if (cause == ENOENT || cause == ENOTDIR) return std::nullopt;
+  fail(cause, "look at " + quote(path.native()));
+}
+
 int flags_for(File::Mode mode) {
   switch (mode) {
     case File::Mode::read: return O_RDONLY | O_NONBLOCK;
@@ -52,13 +60,8 @@ void fail(int errno_value, const std::string& action) {
   }
 }
 
-std::optional<Status> status(const Path& path) {
-  struct stat info {};
-  if (::stat(path.c_str(), &info) == 0) return status_of(info);
-  const int cause = errno;
-  if (cause == ENOENT || cause == ENOTDIR) return std::nullopt;
-  fail(cause, "look at " + quote(path.native()));
-}
+std::optional<Status> status(const Path& path) { return look_at(path, 0); }
+std::optional<Status> own_status(const Path& path) { return look_at(path, AT_SYMLINK_NOFOLLOW); }
 
 File::File(const Path& path, Mode mode, std::string label)
     : descriptor_(-1), label_(label.empty() ? quote(path.native()) : std::move(label)) {
@@ -113,6 +116,12 @@ void File::read_at(std::uint64_t offset, std::span<std::byte> buffer) const {
     buffer = buffer.subspan(std::size_t(count));
     offset += std::uint64_t(count);
   }
+}
+
+std::string File::read_up_to(std::uint64_t most) const {
+  std::string bytes(std::min(status().size, most), '\0');
+  read_at(0, std::as_writable_bytes(std::span{bytes}));
+  return bytes;
 }
 
 void File::write_at(std::uint64_t offset, std::span<const std::byte> bytes) const {

@@ -27,6 +27,8 @@ struct Status {
 
 /// Follows links. Empty if nothing is there.
 std::optional<Status> status(const Path& path);
+/// The same, but of a link itself.
+std::optional<Status> own_status(const Path& path);
 
 /// Throws the error that `errno_value` stands for, as "cannot <action>: <cause>".
 [[noreturn]] void fail(int errno_value, const std::string& action);
@@ -59,6 +61,8 @@ class File {
 
   /// Fills the buffer, or fails.
   void read_at(std::uint64_t offset, std::span<std::byte> buffer) const;
+  /// All of a small file, or the first `most` bytes of a larger one.
+  std::string read_up_to(std::uint64_t most) const;
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
   /// Returns 0 at the end.
   std::size_t read(std::span<std::byte> buffer) const;

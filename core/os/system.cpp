@@ -115,14 +115,6 @@ bool link(const Path& file, const Path& new_name) {
   return retrying([&] { return ::linkat(AT_FDCWD, file.c_str(), AT_FDCWD, new_name.c_str(), 0); }) == 0;
 }
 
-bool is_newer(const Path& one, const Path& other) {
-  struct stat first {};
-  struct stat second {};
-  return ::lstat(one.c_str(), &first) == 0 && ::lstat(other.c_str(), &second) == 0 && first.st_ino != second.st_ino &&
-         std::pair{first.st_mtim.tv_sec, first.st_mtim.tv_nsec} >
-             std::pair{second.st_mtim.tv_sec, second.st_mtim.tv_nsec};
-}
-
 bool make_alike(const Path& original, const Path& copy) {
   struct stat first {};
   struct stat second {};

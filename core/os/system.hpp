@@ -28,8 +28,6 @@ void rename_without_replacing(const Path& from, const Path& to);
 bool exchange(const Path& one, const Path& other);
 /// Makes a hard link, also of a symbolic one. False if that cannot be done.
 bool link(const Path& file, const Path& new_name);
-/// Whether they are two files, of which the first was written later. Links are not followed.
-bool is_newer(const Path& one, const Path& other);
 /// Gives the copy the original's mode. False if they still differ in that, owner, group or extended attributes.
 bool make_alike(const Path& original, const Path& copy);
 

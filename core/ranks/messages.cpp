@@ -1,7 +1,8 @@
 #include "ranks/messages.hpp"
 
 #include "context/context.hpp"
-#include "json/json_text.hpp"
+#include "json/plain.hpp"
+#include "json/tagged.hpp"
 #include "kernels/crc32.hpp"
 
 namespace ferry::core {

@@ -41,7 +41,7 @@ std::vector<Replicas> collect(const std::vector<LocalPlan>& plans, Checkpoint& s
       if (const Tensor& tensor = skeleton.tensor(index);
           tensor.dtype != item.whole.dtype || tensor.shape != item.whole.shape) {
         malformed("tensor ", quote(tensor.name), " is ", text_of(tensor), " on rank ", first_rank[index], ", but ",
-                  text_of(item.whole), " on rank ", plan.rank, ", which holds the region of ", item.box.text());
+                  text_of(item.whole), " on rank ", plan.rank, ", which holds ", item.box.as_region());
       }
       const auto [entry, is_new] = known.try_emplace({index, item.box.origin, item.box.extent}, all.size());
       if (is_new) all.push_back({index, &item.box, byte_size(item.whole.dtype, item.box.extent), {}});

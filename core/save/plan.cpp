@@ -85,8 +85,8 @@ void Plan::require_covered(std::size_t tensor_index, const std::vector<const Box
     if (element_count(box->extent) > 0) boxes.push_back(box->extent.empty() ? Box::all_of(tensor.shape) : *box);
   }
   if (const auto fault = find_coverage_fault(tensor.shape, boxes)) {
-    throw Error(Errc::plugin, concat("it assigned the region of ", fault->region.text(), " of tensor ",
-                                     quote(tensor.name), fault->boxes.empty() ? " to no part" : " twice"));
+    throw Error(Errc::plugin, concat("it assigned ", fault->region.as_region(), " of tensor ", quote(tensor.name),
+                                     fault->boxes.empty() ? " to no part" : " twice"));
   }
 }
 

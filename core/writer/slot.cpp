@@ -34,7 +34,7 @@ Box Slot::check(Box box, std::uint64_t size) const {
   const Shape& extent = box.extent.empty() ? tensor->shape : box.extent;
   require_size(tensor->dtype, extent, size);
   if (element_count(extent) > element_count(tensor->shape) - claimed_elements)
-    refuse(box.extent.empty() ? "it" : "the region of " + box.text(), " would be filled twice, in whole or in part");
+    refuse(box.extent.empty() ? "it" : box.as_region(), " would be filled twice, in whole or in part");
   return box;
 }
 
@@ -47,7 +47,7 @@ void Slot::require_filled() const {
   if (claimed_boxes.empty()) {
     if (claimed_elements < element_count(tensor->shape)) refuse("it was declared but never filled");
   } else if (const auto fault = find_coverage_fault(tensor->shape, claimed_boxes)) {
-    refuse("the region of ", fault->region.text(), fault->boxes.empty() ? " was never filled" : " was filled twice");
+    refuse(fault->region.as_region(), fault->boxes.empty() ? " was never filled" : " was filled twice");
   }
 }
 

@@ -1,16 +1,14 @@
-#include "json/json_text.hpp"
+#include "json/tagged.hpp"
 
 #include <cmath>
 
-#include "ferry/json.hpp"
 #include "ferry/tree.hpp"
+#include "json/widths.hpp"
 
 namespace ferry::core {
 namespace {
 
 using Kind = Value::Kind;
-
-constexpr std::string_view width_names = "u8 u16 u32 u64 i8 i16 i32 i64 f32 f64";
 
 bool is_plain_key(const Value& key) { return key.is(Kind::string) && !key.text.starts_with('$') && is_utf8(key.text); }
 
@@ -151,30 +149,6 @@ Value from_tag(Value json) {
 }
 
 }  // namespace
-
-Value read_json(std::string_view text, std::uint64_t most_values) { return parse_json(text, most_values); }
-
-std::string width_name(const Value& number) {
-  const std::string name = concat(number.is(Kind::real) ? 'f' : number.is(Kind::integer) ? 'i' : 'u', number.width);
-  return is_one_of(name, width_names) ? name : "";
-}
-
-Value with_width(const Value& number, std::string_view name) {
-  if (!is_one_of(name, width_names)) malformed("unknown type ", quote(name));
-  const auto width = std::uint16_t(std::stoi(std::string{name.substr(1)}));
-  const bool is_signed = number.is(Kind::integer);
-  if (name.front() == 'f' && (is_signed || number.is(Kind::real))) {
-    const double real = is_signed ? double(number.as_integer()) : number.as_real();
-    return Value::real(width == 32 ? double(float(real)) : real, width);
-  }
-  const bool negative = is_signed && number.as_integer() < 0;
-  const int needed = int(std::bit_width(negative ? ~number.bits : number.bits));
-  if (name.front() == 'i' && is_signed && needed < width) return Value::integer(number.as_integer(), width);
-  if (name.front() == 'u' && (is_signed || number.is(Kind::unsigned_integer)) && !negative && needed <= width) {
-    return Value::unsigned_integer(number.bits, width);
-  }
-  malformed("a value does not fit the type ", quote(name));
-}
 
 void append_tagged_json(std::string& json, const Value& value) {
   switch (value.kind) {

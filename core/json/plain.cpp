@@ -1,0 +1,9 @@
+#include "json/plain.hpp"
+
+#include "ferry/json.hpp"
+
+namespace ferry::core {
+
+Value read_json(std::string_view text, std::uint64_t most_values) { return parse_json(text, most_values); }
+
+}  // namespace ferry::core
