@@ -24,7 +24,8 @@ void require_no_unfinished_move(const os::Path& folder) {
   for (const os::Path& site : sites) {
     if (!os::name_exists(journal_in(site))) continue;
     throw Error(Errc::io, concat("a conversion has not finished moving its files here from ", quote(site.native())),
-                "wait for it; if it was killed, run it again, which first completes the move");
+                "wait for it; if it was killed, run it again, which first completes the move (if this folder was its "
+                "source too, name the weight file as the source)");
   }
 }
 

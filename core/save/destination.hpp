@@ -24,6 +24,8 @@ class Destination {
   virtual Staging* staging() { return nullptr; }
   /// For temporary files as large as a tensor.
   virtual os::Path scratch_folder() const;
+  /// Makes the written files last, which may take long. They are not published yet.
+  virtual void flush() {}
   /// `size` is that of all files together.
   virtual void publish(std::uint64_t size) = 0;
 };

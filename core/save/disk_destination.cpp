@@ -38,14 +38,7 @@ class DiskDestination final : public Destination {
       replace(name, options_.file_name.empty() && supersedes_ && !files_with_tensors.contains(name));
     });
     for (const std::string& pattern : patterns_) replace_matches(pattern);
-    const os::Path folder = std::filesystem::absolute(path_of("x")).parent_path();
-    for (const std::string& name : superseded_) {
-      for (const os::Path& file : files_of_checkpoint(source_.arena().shared_context(), path_of(name))) {
-        // A copy of another checkpoint's index names that one's shards, which are not its to take along.
-        const bool is_its_own = file.filename().native().starts_with(name.substr(0, name.find('.')));
-        if (file.parent_path() == folder && is_its_own) replace(file.filename());
-      }
-    }
+    for (const std::string& name : superseded_) replace_shards_of(name);
     if (!replaced_.empty() && !options_.force) {
       throw Error(Errc::exists, quote(path_of(replaced_.front()).native()) + " already exists",
                   "choose another destination, or pass --force to replace it");
@@ -66,9 +59,23 @@ class DiskDestination final : public Destination {
 
   os::Path scratch_folder() const override { return staging_->files().parent_path(); }
 
+  void flush() override {
+    staging_->flushing([this] {
+      for (const FilePool::Member* file : opened_) {
+        if (syncs()) file->open()->sync();
+        file->close();
+      }
+    });
+  }
+
   void publish(std::uint64_t /*size*/) override {
-    for (const FilePool::Member* file : opened_) file->close();
-    staging_->publish(names_, replaced_, options_.sync);
+    // Where locks do not reach, as between the hosts of a network file system, another run may have staged its own.
+    for (const FilePool::Member* file : opened_) {
+      if (const auto now = os::status(file->path()); now && now->same_file(file->status())) continue;
+      throw Error(Errc::exists, "its unfinished files were removed or replaced, probably by another conversion",
+                  "run one conversion to a destination at a time");
+    }
+    staging_->publish(names_, replaced_, syncs());
     if (options_.file_name.empty() && folder_existed_) warn_if_shadowed();
     if (const std::string index = options_.file_name + ".index.json";
         !options_.file_name.empty() && is_created_.contains(options_.file_name) && os::name_exists(path_of(index)))
@@ -78,6 +85,9 @@ class DiskDestination final : public Destination {
 
  private:
   os::Path path_of(const std::string& name) const { return options_.folder / name; }
+
+  /// The new bytes must be on disk before the old ones go, or a power loss could take both.
+  bool syncs() const { return options_.sync || !replaced_.empty(); }
 
   void require_plain(const std::string& name) const {
     const bool is_normal =
@@ -116,6 +126,24 @@ class DiskDestination final : public Destination {
       throw Error(Errc::invalid_argument, quote(path.native()) + " is the source, or part of it",
                   "choose another destination");
     }
+  }
+
+  /// A copy of another checkpoint's index names that one's shards, which are not its to take along.
+  void replace_shards_of(const std::string& name) {
+    const auto& context = source_.arena().shared_context();
+    const os::Path folder = std::filesystem::absolute(path_of("x")).parent_path();
+    const std::string stem = name.substr(0, name.find('.'));
+    std::set<os::Path> shards;
+    for (const os::Path& file : files_of_checkpoint(context, path_of(name))) {
+      if (file.parent_path() == folder && file.filename().native().starts_with(stem)) shards.insert(file);
+    }
+    if (shards.size() > 1 || !shards.contains(folder / name)) {
+      for (const std::string& other : os::list_folder(folder)) {
+        if (is_replaced_.contains(other) || !matches_glob(other, "*.index*.json")) continue;
+        for (const os::Path& file : files_of_checkpoint(context, folder / other)) shards.erase(file);
+      }
+    }
+    for (const os::Path& shard : shards) replace(shard.filename());
   }
 
   void replace_matches(const os::Path& pattern) {

@@ -1,5 +1,7 @@
 #include "save/exchange.hpp"
 
+#include <map>
+
 #include "ferry/error.hpp"
 #include "io/staging_site.hpp"
 #include "os/system.hpp"
@@ -17,13 +19,18 @@ bool is_real_folder(const os::Path& path) {
   return fs::is_directory(fs::symlink_status(path, ignored));
 }
 
+std::uint64_t inode_of(const os::Path& path) { return os::own_status(path).value_or(os::Status{}).inode; }
+
 class FolderExchange {
  public:
   FolderExchange(const Passage& passage, const std::vector<std::string>& names,
                  const std::vector<std::string>& replaced)
       : folder_(passage.folder),
         staged_(passage.files()),
-        replaced_(replaced.begin(), replaced.end()),
+        names_(names),
+        replaced_(replaced),
+        is_new_(names.begin(), names.end()),
+        is_replaced_(replaced.begin(), replaced.end()),
         changed_(subfolders_of(names)) {
     changed_.merge(subfolders_of(replaced));
   }
@@ -32,6 +39,8 @@ class FolderExchange {
     if (!mirror("")) return false;
     for (const os::Path& subfolder : mirrored_) os::sync(staged_ / subfolder);
     if (!os::exchange(staged_, folder_)) return false;
+    // The original comes back, since it may be a shell's working folder or mounted in a container.
+    if (update_original()) os::exchange(staged_, folder_);
     bring_over("");
     return true;
   }
@@ -49,41 +58,61 @@ class FolderExchange {
     if (!os::make_alike(original, copy)) return false;
     for (const std::string& entry : os::list_folder(original)) {
       const os::Path name = subfolder / entry;
-      if (replaced_.contains(name)) continue;
+      if (is_replaced_.contains(name)) continue;
       // Another conversion has locked that folder, and would not hold the lock of a copy.
       if (entry.ends_with(staging_suffix) || ++name_count_ > most_mirrored_names) return false;
       // Through a link to a folder, files change that lie outside this one.
-      const bool is_mirrored = is_real_folder(folder_ / name)
-                                   ? mirror(name)
-                                   : !changed_.contains(name) && os::link(folder_ / name, staged_ / name);
+      const bool is_mirrored = is_real_folder(folder_ / name) ? mirror(name) : !changed_.contains(name) && link(name);
       if (!is_mirrored) return false;
     }
     mirrored_.push_back(subfolder);
     return true;
   }
 
-  /// Takes from the old folder, which is now the staged one, what a program may still be using or has just written.
+  bool link(const os::Path& name) {
+    if (!os::link(folder_ / name, staged_ / name)) return false;
+    linked_[name] = inode_of(staged_ / name);
+    return true;
+  }
+
+  /// While the copy stands in for it. If this fails, the copy stays.
+  bool update_original() const try {
+    os::sync(folder_.parent_path());
+    for (const std::string& name : replaced_) os::remove_file(staged_ / name);
+    for (const std::string& subfolder : subfolders_of(names_)) os::make_folder(staged_ / subfolder);
+    for (const std::string& name : names_) {
+      if (!os::link(folder_ / name, staged_ / name)) return false;
+    }
+    os::sync(staged_);
+    for (const std::string& subfolder : changed_) os::sync(staged_ / subfolder);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+
+  /// Takes from the folder that is about to be removed what another program has just put there.
   void bring_over(const os::Path& subfolder) const {
     for (const std::string& entry : os::list_folder(staged_ / subfolder)) {
       const os::Path name = subfolder / entry;
-      if (replaced_.contains(name)) continue;
-      const os::Path old = staged_ / name;
-      const os::Path now = folder_ / name;
-      if (is_real_folder(old) && is_real_folder(now)) {
-        // The original takes its copy's place, and then gets what was written into that meanwhile.
-        if (!changed_.contains(name)) os::exchange(old, now);
+      if (is_replaced_.contains(name) || is_new_.contains(name)) continue;
+      if (is_real_folder(staged_ / name) && is_real_folder(folder_ / name)) {
         bring_over(name);
-      } else if (!os::name_exists(now) || os::is_newer(old, now)) {
-        os::rename(old, now);
+      } else if (const auto link = linked_.find(name);
+                 link == linked_.end() || link->second != inode_of(staged_ / name)) {
+        os::rename(staged_ / name, folder_ / name);
       }
     }
   }
 
   os::Path folder_;
   os::Path staged_;
-  std::set<std::string> replaced_;
+  const std::vector<std::string>& names_;
+  const std::vector<std::string>& replaced_;
+  std::set<std::string> is_new_;
+  std::set<std::string> is_replaced_;
   std::set<std::string> changed_;  // Subfolders.
   std::vector<os::Path> mirrored_;
+  std::map<os::Path, std::uint64_t> linked_;  // With their inodes.
   std::size_t name_count_ = 0;
 };
 

@@ -9,7 +9,7 @@ namespace ferry::core {
 void move_by_journal(const Passage& passage, const std::vector<std::string>& names,
                      const std::vector<std::string>& replaced, bool sync);
 
-/// Follows the journal that a killed run left, if there is one.
+/// Follows the journal that a killed run left, if there is one. Refuses if the files are not those that it names.
 void finish_journal(const Passage& passage);
 
 }  // namespace ferry::core

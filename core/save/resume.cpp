@@ -1,6 +1,6 @@
 #include "save/resume.hpp"
 
-#include "json/json_text.hpp"
+#include "json/plain.hpp"
 #include "os/system.hpp"
 #include "save/fingerprint.hpp"
 #include "save/staging.hpp"
@@ -15,10 +15,7 @@ constexpr std::uint64_t record_bytes = 256;
 constexpr const char* start_over = "leave out --resume to start over";
 
 Value read_record(const os::Path& path) {
-  const os::File file{path, os::File::Mode::read};
-  std::string text(std::min(file.status().size, record_bytes), '\0');
-  file.read_at(0, std::as_writable_bytes(std::span{text}));
-  return read_json(text, record_bytes);
+  return read_json(os::File{path, os::File::Mode::read}.read_up_to(record_bytes), record_bytes);
 }
 
 }  // namespace
@@ -107,7 +104,8 @@ void ResumeRecord::write(std::size_t finished_segments) {
   std::size_t end = 0;
   for (Output& output : saving_.outputs()) {
     const std::size_t begin = std::exchange(end, end + output.target().segments.size());
-    if (syncs && begin < finished_segments && end > synced_) os::sync(staging_->files() / output.name());
+    if (syncs && begin < finished_segments && end > synced_)
+      staging_->flushing([&] { os::sync(staging_->files() / output.name()); });
   }
   synced_ = finished_segments;
   std::string text = concat(R"({"version":)", record_version, R"(,"fingerprint":")", fingerprint_, R"(","boot":)");

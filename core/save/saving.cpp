@@ -120,6 +120,8 @@ ferry_save_result Saving::publish(Workers& workers) {
   layout_->finish();
   for (const FilePool::Member* file : source_.arena().files()) file->require_unchanged();
   workers.report_now();
+  destination_->flush();
+  workers.report_now();
   destination_->publish(planned_size());
   return account();
 }

@@ -18,6 +18,12 @@ bool can_stage_beside(const os::Path& folder) {
   return parent != folder && os::can_write_in(parent) && !os::is_mount_point(folder);
 }
 
+/// We make none before the record is gone, and resuming would write through one that came with a download.
+bool holds_links(const os::Path& folder) {
+  return std::any_of(fs::recursive_directory_iterator{folder}, {},
+                     [](const fs::directory_entry& entry) { return entry.is_symlink(); });
+}
+
 Passage passage_to(const os::Path& given, const std::string& file_name) {
   std::error_code problem;
   os::Path folder = fs::weakly_canonical(fs::absolute(given.empty() ? "." : given), problem);
@@ -38,7 +44,9 @@ Staging::Staging(const os::Path& folder, const std::string& file_name, bool resu
     lock_home();
     finish_journal(passage_);
     // A run that ends just as it makes the record leaves it empty, and then nothing says whose the files are.
-    if (resumes && os::status(record()).value_or(os::Status{}).size > 0 && os::name_exists(files())) return;
+    if (resumes && os::status(record()).value_or(os::Status{}).size > 0 && os::name_exists(files()) &&
+        !holds_links(passage_.home))
+      return;
     // The record goes first, so that it never vouches for files that are gone.
     os::remove_file(record());
     for (const std::string& leftover : os::list_folder(passage_.home)) os::remove_all(passage_.home / leftover);
@@ -94,12 +102,17 @@ void Staging::lock_home() {
   }
 }
 
-void Staging::publish(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync) {
-  // The new bytes must be on disk before the old ones go, or a power loss could take both.
-  sync = sync || !replaced.empty();
-  if (sync) {
-    for (const std::string& name : names) os::sync(files() / name);
+void Staging::flushing(const std::function<void()>& work) const {
+  try {
+    work();
+  } catch (const Error&) {
+    std::error_code ignored;
+    fs::remove(record(), ignored);
+    throw;
   }
+}
+
+void Staging::publish(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync) {
   os::remove_file(record());
   put_in_place(passage_, names, replaced, sync);
   for (const os::Path& made : std::exchange(made_parents_, {})) {

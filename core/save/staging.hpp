@@ -1,6 +1,8 @@
 // The folder beside a destination in which its output is made.
 #pragma once
 
+#include <functional>
+
 #include "save/publish.hpp"
 
 namespace ferry::core {
@@ -26,7 +28,10 @@ class Staging {
   /// Whether the files stay, with their record, if it is dropped before it has published.
   void keep_unpublished(bool keeps) { keeps_unpublished_ = keeps; }
 
+  /// Runs what closes or syncs its files. A lost write is reported only once, so after that they cannot be resumed.
+  void flushing(const std::function<void()>& work) const;
   /// Moves `names` into the folder, in that order. `replaced` are the files of the old checkpoint, entry points first.
+  /// With `sync`, the files are on disk already.
   void publish(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync);
 
  private:

@@ -75,6 +75,7 @@ const std::map<std::string, Scenario> scenarios{
     {"a new file", {.destination = "out.pt"}},
     {"a replaced file", {.destination = "out.pt", .old_shard_bytes = 0, .sweeps_every_call = true}},
     {"a new folder", {.destination = "out", .shard_bytes = in_two}},
+    {"new shards in a folder", {.destination = "out", .shard_bytes = in_two, .has_subfolders = true, .may_tear = true}},
     {"a replaced folder", {.destination = "out", .old_shard_bytes = in_two, .shard_bytes = in_two}},
     {"subfolders", {.destination = "out", .old_shard_bytes = in_three, .shard_bytes = in_two, .has_subfolders = true}},
     {"no exchange",
@@ -205,6 +206,12 @@ class Site : public TempDir {
   TempDir original_;
 };
 
+ino_t inode_of(const std::string& path) {
+  struct stat info {};
+  REQUIRE(::stat(path.c_str(), &info) == 0);
+  return info.st_ino;
+}
+
 /// The byte that fills all tensors.
 char filling(const Checkpoint& checkpoint) {
   const std::string bytes = read_bytes(checkpoint, "w0") + read_bytes(checkpoint, "w1") + read_bytes(checkpoint, "w2");
@@ -259,6 +266,29 @@ TEST_CASE("faults: SIGINT or SIGTERM at any call leaves old or new and nothing e
       CHECK_FALSE(site.has_leftovers());
     });
   });
+}
+
+TEST_CASE("faults: a signal or a failed sync before the files are on disk leaves the old checkpoint") {
+  for (const char* name : {"a replaced file", "a replaced folder"}) {
+    const Site site{name};
+    for (const Fault& fault : {Fault{.calls = "pwrite", .signal = SIGINT}, Fault{.calls = "fsync", .signal = SIGINT},
+                               Fault{.calls = "fsync", .error = EIO}}) {
+      site.reset();
+      CHECK(site.run(site.command(true), fault).value().status != 0);
+      CHECK(site.now() == site.before);
+    }
+  }
+}
+
+TEST_CASE("faults: data that a sync reported lost is not resumed") {
+  const Site site{"a replaced file"};
+  Names resuming = site.command(true);
+  resuming.emplace_back("--resume");
+  CHECK(site.run(resuming, {.calls = "fsync", .signal = SIGINT}).value().status == 128 + SIGINT);
+  CHECK_CONTAINS(ferry_ok(resuming).err, "resumed");
+  CHECK(site.run(resuming, {.calls = "fsync", .error = EIO}).value().status == 2);
+  CHECK(ferry_ok(resuming).err.find("resumed") == std::string::npos);
+  CHECK(site.now() == site.after);
 }
 
 TEST_CASE("faults: an error at any call is reported and undone or else does no harm") {
@@ -318,6 +348,36 @@ TEST_CASE("faults: a kill while a journal is being finished loses nothing either
   }
 }
 
+TEST_CASE("faults: a journal is not followed once the destination has been changed by hand") {
+  const Site site{"no exchange"};
+  for (Fault kill{.calls = "renameat2", .signal = SIGKILL, .at = 2};; ++kill.at) {
+    site.reset();
+    const TempDir backup;
+    fs::copy(site / "out", backup.path());
+    if (!site.run(site.command(true), kill)) break;
+    for (const std::string& name : backup.names()) {
+      if (fs::is_symlink(site / ("out/" + name))) continue;
+      const std::string path = site.write("out/" + name, read_file(backup / name));
+      // The clock that stamps files may not have ticked since.
+      fs::last_write_time(path, fs::last_write_time(path) + std::chrono::seconds{1});
+    }
+    const std::string restored = site.now();
+    CHECK_CONTAINS(ferry_fails(site.command(true)), "does not fit");
+    CHECK(site.now() == restored);
+  }
+}
+
+TEST_CASE("faults: where locks do not reach no run publishes another's files") {
+  const Site site{"a replaced file"};
+  const auto take_over = [&] {
+    fs::remove(site / ".out.pt.ferry-staging/files/out.pt");
+    site.write(".out.pt.ferry-staging/files/out.pt", "unfinished");
+  };
+  CHECK_CONTAINS(site.run(site.command(true), {.calls = "fsync", .signal = SIGSTOP}, take_over).value().err,
+                 "by another conversion");
+  CHECK(site.now() == site.before);
+}
+
 TEST_CASE("faults: a source that shrinks midway is never published") {
   const Site site{"a replaced file"};
   const TempDir elsewhere;
@@ -346,7 +406,7 @@ TEST_CASE("faults: a source that shrinks midway is never published") {
 }
 
 TEST_CASE("faults: a second conversion at any moment is refused and the first completes") {
-  for (const char* name : {"a replaced file", "an index with other shards"}) {
+  for (const char* name : {"a replaced file", "a replaced folder", "an index with other shards"}) {
     const Site site{name};
     site.sweep(
         {.calls = "creat renameat2", .signal = SIGSTOP},
@@ -372,27 +432,22 @@ TEST_CASE("faults: a file that appears under a new shard's name is not overwritt
 
 TEST_CASE("faults: what another program does in a folder while it is exchanged is kept") {
   const Site site{"subfolders"};
-  const auto inode = [&] {
-    struct stat info {};
-    REQUIRE(::stat((site / "out/runs").c_str(), &info) == 0);
-    return info.st_ino;
-  };
-  ino_t original = 0;
+  const auto inodes = [&] { return std::pair{inode_of(site / "out"), inode_of(site / "out/runs")}; };
   Fault pause{.calls = "renameat2", .signal = SIGSTOP};
   const auto meddle = [&] {
     site.write("out/runs/events", "appeared");
     site.write("out/notes", "appeared");
     const std::string draft = site.write("draft", "rewritten");
-    fs::last_write_time(draft, fs::last_write_time(draft) + std::chrono::seconds{1});
+    fs::last_write_time(draft, fs::last_write_time(draft) - std::chrono::hours{1});
     fs::rename(draft, site / "out/README");
   };
-  // Before the folders are exchanged, and before the subfolder is given back.
+  // Before the folders are exchanged, and before the original is put back.
   for (; pause.at <= 2; ++pause.at) {
     site.reset();
     site.write("out/README", "first");
-    original = inode();
+    const auto original = inodes();
     CHECK(site.run(site.command(true), pause, meddle).value().status == 0);
-    CHECK(inode() == original);
+    CHECK(inodes() == original);
     CHECK(read_file(site / "out/runs/events") == "appeared");
     CHECK(read_file(site / "out/notes") == "appeared");
     CHECK(read_file(site / "out/README") == "rewritten");

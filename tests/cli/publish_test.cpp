@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "ferry/text.hpp"
 #include "support/command.hpp"
 
 namespace ferry::test {
@@ -65,10 +66,12 @@ TEST_CASE("replacing a folder's checkpoint removes its old files and no others")
 TEST_CASE("replacing a copy of an index leaves the original's shards") {
   const TempDir dir;
   ferry_ok({"convert", small, dir / "m", "--max-shard-size", "32"});
-  const std::string copy =
-      dir.write("m/backup.safetensors.index.json", read_file(dir / "m/model.safetensors.index.json"));
-  ferry_ok({"convert", small, copy, "--force"});
-  ferry_ok({"verify", dir / "m/model.safetensors.index.json"});
+  for (const std::string stem : {"backup", "model.bak", "mod"}) {
+    const std::string copy =
+        dir.write(concat("m/", stem, ".safetensors.index.json"), read_file(dir / "m/model.safetensors.index.json"));
+    ferry_ok({"convert", small, copy, "--force"});
+    ferry_ok({"verify", dir / "m/model.safetensors.index.json"});
+  }
 }
 
 TEST_CASE("permissions follow the umask") {
@@ -232,11 +235,27 @@ TEST_CASE("a journal of version 1 is completed by the next run and no other is f
     return run_ferry({"convert", small, dir / "m"}).err;
   };
   CHECK_CONTAINS(with_journal("ferry-journal 2\0rold\0"s), "of a newer version");
-  for (const std::string& damaged : {"ferry-journal 1\0rold\0r../outside\0"s, "ferry-journal 1\0rold"s, ""s})
+  for (const std::string& damaged :
+       {"ferry-journal 1\0m - - ../outside\0"s, "ferry-journal 1\0m - - old"s, "ferry-journal 1\0d - - sub\0"s, ""s})
     CHECK_CONTAINS(with_journal(damaged), "is damaged");
+  const auto identity = [&](const std::string& name) {
+    struct stat info {};
+    REQUIRE(::stat((dir / name).c_str(), &info) == 0);
+    return concat(info.st_ino, ':', info.st_size, ':', info.st_mtim.tv_sec * 1'000'000'000 + info.st_mtim.tv_nsec);
+  };
+  const std::string start =
+      concat("ferry-journal 1\0r 1:2:3 - arrived\0d - - sub\0m - "s, identity("m/arrived"), " arrived\0"s);
+  // A journal that came with a download cannot know the files that it is after.
+  std::filesystem::create_directory_symlink("..", dir / "m/up");
+  for (const std::string& planted :
+       {"r - - up/outside\0"s, "r 1:7:0 - up/outside\0"s, "m - - gone\0"s, "o - - last\0"s})
+    CHECK_CONTAINS(with_journal(start + planted), "does not fit");
+  std::filesystem::remove(dir / "m/up");
   CHECK(dir.names("m") == Names{"arrived", "last", "old"});
 
-  const std::string journal = "ferry-journal 1\0rarrived\0dsub\0marrived\0msub/waiting\0olast\0rold\0"s;
+  const std::string journal =
+      concat(start, "m - ", identity(".m.ferry-staging/files/sub/waiting"), " sub/waiting\0o "s, identity("m/last"),
+             ' ', identity(".m.ferry-staging/files/last"), " last\0r "s, identity("m/old"), " - old\0"s);
   SUBCASE("into its folder") {
     with_journal(journal);
     CHECK(dir.names("m") == Names{"arrived", "last", "model.safetensors", "sub"});
@@ -248,6 +267,15 @@ TEST_CASE("a journal of version 1 is completed by the next run and no other is f
     CHECK(dir.names("m") == Names{"model.safetensors"});
   }
   CHECK(dir.names() == Names{"m", "outside"});
+}
+
+TEST_CASE("resuming writes through no link that it finds in the staging folder") {
+  const TempDir dir;
+  dir.write("victim/out.pt", "theirs");
+  dir.write(".out.pt.ferry-staging/resume", "{}");
+  std::filesystem::create_directory_symlink("../victim", dir / ".out.pt.ferry-staging/files");
+  ferry_ok({"convert", small, dir / "out.pt", "--resume"});
+  CHECK(read_file(dir / "victim/out.pt") == "theirs");
 }
 
 }  // namespace
