@@ -1,10 +1,21 @@
 #include "io/folder.hpp"
 
+#include <map>
+
 #include "io/arena.hpp"
 #include "os/system.hpp"
 
 namespace ferry::core {
 namespace {
+
+// Folders that each link to the next several times would have a listing of exponential length.
+constexpr unsigned most_ways_to_a_folder = 16;
+
+struct Walk {
+  std::vector<os::Status> above;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, unsigned> visits = {};  ///< By device and inode.
+  std::vector<std::string> found = {};
+};
 
 std::optional<os::Status> status_if_visible(const os::Path& path) {
   try {
@@ -25,11 +36,10 @@ class LocalFolder final : public Folder {
   const std::string& name() const override { return name_; }
 
   std::vector<std::string> files(unsigned depth) const override {
-    std::vector<std::string> found;
-    std::vector<os::Status> above{status_if_visible(absolute_).value_or(os::Status{})};
-    list("", depth, above, found);
-    std::sort(found.begin(), found.end());
-    return found;
+    Walk walk{{status_if_visible(absolute_).value_or(os::Status{})}};
+    list("", depth, walk);
+    std::sort(walk.found.begin(), walk.found.end());
+    return std::move(walk.found);
   }
 
   const Source* open(Arena& arena, std::string_view file_name) const override {
@@ -44,8 +54,8 @@ class LocalFolder final : public Folder {
   /// The path as it was given, which reads best in messages, unless the working folder has changed since.
   const os::Path& here() const { return std::filesystem::absolute(path_ / ".") == absolute_ ? path_ : absolute_; }
 
-  void list(const std::string& prefix, unsigned depth, std::vector<os::Status>& above,
-            std::vector<std::string>& found) const {
+  void list(const std::string& prefix, unsigned depth, Walk& walk) const {
+    auto& [above, visits, found] = walk;
     const os::Path folder = here() / (prefix.empty() && here().empty() ? "." : prefix);
     for (const std::string& entry : os::list_folder(folder)) {
       const auto status = status_if_visible(folder / entry);
@@ -56,8 +66,14 @@ class LocalFolder final : public Folder {
       const bool is_loop =
           std::any_of(above.begin(), above.end(), [&](const os::Status& one) { return one.same_file(*status); });
       if (depth == 0 || is_loop || entry.starts_with('.') || !os::can_list(folder / entry)) continue;
+      if (++visits[{status->device, status->inode}] > most_ways_to_a_folder) {
+        throw Error(Errc::unsupported,
+                    concat("links lead to the folder ", quote(prefix + entry), " in more than ", most_ways_to_a_folder,
+                           " ways"),
+                    "remove some of them, or name the checkpoint's file");
+      }
       above.push_back(*status);
-      list(concat(prefix, entry, '/'), depth - 1, above, found);
+      list(concat(prefix, entry, '/'), depth - 1, walk);
       above.pop_back();
     }
   }

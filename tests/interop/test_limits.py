@@ -65,6 +65,12 @@ def compressed_dcp_value():
     return "a"
 
 
+def ties_to_a_long_name():
+    tensor = torch.ones(1)
+    torch.save({"n" * 40_000: tensor} | {str(number): tensor for number in range(4000)}, "a.pt")
+    return "a.pt"
+
+
 def far_list_position():
     dcp.save({"steps": [torch.ones(1)]}, checkpoint_id="a")
     edit_metadata("a", lambda metadata: metadata.planner_data.update({"steps.0": ("steps", 40_000_000)}))
@@ -142,3 +148,16 @@ def test_python_lists_expanded_tensors_and_reads_no_more_than_a_box():
         assert checkpoint.slice("layers.0.w")[GIB : GIB + 2].tolist() == [1, 1]
         with pytest.raises(tf.LimitError, match="expansion"):
             checkpoint.tensor("layers.0.w")
+
+
+def test_ties_may_not_repeat_a_long_name():
+    assert "--limit expansion=N" in cheap_refusal("inspect", ties_to_a_long_name())
+
+
+def test_a_scan_obeys_the_limit_on_compressed_pickles():
+    np.savez_compressed("one.npz", a=np.array([None] * 500_000))
+    ferry("scan", "one.npz")
+    np.savez_compressed("many.npz", *[np.array([None] * 500_000)] * 8)
+    for path in ("many.npz", compressed_dcp_value()):
+        result = ferry("scan", path, status=2)
+        assert "unpack to" in result.stdout + result.stderr

@@ -86,13 +86,16 @@ void DataFiles::add_piece(const Place& place, const pieces::Piece& piece, pieces
   collector.add(piece, within([&] { return concat(where(), ' ', in_file()); }, find));
 }
 
+void DataFiles::admit_value(const Place& place, const Source& item) {
+  if (!place.is_compressed) return;
+  stored_value_bytes_ += place.length;
+  pickle::check_unpacking(stored_value_bytes_, unpacked_value_bytes_ += item.size(), catalog_);
+}
+
 std::variant<ChildCheckpoint, Value> DataFiles::read_value(const Place& place) {
   move_to(place);
   const Source item = within([&] { return in_file(); }, [&] { return item_at(place); });
-  if (place.is_compressed) {
-    stored_value_bytes_ += place.length;
-    pickle::check_unpacking(stored_value_bytes_, unpacked_value_bytes_ += item.size(), catalog_);
-  }
+  admit_value(place, item);
   if (is_zip(item)) return catalog_.open_child(item, path_, item_format);
   catalog_.check_limit(Limit::header_bytes, item.size(), "its size");
   return Value::with_text(Value::Kind::bytes, item.read_all());
@@ -103,6 +106,7 @@ void DataFiles::scan(const Place& place, bool is_tensor) {
   const Source item = within([&] { return in_file(); },
                              [&] { return is_tensor && blob_at(place) != nullptr ? Source{} : item_at(place); });
   if (!item) return;
+  if (!is_tensor || !is_zip(item)) admit_value(place, item);
   // torch.load takes what is no archive for a pickle.
   catalog_.open_child(item, path_, is_zip(item) ? item_format : "pickle");
 }

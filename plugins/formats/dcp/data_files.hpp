@@ -39,6 +39,8 @@ class DataFiles {
   /// Null unless a safetensors file starts at the place.
   const Blob* blob_at(const Place& place);
   Source item_at(const Place& place);
+  /// For an item that is parsed whole, and so may not expand as far as tensor data.
+  void admit_value(const Place& place, const Source& item);
   std::string in_file() const { return "in " + quote(path_); }
 
   Catalog& catalog_;

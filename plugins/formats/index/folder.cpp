@@ -1,16 +1,9 @@
 #include "folder.hpp"
 
+#include "pieces/lone_rank.hpp"
+
 namespace ferry::index {
 namespace {
-
-/// "model-00001-of-00003.safetensors" is, unless it is the only one.
-bool is_one_shard_of_many(std::string_view name) {
-  const std::size_t of = name.rfind("-of-");
-  if (of == std::string_view::npos) return false;
-  std::uint64_t count = 0;
-  std::from_chars(name.data() + of + 4, name.data() + name.size(), count);
-  return count > 1;
-}
 
 void refuse_lone_shard(std::string_view name) {
   if (!is_one_shard_of_many(name)) return;
@@ -40,6 +33,7 @@ std::string find_only_checkpoint(const Input& folder, const Session& session) {
     throw Error(Errc::invalid_argument, "the folder holds several checkpoints: " + quote_some(found, 6),
                 "name the one that you mean");
   }
+  pieces::warn_if_paddle_rank(found.front(), session);
   return std::string{found.front()};
 }
 

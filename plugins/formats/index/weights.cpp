@@ -26,8 +26,11 @@ class MergedMetadata {
       const auto [known, is_new] = entry_of_.try_emplace(key, merged_.entry_count());
       if (is_new) merged_.append(key, dict.value_at(at));
       const Value& first = merged_.value_at(known->second);
+      if (first == dict.value_at(at)) continue;
       // An index repeats the typed values of its shards as JSON, which has no widths.
-      if (first != dict.value_at(at) && mega::python_json(first) != mega::python_json(dict.value_at(at)))
+      std::string& first_json = json_of_[known->second];
+      if (first_json.empty()) first_json = mega::python_json(first);
+      if (first_json != mega::python_json(dict.value_at(at)))
         session_.warn(concat("the files disagree on metadata ", quote(key), "; kept the first"));
     }
   }
@@ -36,6 +39,7 @@ class MergedMetadata {
   Value& merged_;
   const Session& session_;
   std::map<std::string, std::size_t> entry_of_;
+  std::map<std::size_t, std::string> json_of_;
 };
 
 /// `listed_in` gives each tensor's shard. It is filled here, as few checkpoints need it.

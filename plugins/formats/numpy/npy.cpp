@@ -23,7 +23,8 @@ void NpyLoader::load(const Input& input, Catalog& catalog) const {
 }
 
 void NpyLoader::scan(const Input& input, Catalog& catalog) const {
-  if (!scan_arrays(input.source, input.source.size(), catalog)) not_npy(input);
+  pickle::Unpacking unpacking{input.source.size(), catalog};
+  if (!scan_arrays(input.source, unpacking, catalog)) not_npy(input);
 }
 
 void NpyWriter::lay_out(Layout& layout) {

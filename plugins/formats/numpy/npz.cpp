@@ -35,12 +35,12 @@ std::string_view array_name(std::string_view record_name) {
 }
 
 /// NumPy goes by a record's content, whatever its name.
-void scan_record(const zip::Entry& entry, const Source& record, std::uint64_t stored_bytes, const Session& session) {
+void scan_record(const zip::Entry& entry, const Source& record, pickle::Unpacking& unpacking, const Session& session) {
   within_record(entry, [&] {
-    if (scan_arrays(record, stored_bytes, session)) return;
+    if (scan_arrays(record, unpacking, session)) return;
     const std::string name = lower_case(entry.name);
     if (!name.ends_with("pkl") && !name.ends_with(".pickle") && !name.ends_with(record_suffix)) return;
-    pickle::check_unpacking(stored_bytes, record.size(), session);
+    unpacking.admit(record.size());
     pickle::scan_all(record, session);
   });
 }
@@ -98,16 +98,18 @@ void NpzLoader::load(const Input& input, Catalog& catalog) const {
 
 void NpzLoader::scan(const Input& input, Catalog& catalog) const {
   const zip::Archive archive = open_archive(input, catalog);
+  pickle::Unpacking unpacking{input.source.size(), catalog};
   // One broken record must not hide what the others hold.
   std::optional<Error> first_failure;
   for (const zip::Entry& entry : archive.entries()) {
     try {
-      scan_record(entry, archive.open(entry), input.source.size(), catalog);
+      scan_record(entry, archive.open(entry), unpacking, catalog);
     } catch (const Error& error) {
       if (!first_failure) first_failure = error;
     }
   }
   if (first_failure) throw Error{*first_failure};
+  archive.require_no_rival();
 }
 
 void NpzWriter::lay_out(Layout& layout) {

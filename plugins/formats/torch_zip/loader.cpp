@@ -2,6 +2,7 @@
 
 #include "ferry/json.hpp"
 #include "numpy/scan.hpp"
+#include "pieces/lone_rank.hpp"
 #include "script.hpp"
 
 namespace ferry::torch_zip {
@@ -48,6 +49,7 @@ void Loader::load(const Input& input, Catalog& catalog) const {
   const Records& records = *owned;
   if (!records.has(main_record) && records.has("model.json")) return load_json_script(records, catalog);
   if (!records.has(main_record)) not_torch(records);
+  if (!input.is_nested) pieces::warn_if_zero_rank(input.name, catalog);
   load_metadata(records, catalog);
   if (records.has("constants/0")) {
     catalog.warn(
@@ -66,17 +68,18 @@ void Loader::load(const Input& input, Catalog& catalog) const {
 
 void Loader::scan(const Input& input, Catalog& catalog) const {
   const zip::Archive archive{input.source, catalog};
+  pickle::Unpacking unpacking{input.source.size(), catalog};
   // One broken pickle must not hide what the others hold.
   std::optional<Error> first_failure;
   for (const zip::Entry& entry : archive.entries()) {
     const std::string name = lower_case(entry.name);
     try {
       if (name.ends_with("pkl") || name.ends_with(".pickle")) {
-        pickle::check_unpacking(input.source.size(), entry.size, catalog);
+        unpacking.admit(entry.size);
         pickle::scan_all(archive.open(entry), catalog);
       } else {
         // numpy.load opens any zip, and goes by each record's content.
-        numpy::scan_arrays(archive.open(entry), input.source.size(), catalog);
+        numpy::scan_arrays(archive.open(entry), unpacking, catalog);
       }
     } catch (Error& error) {
       error.add_place("record " + quote(entry.name));
@@ -84,6 +87,7 @@ void Loader::scan(const Input& input, Catalog& catalog) const {
     }
   }
   if (first_failure) throw Error{*first_failure};
+  archive.require_no_rival();
   if (const Records records{input.source, catalog}; !records.has(main_record) && !records.has("model.json"))
     not_torch(records);
 }

@@ -50,33 +50,34 @@ RawSize raw_size_of(const Value& descr) {
   return total;
 }
 
-void scan_pickle(Cursor& cursor, std::uint64_t stored_bytes, const Session& session) {
-  pickle::check_unpacking(stored_bytes, cursor.remaining(), session);
+void scan_pickle(Cursor& cursor, pickle::Unpacking& unpacking, const Session& session) {
+  unpacking.admit(cursor.remaining());
   const pickle::Pickle read{cursor, session};
+  unpacking.give_back(cursor.remaining());
 }
 
 /// Returns where the array ends.
-std::uint64_t scan_array(const Source& source, const Header& header, std::uint64_t stored_bytes,
+std::uint64_t scan_array(const Source& source, const Header& header, pickle::Unpacking& unpacking,
                          const Session& session) {
   Cursor cursor{source, header.data_start};
   if (const RawSize size = raw_size_of(header.descr)) {
     cursor.skip(checked_mul(*size, element_count(header.shape)), "the array's data");
   } else {
-    scan_pickle(cursor, stored_bytes, session);
+    scan_pickle(cursor, unpacking, session);
   }
   return cursor.position();
 }
 
 }  // namespace
 
-bool scan_arrays(const Source& source, std::uint64_t stored_bytes, const Session& session) {
+bool scan_arrays(const Source& source, pickle::Unpacking& unpacking, const Session& session) {
   // numpy.load on an open file reads on from where it stopped, so what follows the first array counts too.
   std::uint64_t position = 0;
   while (const auto header = read_header(source, position, session))
-    position = scan_array(source, *header, stored_bytes, session);
+    position = scan_array(source, *header, unpacking, session);
   if (position == 0) return false;
   for (Cursor rest{source, position}; rest.remaining() > 0;) {
-    within([] { return "after the last array"; }, [&] { scan_pickle(rest, stored_bytes, session); });
+    within([] { return "after the last array"; }, [&] { scan_pickle(rest, unpacking, session); });
   }
   return true;
 }

@@ -1,6 +1,7 @@
 // How much work and memory a pickle may ask for.
 #pragma once
 
+#include "ferry/checked.hpp"
 #include "ferry/session.hpp"
 
 namespace ferry::pickle {
@@ -39,5 +40,20 @@ class Allowance {
 /// Fails if compression has made that many bytes of pickles or other headers out of too few. Parsed, they take a
 /// hundred times the memory of their bytes, so they may not grow as far as tensor data.
 void check_unpacking(std::uint64_t stored_bytes, std::uint64_t unpacked_bytes, const Session& session);
+
+/// The same for all the headers of one file together.
+class Unpacking {
+ public:
+  Unpacking(std::uint64_t file_bytes, const Session& session) : session_(session), file_bytes_(file_bytes) {}
+
+  void admit(std::uint64_t bytes) { check_unpacking(file_bytes_, unpacked_ = checked_add(unpacked_, bytes), session_); }
+  /// Of those admitted, these proved to be no header.
+  void give_back(std::uint64_t bytes) { unpacked_ -= bytes; }
+
+ private:
+  Session session_;
+  std::uint64_t file_bytes_;
+  std::uint64_t unpacked_ = 0;
+};
 
 }  // namespace ferry::pickle

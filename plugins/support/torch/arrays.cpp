@@ -25,9 +25,16 @@ std::optional<numpy::ElementType> element_type(Object dtype) {
   return numpy::parse_descr(concat(is_big_endian ? ">" : "", dtype.arguments()[0].text()));
 }
 
+bool holds_text_or_times(Object dtype) {
+  return dtype.maker() == "numpy.dtype" && dtype.arguments()[0].is_text() &&
+         dtype.arguments()[0].text().find_first_of("USMm") == 0;
+}
+
 std::optional<StoredTensor> array_of(Object data, Object dtype, Object shape_tuple, bool is_fortran, Catalog& catalog) {
   const auto type = element_type(dtype);
   const auto payload = pickle::Payload::of(data);
+  if (!type && payload && !holds_text_or_times(dtype))
+    catalog.warn("NumPy arrays of a type that has no dtype here are no tensors, and stay plain data");
   if (!type || !payload) return std::nullopt;
   catalog.check_limit(Limit::rank, shape_tuple.size(), "an array's rank");
   const Shape shape = shape_tuple.naturals();

@@ -15,7 +15,7 @@ std::size_t hash_of(std::string_view name) { return std::hash<std::string_view>{
 }  // namespace
 
 Records::Records(Source file, const Session& session)
-    : session_(session), archive_(file, session), file_bytes_(file.size()) {
+    : session_(session), archive_(file, session), unpacking_(file.size(), session) {
   if (archive_.entries().empty()) return;
   const std::string& first = archive_.entries().front().name;
   const std::string folder = lower_case(first.substr(0, first.find('/') + 1));
@@ -51,8 +51,7 @@ const zip::Entry& Records::entry(std::string_view name) const {
 
 const zip::Entry& Records::header_entry(std::string_view name) const {
   const zip::Entry& found = entry(name);
-  if (found.is_compressed())
-    pickle::check_unpacking(file_bytes_, unpacked_bytes_ = checked_add(unpacked_bytes_, found.size), session_);
+  if (found.is_compressed()) unpacking_.admit(found.size);
   return found;
 }
 

@@ -41,10 +41,9 @@ class Records {
 
   const Session& session_;
   zip::Archive archive_;
-  std::uint64_t file_bytes_;
   std::size_t folder_bytes_ = 0;
   std::vector<Key> keys_;
-  mutable std::uint64_t unpacked_bytes_ = 0;
+  mutable pickle::Unpacking unpacking_;
 };
 
 /// The ResolveId of a zip, which opens each record once, when it is first asked for. The records must outlive it.

@@ -23,6 +23,9 @@ struct Directory {
   std::uint64_t count;
   std::uint64_t size;
   std::uint64_t offset;
+  std::uint64_t bytes_after = 0;  ///< Past the archive's comment.
+  /// Whether a later end record was passed over. Other readers take the last one.
+  bool has_rival = false;
 };
 
 /// Empty unless the end record at `offset` leads to a directory that ends right before it.
@@ -34,7 +37,10 @@ std::optional<Directory> directory_from_end(NearReader& file, std::uint64_t offs
     const auto end64_offset = field<std::uint64_t>(locator, 8);
     if (end64_offset > offset || offset - end64_offset < end64_bytes) return std::nullopt;
     const std::string_view end64 = file.read(end64_offset, end64_bytes);
-    if (!end64.starts_with(end64_signature)) return std::nullopt;
+    // Its size, which leaves out its first 12 bytes, must bring it to the locator, or it is an earlier archive's.
+    if (!end64.starts_with(end64_signature) ||
+        field<std::uint64_t>(end64, 4) != offset - end64_offset - locator_bytes - 12)
+      return std::nullopt;
     directory = {field<std::uint64_t>(end64, 32), field<std::uint64_t>(end64, 40), field<std::uint64_t>(end64, 48)};
     offset = end64_offset;
   }
@@ -47,9 +53,20 @@ Directory find_directory(const Source& file, NearReader& reader) {
   for (const std::uint64_t wanted : {NearReader::block_bytes, tail_bytes}) {
     const std::uint64_t start = file.size() - std::min(file.size(), wanted);
     const std::string tail{reader.read(start, file.size() - start)};
+    std::size_t last = 0;
     for (std::size_t at = tail.size(); at > 0 && (at = tail.rfind(end_signature, at - 1)) != std::string::npos;) {
       if (tail.size() - at < end_bytes) continue;
-      if (const auto directory = directory_from_end(reader, start + at)) return *directory;
+      last = std::max(last, at);
+      auto directory = directory_from_end(reader, start + at);
+      if (!directory) continue;
+      const std::size_t end = std::min(at + end_bytes + field<std::uint16_t>(tail, at + 20), tail.size());
+      if (last >= end) {
+        throw Error(Errc::unsupported, "it holds several zip archives end to end",
+                    "if it is a distributed checkpoint's data file, name that checkpoint's folder");
+      }
+      directory->bytes_after = tail.size() - end;
+      directory->has_rival = last > at;
+      return *directory;
     }
   }
   throw Error(Errc::truncated,
@@ -112,6 +129,9 @@ std::optional<std::string_view> first_name(std::string_view head) {
 
 Archive::Archive(Source file, const Session& session) : file_(file), reader_(file) {
   const Directory directory = find_directory(file, reader_);
+  if (directory.bytes_after > 0)
+    session.warn(concat(directory.bytes_after, " bytes follow the zip archive, and were ignored"));
+  has_rival_ = directory.has_rival;
   session.check_limit(Limit::header_bytes, directory.size, "the size of the zip's central directory");
   if (directory.count - std::min(directory.count, other_records) > session.limit(Limit::tensors))
     session.check_limit(Limit::tensors, directory.count, "the number of the zip's records");
@@ -129,6 +149,10 @@ Archive::Archive(Source file, const Session& session) : file_(file), reader_(fil
     if (entry.header_offset >= file.size()) continue;
     file.expect(entry.header_offset, std::min(NearReader::block_bytes, file.size() - entry.header_offset));
   }
+}
+
+void Archive::require_no_rival() const {
+  if (has_rival_) malformed("the zip's comment may hold another archive, which Python would open instead");
 }
 
 bool Archive::has_name(const Source& file, const std::function<bool(std::string_view)>& is_wanted) try {

@@ -32,6 +32,8 @@ class Archive {
   static bool has_name(const Source& file, const std::function<bool(std::string_view)>& is_wanted);
 
   const std::vector<Entry>& entries() const { return entries_; }
+  /// For a scan, which must see what any reader would.
+  void require_no_rival() const;
 
   /// The entry's plain bytes, with its CRC-32 unless that is 0, which torch writes when it computes none.
   Source open(const Entry& entry) const;
@@ -45,6 +47,7 @@ class Archive {
   Source file_;
   mutable NearReader reader_;
   std::vector<Entry> entries_;
+  bool has_rival_ = false;
 };
 
 }  // namespace ferry::zip
