@@ -43,6 +43,10 @@ Joint::Joint(const std::shared_ptr<Context>& context, std::span<const ferry_str>
     : skeleton_(std::make_shared<Arena>(context)), request_(request), consolidated_(std::move(consolidated)) {
   if (!request.is_on_disk() || request.dry_run || request.resume || !request.executor.empty())
     throw Error(Errc::invalid_argument, "a joint save needs a path, and takes no dry run, resuming or executor");
+  if (request.max_shard_bytes != 0) {
+    throw Error(Errc::invalid_argument, "a joint save makes a file for each rank, so a shard size has no effect",
+                "give it to the consolidated save");
+  }
   // The program may change its working folder before the finish.
   request_.path = std::filesystem::absolute(request.path);
   build_skeleton(read_plans(local_plans), skeleton_);

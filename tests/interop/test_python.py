@@ -10,7 +10,9 @@ import logging
 import os
 import pickle
 import struct
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gguf
@@ -430,3 +432,39 @@ def test_diff_and_digest_see_through_formats():
     assert tf.diff(tf.open("a.pt", include="w"), "b.safetensors", atol=0.5) == []
     tf.convert("a.pt", "a.npz")
     assert tf.digest("a.pt") == tf.digest("a.npz") != tf.digest("b.safetensors")
+
+
+def test_checkpoints_on_one_file_object_take_turns():
+    class Slow(io.BytesIO):
+        def readinto(self, target):
+            time.sleep(0.001)
+            return super().readinto(target)
+
+    tensors = {f"w{number}": torch.full([4], number) for number in range(50)}
+    file = Slow(safetensors.torch.save(tensors))
+    first = tf.open(file)
+    file.seek(0)
+    with ThreadPoolExecutor(2) as pool:
+        for loaded in pool.map(dict, [first, tf.open(file)]):
+            assert_same_tensors(loaded, tensors)
+
+
+def test_a_file_object_is_flushed():
+    with open("a.safetensors", "wb") as file:
+        tf.save({"w": torch.ones(2)}, file)
+        assert safetensors.torch.load_file("a.safetensors")["w"].tolist() == [1, 1]
+
+
+def test_an_empty_selection_is_not_everything():
+    with pytest.raises(tf.InvalidArgumentError, match="include is empty"):
+        tf.save({"w": torch.ones(2)}, "a.pt", include=[])
+
+
+def test_a_tensor_view_keeps_its_shape_and_shows_the_memory_that_it_names():
+    assert tf.Tensor(np.zeros((2, 3), np.uint16), "bf16").shape == (2, 3)
+    assert tf.Tensor(np.zeros((2, 3), np.uint16), "f32").shape == (3,)
+    owner = torch.arange(6.0).reshape(2, 3).t()
+    view = tf.Tensor.at(owner.data_ptr(), owner, tf.Tensor(torch.ones(1)).dtype, [6])
+    assert view.torch().tolist() == view.numpy().tolist() == [0, 1, 2, 3, 4, 5]
+    with pytest.raises(tf.InvalidArgumentError, match="no framework 'cuda'"):
+        view.to("cuda")

@@ -215,3 +215,29 @@ def test_threads_share_a_checkpoint(source):
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(16)))
+
+
+def run_script(script):
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120, check=True)
+
+
+def test_the_interpreter_exits_while_a_prefetch_reads_a_file_object():
+    tf.save({f"blocks.{number}.w": torch.ones(2) for number in range(3)}, "a.safetensors")
+    script = """
+import io, time, tensorferry as tf
+class Slow(io.FileIO):
+    def readinto(self, target):
+        time.sleep(0.05)
+        return super().readinto(target)
+blocks = tf.BlockReader(tf.open(Slow("a.safetensors"), framework="raw"), prefetch=True)
+print(len(blocks[0]))
+"""
+    assert run_script(script).stdout == "1\n"
+
+
+def test_a_failed_background_save_is_logged_unless_its_result_was_asked_for():
+    Path("a.pt").touch()
+    script = "import tensorferry as tf; task = tf.save_async({'w': tf.Tensor(bytes(4))}, 'a.pt')"
+    assert "already exists" in run_script(script).stderr
+    assert run_script(script + "; task.exception()").stderr == ""

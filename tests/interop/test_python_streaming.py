@@ -282,3 +282,47 @@ def test_the_mergekit_writer_names_its_files_as_transformers_expects():
     assert write("b", safe_serialization=False, max_shard_size=400)[-1] == "pytorch_model.bin.index.json"
     assert_same_tensors(in_shards("b", "*.bin", torch.load), model())
     assert write("c", override_basename="adapter_model") == ["adapter_model.safetensors"]
+
+
+def test_a_writer_and_a_joint_save_give_their_report():
+    with tf.Writer("a.safetensors", report=True) as writer:
+        writer.append("w", torch.ones(2))
+        assert writer.finish().report["files"]
+    rank = tf.Rank(0, {"w": torch.ones(2)})
+    with tf.JointSave([rank.plan()], "out", report=True) as joint:
+        assert joint.finish([rank.write(joint.plan())]).report["files"]
+
+
+@pytest.mark.parametrize("options", [{"max_shard_size": 4}, {"consolidate_options": {"force": True}}])
+def test_a_joint_save_refuses_what_it_would_ignore(options):
+    with pytest.raises(tf.InvalidArgumentError, match="no effect"):
+        tf.JointSave([tf.Rank(0, {"w": torch.ones(2)}).plan()], "out", **options)
+
+
+def test_a_block_shows_its_ties_and_takes_one_prefix_as_a_string():
+    weight = torch.ones(2)
+    torch.save({"wrap.layers.0.a": weight, "wrap.layers.0.b": weight}, "a.pt")
+    tensors = tf.BlockReader(tf.open("a.pt"), prefixes="wrap.").info(0).tensors
+    assert {key: info.tied_to for key, info in tensors.items()} == {"layers.0.a": None, "layers.0.b": "wrap.layers.0.a"}
+
+
+def save_adapter(path):
+    safetensors.torch.save_file(
+        {"blocks.0.q.lora_A.weight": torch.ones(1, 6), "blocks.0.q.lora_B.weight": torch.ones(4, 1)}, path
+    )
+
+
+def test_a_lora_reader_gives_the_framework_of_its_base():
+    torch.save(model(), "a.pt")
+    save_adapter("l.safetensors")
+    base = tf.BlockReader(tf.open("a.pt", framework="numpy"))
+    for options, kind in [({}, np.ndarray), ({"framework": "torch"}, torch.Tensor)]:
+        assert isinstance(tf.LoraReader("l.safetensors", base, **options)[0]["blocks.0.q.weight"][0].a, kind)
+
+
+def test_a_background_save_finds_its_adapter_before_it_returns():
+    with pytest.raises(tf.NotFoundError):
+        tf.save_async(model(), "a.pt", lora="l.safetensors")
+    save_adapter("l.safetensors")
+    tf.save_async(model(), "a.pt", lora="l.safetensors").result()
+    assert torch.equal(torch.load("a.pt")["blocks.0.q.weight"], model()["blocks.0.q.weight"] + 1)

@@ -41,8 +41,12 @@ Blocks open_blocks(const Checkpoint& checkpoint, nb::handle options) {
 nb::tuple block(const Blocks& blocks, std::size_t index) {
   const BlockInfo info = blocks->block(index);
   nb::list tensors;
-  for (const std::size_t tensor : info.tensors)
-    tensors.append(nb::make_tuple(text_of(blocks->place(tensor).key), to_python(blocks->checkpoint().tensor(tensor))));
+  for (const std::size_t tensor : info.tensors) {
+    const TensorInfo described = blocks->checkpoint().tensor(tensor);
+    const nb::object tied_to =
+        described.tied_to ? nb::object{text_of(blocks->checkpoint().tensor(*described.tied_to).name)} : nb::none();
+    tensors.append(nb::make_tuple(text_of(blocks->place(tensor).key), to_python(described), tied_to));
+  }
   return nb::make_tuple(text_of(info.stack), info.number, info.byte_size, tensors);
 }
 

@@ -41,7 +41,8 @@ std::string global_plan(const Saver<JointSave>& self) {
 }
 
 nb::tuple publish(const Saver<JointSave>& self, const std::vector<std::string>& results) {
-  return to_python(self.use([&](JointSave& joint) { return joint.finish(results); }), *self.report);
+  const ferry_save_result result = self.use([&](JointSave& joint) { return joint.finish(results); });
+  return to_python(result, *self.report);
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ void fill(const Saver<Writer>& self, std::string_view name, nb::handle data, nb:
 }
 
 nb::tuple finish(const Saver<Writer>& self) {
-  return to_python(self.use([](Writer& writer) { return writer.finish(); }), *self.report);
+  const ferry_save_result result = self.use([](Writer& writer) { return writer.finish(); });
+  return to_python(result, *self.report);
 }
 
 Saver<Writer> create(const Context& context, const nb::str& path, nb::handle given) {

@@ -1,5 +1,6 @@
 """Reading models and LoRA adapters one transformer block at a time."""
 
+import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from . import _native, _tensor
 from ._checkpoint import Checkpoint, placed, tag_of
 from ._context import Context, default_context
-from ._edits import operands_of
+from ._edits import operands_of, texts_of
 from ._errors import InvalidArgumentError, MissingTensorError
 from ._tensor import Framework, TensorInfo
 
@@ -37,6 +38,8 @@ class _Blocks:
         self._context = context
         self._framework = _tensor.checked_framework(framework)
         self._location = location
+        # At exit a prefetch must end while it can still call a file object, which is before objects are dropped.
+        weakref.finalize(self, vars(self).clear)
 
     def __len__(self) -> int:
         return self._native.size()
@@ -46,7 +49,7 @@ class _Blocks:
 
     def info(self, index: int | None) -> BlockInfo:
         stack, number, nbytes, rows = self._native.block(self._position(index))
-        return BlockInfo(stack, number, nbytes, {key: _tensor.info_of(row) for key, row in rows})
+        return BlockInfo(stack, number, nbytes, {key: _tensor.info_of(row, tied_to) for key, row, tied_to in rows})
 
     def index(self, number: int, stack: str = "") -> int:
         """The index of the block with that number in its name. The stack may be left out if there is only one."""
@@ -72,7 +75,7 @@ class BlockReader(_Blocks):
         checkpoint: Checkpoint,
         *,
         pattern: str = "",
-        prefixes: Iterable[str] | None = None,
+        prefixes: str | Iterable[str] | None = None,
         prefetch: bool = False,
     ) -> None:
         """With `prefetch`, loading a block starts to load the next."""
@@ -80,7 +83,10 @@ class BlockReader(_Blocks):
         if callable(device) or hasattr(device, "keys"):
             raise InvalidArgumentError("a block reader takes one device, not a table or a function")
         options = _Options(
-            pattern, None if prefixes is None else list(prefixes), prefetch, "" if device is None else tag_of(device)
+            pattern,
+            None if prefixes is None else texts_of(prefixes),
+            prefetch,
+            "" if device is None else tag_of(device),
         )
         super().__init__(
             checkpoint._call(_native.open_blocks, options), checkpoint.context, checkpoint.framework, options.location
@@ -151,13 +157,19 @@ class LoraReader(_Blocks):
         skip_unmatched: bool = False,
         pattern: str = "",
         prefetch: bool = False,
-        framework: Framework = "torch",
-        device: object = "cpu",
+        framework: Framework | None = None,
+        device: object = None,
         context: Context | None = None,
     ) -> None:
-        """`adapters` are given as for the edit `lora`. With a `base`, keys and block indices are that model's."""
+        """`adapters` are given as for the edit `lora`.
+
+        With a `base`, keys and block indices are that model's, and so are the framework and device unless they are
+        given. Without one, those are "torch" and "cpu".
+        """
         context = context or (default_context() if base is None else base._context)
-        options = _Options(pattern, None, prefetch, tag_of(device))
+        framework = framework or ("torch" if base is None else base._framework)
+        location = tag_of(device) if device is not None else "cpu" if base is None else base._location
+        options = _Options(pattern, None, prefetch, location)
         operands = operands_of(adapters)
         self._lora = context._call(
             _native.open_lora,

@@ -244,7 +244,10 @@ class Checkpoint(Mapping[str, Any]):
         if isinstance(destination, str | os.PathLike):
             return result_of(source._call(_native.Checkpoint.save, _options.path_text(destination), saving))
         saving = saving._replace(format=saving.format or "safetensors")
-        return result_of(source._call(_native.Checkpoint.save, _streams.writer_to(destination), saving))
+        result = result_of(source._call(_native.Checkpoint.save, _streams.writer_to(destination), saving))
+        if hasattr(destination, "flush"):
+            destination.flush()
+        return result
 
 
 def _offset(progress: Progress, before: int, total: int) -> Progress:

@@ -33,7 +33,7 @@ def operands_of(given: Any) -> list[Operand]:
     return [_operand(item[0], float(item[1])) if _is_pair(item) else _operand(item, 1.0) for item in items]
 
 
-def _texts(given: str | Iterable[str]) -> list[str]:
+def texts_of(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
@@ -57,18 +57,21 @@ class Editing(NamedTuple):
         on_overflow = edits.get("on_overflow", "error")
         if on_overflow not in _ON_OVERFLOW:
             raise InvalidArgumentError(f"on_overflow is {on_overflow!r}, not one of {', '.join(_ON_OVERFLOW)}")
+        includes = texts_of(edits.get("include", ()))
+        if "include" in edits and not includes:
+            raise InvalidArgumentError("include is empty, so no tensor would be left", "leave it out to take them all")
         skipping = {"lora-unmatched": "skip"} if edits.get("skip_unmatched") else {}
         return Editing(
-            _texts(edits.get("include", ())),
-            _texts(edits.get("exclude", ())),
-            _texts(edits.get("strip_prefix", ())),
+            includes,
+            texts_of(edits.get("exclude", ())),
+            texts_of(edits.get("strip_prefix", ())),
             pairs_of(edits.get("rename")),
             edits.get("add_prefix", ""),
             operands_of(edits.get("lora")),
             [(name, operands_of(operands)) for name, operands in edits.get("transforms", {}).items()],
             bool(edits.get("drop_ties")),
             dtype_text(edits.get("dtype")),
-            _texts(edits.get("keep", ())),
+            texts_of(edits.get("keep", ())),
             bool(edits.get("cast_all")),
             _ON_OVERFLOW.index(on_overflow),
             pairs_of({**skipping, **(edits.get("write_options") or {})}),

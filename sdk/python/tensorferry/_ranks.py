@@ -105,6 +105,8 @@ class JointSave:
         """`to` is "hf-shards" or "dcp". With `consolidate`, the finish also saves the whole checkpoint there."""
         _options.check_keys(options, WriteOptions)
         _options.check_keys(consolidate_options or {}, WriteOptions)
+        if consolidate_options and consolidate is None:
+            raise InvalidArgumentError("consolidate_options has no effect without consolidate")
         self._context = context or default_context()
         self._native = self._context._call(
             _native.Joint.begin,

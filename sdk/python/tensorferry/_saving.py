@@ -8,7 +8,7 @@ from . import _options, _tensor, _values
 from ._checkpoint import Checkpoint, SaveResult
 from ._context import Context, default_context
 from ._errors import InvalidArgumentError
-from ._options import Path, Progress, SaveOptions
+from ._options import Edits, Path, Progress, SaveOptions
 from ._tasks import Task
 from ._tensor import Tensor, TensorInfo
 
@@ -89,12 +89,16 @@ def save_async(
     """Save in the background. With `copy` the tensors may change as soon as this returns; else not until it is done."""
     _options.check_keys(options, SaveOptions)
     checkpoint = checkpoint_of(value, metadata, context, copy=copy)
+    # The program may change its working folder meanwhile, so the destination and adapters are found now.
     if isinstance(destination, str | os.PathLike) and destination != "-":
-        # The program may change its working folder meanwhile.
         destination = os.path.join(os.getcwd(), destination)
+    edits = _options.only(options, Edits)
+    applied = edits.keys() - {"write_options"}
+    if applied:
+        checkpoint = checkpoint.edit(**edits)
+    rest: Any = {key: value for key, value in options.items() if key not in applied}
 
     def work(progress: Progress) -> SaveResult:
-        options["progress"] = progress
-        return checkpoint.save(destination, **options)
+        return checkpoint.save(destination, **{**rest, "progress": progress})
 
     return Task(work, options.get("progress"))

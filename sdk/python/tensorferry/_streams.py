@@ -1,14 +1,20 @@
 """File objects as the library's streams. They stay open, and belong to the caller."""
 
 import io
+import threading
+import weakref
 from collections.abc import Callable
 from typing import IO, Any
 
 from ._errors import StorageError, TruncatedError
 
+# By the file's id. Checkpoints on one file object share its position, so they must take turns.
+_turns: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_turns_lock = threading.Lock()
+
 
 class Reader:
-    """The checkpoint starts at the file's position."""
+    """The checkpoint starts at the file's position, which is then left anywhere."""
 
     def __init__(self, file: IO[bytes]) -> None:
         if isinstance(file, io.TextIOBase) or not hasattr(file, "read"):
@@ -16,14 +22,17 @@ class Reader:
         self._file: Any = file
         self._start = 0
         self.size: int | None = None
+        with _turns_lock:
+            self._turn = _turns.setdefault(id(file), threading.Lock())
         if hasattr(file, "seekable") and file.seekable():
-            self._start = file.tell()
-            file.seek(0, io.SEEK_END)
-            self.size = max(file.tell() - self._start, 0)
+            with self._turn:
+                self._start = file.tell()
+                file.seek(0, io.SEEK_END)
+                self.size = max(file.tell() - self._start, 0)
 
     def __call__(self, offset: int | None, target: memoryview) -> int:
         """Read what comes next, or exactly the bytes at an offset."""
-        with target:
+        with target, self._turn:
             if offset is None:
                 return self._read_some(target)
             self._file.seek(self._start + offset)

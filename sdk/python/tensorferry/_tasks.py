@@ -1,5 +1,6 @@
 """Work in the background."""
 
+import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -33,6 +34,7 @@ class Task(Future[Result]):
     def __init__(self, work: Callable[[Progress], Result], progress: Progress | None) -> None:
         super().__init__()
         self._is_stopped = False
+        self._was_asked = False
         self.set_running_or_notify_cancel()
         threading.Thread(target=self._run, args=(work, progress), name="tensorferry", daemon=False).start()
 
@@ -44,6 +46,19 @@ class Task(Future[Result]):
                 progress(done, total)
 
         _settle(self, lambda: work(report))
+
+    def result(self, timeout: float | None = None) -> Result:
+        self.exception(timeout)
+        return super().result()
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        error = super().exception(timeout)
+        self._was_asked = True
+        return error
+
+    def __del__(self) -> None:
+        if self.done() and not self._was_asked and not self._is_stopped and (error := self.exception()) is not None:
+            logging.getLogger("tensorferry").error("a task failed, and nobody asked for its result: %s", error)
 
     def stop(self) -> None:
         """Ask it to stop. Its result is then a CancelledError, unless it was as good as done."""

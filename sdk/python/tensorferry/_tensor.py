@@ -69,15 +69,20 @@ class Tensor:
     _name = ""
 
     def __init__(self, data: object, dtype: object = None, shape: Sequence[int] | None = None) -> None:
-        """View anything contiguous that offers DLPack or the buffer protocol, if need be as another dtype and shape."""
+        """View anything contiguous that offers DLPack or the buffer protocol, if need be as another dtype and shape.
+
+        Without a shape, a dtype of another size gives one axis.
+        """
         viewed = view_of(data)
         if viewed is None:
             raise InvalidArgumentError(f"the {type(data).__name__} is not contiguous")
         new_dtype = viewed.dtype if dtype is None else _dtypes.dtype_of(dtype)
         if shape is None:
-            shape = (
-                viewed.shape if dtype is None else [viewed.nbytes // new_dtype.block_bytes * new_dtype.block_elements]
+            is_as_large = (new_dtype.block_bytes, new_dtype.block_elements) == (
+                viewed.dtype.block_bytes,
+                viewed.dtype.block_elements,
             )
+            shape = viewed.shape if is_as_large else [viewed.nbytes // new_dtype.block_bytes * new_dtype.block_elements]
         vars(self).update(vars(viewed.recast(new_dtype, shape)))
 
     @classmethod
@@ -135,6 +140,12 @@ class Tensor:
         array = self.numpy()
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
+    def _is_all_of_torch_owner(self) -> bool:
+        owner = self._owner
+        if not _is_torch(owner) or not owner.is_contiguous() or owner.numel() * owner.element_size() != self.nbytes:
+            return False
+        return bool(owner.is_meta or owner.data_ptr() == self.address)
+
     def _unsupported(self, framework: str, remedy: str = "") -> UnsupportedError:
         remedy = remedy or "cast it with dtype=, or take its bytes with framework='raw'"
         place = f"tensor {self._name!r}: " if self._name else ""
@@ -150,7 +161,7 @@ class Tensor:
             raise self._unsupported("torch")
         if packed > 1:
             shape = (*shape[:-1], shape[-1] // packed)
-        if _is_torch(self._owner) and self._owner.numel():
+        if self.nbytes and self._is_all_of_torch_owner():
             return self._owner.detach().reshape(-1).view(torch.uint8).view(dtype).reshape(shape)
         if self.address == 0 or self.nbytes == 0:
             device = self._owner.device if _is_torch(self._owner) else "meta" if self.location == "meta" else "cpu"
@@ -177,7 +188,9 @@ class Tensor:
         return numpy.frombuffer(self.data, dtype).reshape(self.shape)
 
     def to(self, framework: Framework) -> Any:
-        return self if framework == "raw" else self.numpy() if framework in ("numpy", "np") else self.torch()
+        """As that framework's tensor. Unlike torch's `to`, it takes no device or dtype."""
+        framework = checked_framework(framework)
+        return self if framework == "raw" else self.numpy() if framework == "numpy" else self.torch()
 
 
 def checked_framework(framework: Framework) -> Framework:

@@ -50,7 +50,10 @@ class Object:
 
 
 class _Typed:
-    """A number or an empty list in metadata, which remembers its stored type: readers of GGUF insist on it."""
+    """A number or an empty list in metadata, which remembers its stored type: readers of GGUF insist on it.
+
+    Users' pickles name its subclasses and hold its node, so neither may change.
+    """
 
     node: Node
 
