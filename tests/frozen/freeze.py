@@ -1,6 +1,6 @@
 """Keep what a release promises: its headers, its flags and output, and one of each file that it stores.
 
-usage: freeze.py VERSION BUILD_FOLDER    (needs clang, and the targets `product` and `keep_files` built)
+usage: freeze.py VERSION BUILD_FOLDER    (needs clang, openssl, and the targets `product` and `keep_files` built)
 """
 
 import json
@@ -30,11 +30,43 @@ COMMANDS = [
     "verify interrupted/files",
     "scan plain.pt",
     "plugins",
+    "verify signed.mega --trust signer.pem",
+    "verify signed.mega --trust new.pem",
+    "sign tree.mega --key new.key --cert new.pem",
+    "scan runs_a_command.pkl",
+    "plugins check missing.so",
 ]
 
 
 def output_of(*command: str | Path, given: str = "") -> str:
     return subprocess.run(command, input=given, capture_output=True, text=True, check=True).stdout
+
+
+def make_signer(folder: Path) -> None:
+    output_of(
+        *("openssl", "req", "-config", "/dev/null", "-x509", "-noenc", "-days", "36500", "-subj", "/CN=kept"),
+        *(
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-keyout",
+            folder / "new.key",
+            "-out",
+            folder / "new.pem",
+        ),
+        *("-addext", "keyUsage=digitalSignature", "-addext", "extendedKeyUsage=codeSigning"),
+    )
+
+
+def keep_signed_file(ferry: Path, stored: Path) -> None:
+    """The key is not kept."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        make_signer(folder)
+        shutil.copy(folder / "new.pem", stored / "signer.pem")
+        shutil.copy(stored / "compressed.mega", stored / "signed.mega")
+        output_of(ferry, "sign", stored / "signed.mega", "--key", folder / "new.key", "--cert", folder / "new.pem")
 
 
 def facts_of(node: dict[str, Any]) -> Iterator[str]:
@@ -61,10 +93,11 @@ def declarations(include: Path) -> Iterator[str]:
 
 
 def flags(ferry: Path) -> Iterator[str]:
+    """One that takes a value ends in an equals sign."""
     verbs = output_of(ferry, "--help").partition("Subcommands:\n")[2].partition("\n\n")[0]
     for verb in [[], ["plugins", "check"], *([name] for name in re.findall(r"^  (\S+)", verbs, re.MULTILINE))]:
-        for spellings in re.findall(r"^  (-\S+)", output_of(ferry, *verb, "--help"), re.MULTILINE):
-            yield from (" ".join([*verb, flag]) for flag in spellings.split(","))
+        for spellings, value in re.findall(r"^  (-\S+)( \S)?", output_of(ferry, *verb, "--help"), re.MULTILINE):
+            yield from (" ".join([*verb, flag + ("=" if value else "")]) for flag in spellings.split(","))
 
 
 def options(ferry: Path) -> Iterator[str]:
@@ -93,6 +126,8 @@ def outcomes(ferry: Path, stored: Path) -> Iterator[str]:
     """Each command's exit status, and the members of its JSON with their types. Commands go by their number."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(stored, folder, dirs_exist_ok=True)
+        make_signer(Path(folder))
+        Path(folder, "runs_a_command.pkl").write_bytes(b"\x80\x02cos\nsystem\n.")
         for number, command in enumerate(COMMANDS):
             arguments: list[str | Path] = [ferry.resolve(), *command.split(), "--json"]
             result = subprocess.run(arguments, cwd=folder, capture_output=True, check=False)
@@ -105,6 +140,7 @@ def main() -> None:
     kept, build = HERE / sys.argv[1], Path(sys.argv[2])
     shutil.copytree(HEADERS, kept / "include/ferry")
     output_of(build / "tests/frozen/keep_files", kept / "stored")
+    keep_signed_file(build / "bin/ferry", kept / "stored")
     lists = {
         "declarations.def": declarations(kept / "include"),
         "flags.txt": flags(build / "bin/ferry"),

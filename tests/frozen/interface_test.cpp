@@ -19,20 +19,31 @@ TEST_CASE("every struct and constant and function is declared as it was") {
   }
 }
 
+/// As freeze.py lists them.
+std::set<std::string, std::less<>> flags_in(const std::string& help) {
+  std::set<std::string, std::less<>> flags;
+  for (const std::string_view line : split(help, '\n')) {
+    if (!line.starts_with("  -")) continue;
+    const std::size_t end = std::min(line.find(' ', 2), line.size());
+    const bool takes_value = end + 1 < line.size() && line[end + 1] != ' ';
+    for (const std::string_view flag : split(line.substr(2, end - 2), ','))
+      flags.insert(concat(flag, takes_value ? "=" : ""));
+  }
+  return flags;
+}
+
 TEST_CASE("every verb takes the flags that it did") {
   const std::string kept = read_file(KEPT_FOLDER "flags.txt");
-  std::map<Names, std::string> help_of;
+  std::map<Names, std::set<std::string, std::less<>>> flags_of;
   for (const std::string_view line : split(kept, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
     Names verb{words.begin(), words.end() - 1};
     verb.emplace_back("--help");
-    std::string& help = help_of[verb];
-    if (help.empty()) help = ferry_ok(verb).out;
-    std::replace_if(
-        help.begin(), help.end(), [](char letter) { return letter == ',' || letter == '\n'; }, ' ');
-    CHECK_MESSAGE(is_one_of(words.back(), help), line);
+    auto& flags = flags_of[verb];
+    if (flags.empty()) flags = flags_in(ferry_ok(verb).out);
+    CHECK_MESSAGE(flags.contains(words.back()), line);
   }
-  CHECK(help_of.contains({"convert", "--help"}));
+  CHECK(flags_of.contains({"convert", "--help"}));
 }
 
 TEST_CASE("every plugin is there with the options that it had") {

@@ -4,6 +4,14 @@ cmake_minimum_required(VERSION 3.22)
 
 cmake_path(GET KEPT FILENAME version)
 file(STRINGS ${KEPT}/declarations.def promised REGEX "^FUNCTION")
+# A function keeps the version of the release that brought it.
+file(GLOB lists ${KEPT}/../*/declarations.def)
+foreach(list IN LISTS lists)
+  if(list MATCHES "/([0-9.]+)/declarations.def$" AND CMAKE_MATCH_1 VERSION_LESS version)
+    file(STRINGS ${list} earlier REGEX "^FUNCTION")
+    list(REMOVE_ITEM promised ${earlier})
+  endif()
+endforeach()
 list(TRANSFORM promised REPLACE "FUNCTION\\((.*)\\)" "\\1@@FERRY_${version}")
 list(FILTER promised EXCLUDE REGEX "^ferry_plugin_entry@")
 

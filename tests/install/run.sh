@@ -49,6 +49,12 @@ printf '#include <stdio.h>\n#include "ferry/ferry.h"\nint main(void) { puts(ferr
 "${CC:-cc}" version.c -o version $(pkg-config --cflags --libs tensorferry) -Wl,-rpath,"$prefix/$libdir" ${LDFLAGS:-}
 says 0 "$(pkg-config --modversion tensorferry)" ./version
 
+echo "== A project that was written for release 1.0"
+cp -r "$source_folder/tests/frozen" .
+cmake -S frozen/consumer -B built-1.0 >/dev/null
+cmake --build built-1.0
+ctest --test-dir built-1.0 --no-tests=error --output-on-failure
+
 echo "== A planner overrides the built-in one, which gets what it leaves"
 ferry convert -q "$fixtures/checkpoint.pt" by-size/
 ferry convert -q "$fixtures/checkpoint.pt" by-layer/ --plugin built/per_layer

@@ -3,47 +3,65 @@
 import json
 import re
 import runpy
-import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
 from harness import FERRY, ROOT
 
 KEPT = ROOT / "tests/frozen/1.0"
 CURRENT = ROOT / "sdk/include"
-DECLARATIONS = {"FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl", "VarDecl", "TypeAliasDecl", "EnumConstantDecl"}
+FUNCTIONS = {"FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl", "CXXConversionDecl"}
 SCOPES = {"NamespaceDecl", "CXXRecordDecl", "EnumDecl"}
-
-needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang parses the headers")
 
 
 def clang(include, pattern, *options):
     source = "".join(f'#include "ferry/{header.name}"\n' for header in sorted((KEPT / "include/ferry").glob(pattern)))
-    # nlohmann_json would take longer to parse than all the rest.
-    source = source.replace('#include "ferry/json.hpp"\n', "")
     command = ["clang", "-fsyntax-only", f"-I{include}", *options, "-"]
     return subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
 
 
-def public_parts(node, scope):
-    """Fields are numbered, since a program may initialise them in order."""
-    access = "private" if node.get("tagUsed") == "class" else "public"
-    fields = 0
+def values_in(node):
+    """The literals and constants of an initialiser."""
+    if "value" in node or "referencedDecl" in node:
+        yield str(node["value"] if "value" in node else node["referencedDecl"]["name"])
     for child in node.get("inner", []):
-        kind, name = child.get("kind"), f"{scope}::{child.get('name')}"
+        if not child.get("kind", "").endswith("Comment"):
+            yield from values_in(child)
+
+
+def parts_of_function(node, name):
+    signature = f"{name} {node['type']['qualType']}"
+    yield signature
+    yield from (f"{mark} {signature}" for mark in ("virtual", "pure") if node.get(mark))
+    parameters = [child for child in node.get("inner", []) if child.get("kind") == "ParmVarDecl"]
+    for place, parameter in enumerate(parameters):
+        if "init" in parameter:
+            yield f"default {signature} {place} = {list(values_in(parameter))}"
+
+
+def public_parts(node, scope):
+    """Fields and enumerators are numbered, since their order is part of the interface."""
+    yield f"scope {scope}"
+    yield from (f"base {scope} {base['access']} {base['type']['qualType']}" for base in node.get("bases", []))
+    access = "private" if node.get("tagUsed") == "class" else "public"
+    place = 0
+    for child in node.get("inner", []):
+        kind = child.get("kind")
         access = child["access"] if kind == "AccessSpecDecl" else access
-        if access != "public" or child.get("isImplicit") or name == "ferry::detail":
+        if kind in ("FunctionTemplateDecl", "ClassTemplateDecl", "FriendDecl"):
+            child = next((one for one in child.get("inner", []) if one["kind"] in FUNCTIONS | SCOPES), {})
+        kind, name = child.get("kind"), f"{scope}::{child.get('name')}"
+        if access == "private" or child.get("isImplicit") or name == "ferry::detail":
             continue
-        if kind == "FunctionTemplateDecl":
-            yield f"template {name}"
-        elif kind in SCOPES:
+        if kind in SCOPES:
             yield from public_parts(child, name)
-        elif kind == "FieldDecl":
-            fields += 1
-            yield f"field {fields} {name} {child['type']['qualType']}"
-        elif kind in DECLARATIONS:
-            yield f"{'pure ' if child.get('pure') else ''}{name} {child['type']['qualType']}"
+        elif kind in FUNCTIONS:
+            yield from parts_of_function(child, name)
+        elif kind in ("FieldDecl", "EnumConstantDecl"):
+            place += 1
+            yield f"member {place} {name} {child['type']['qualType']} = {list(values_in(child))}"
+        elif kind in ("VarDecl", "TypeAliasDecl"):
+            yield f"{name} {child['type']['qualType']} = {list(values_in(child))}"
 
 
 def cpp_interface(include):
@@ -54,14 +72,13 @@ def cpp_interface(include):
     return {part for node in nodes if node.get("name") == "ferry" for part in public_parts(node, "ferry")}
 
 
-@needs_clang
 def test_the_cpp_interface_has_all_that_it_had_and_asks_nothing_new_of_a_plugin():
     then, now = cpp_interface(KEPT / "include"), cpp_interface(CURRENT)
     assert any("ferry::Context::open " in part for part in then)
     assert then - now == set()
-    old_classes = {part.split()[1].rpartition("::")[0] for part in then if part.startswith("pure ")}
-    new_duties = {part for part in now - then if part.startswith("pure ")}
-    assert {part for part in new_duties if part.split()[1].rpartition("::")[0] in old_classes} == set()
+    assert any(part.startswith("member") and "OpenOptions::verify bool = ['True']" in part for part in then)
+    new_duties = {part.split()[1] for part in now - then if part.startswith("pure ")}
+    assert {duty for duty in new_duties if f"scope {duty.rpartition('::')[0]}" in then} == set()
 
 
 def layouts(include):
@@ -73,7 +90,6 @@ def layouts(include):
     }
 
 
-@needs_clang
 def test_no_struct_has_gained_a_member_in_its_old_padding():
     then, now = layouts(KEPT / "include"), layouts(CURRENT)
     assert then["ferry_str"] == (16, {"data": 0, "size": 8})

@@ -10,6 +10,7 @@ import pickle
 import typing
 from pathlib import Path
 
+import gguf
 import tensorferry as tf
 import tensorferry.mergekit
 
@@ -29,19 +30,22 @@ def facts_of_call(path, function):
     required = [one.name for one in parameters if one.default is one.empty and not is_variadic(one.kind)]
     yield f"{path}({', '.join(required)})"
     for place, one in enumerate(parameters):
+        default = "" if one.default is one.empty else f"={one.default!r}"
         if typing.get_origin(one.annotation) is typing.Unpack:
             keywords = typing.get_args(one.annotation)[0].__optional_keys__
             yield from (f"{path} takes {keyword}" for keyword in sorted(keywords))
         elif one.kind is one.VAR_POSITIONAL:
             yield f"{path} takes *"
         elif one.kind is one.KEYWORD_ONLY:
-            yield f"{path} takes {one.name}" + ("" if one.default is one.empty else f"={one.default!r}")
-        elif one.default is not one.empty:
-            yield f"{path} takes {one.name}={one.default!r} at {place}"
+            yield f"{path} takes {one.name}{default}"
+        elif one.kind is not one.VAR_KEYWORD:
+            yield f"{path} takes {one.name}{default} at {place}"
+            if one.kind is one.POSITIONAL_OR_KEYWORD:
+                yield f"{path} takes {one.name} by name"
 
 
 def facts_of_class(path, kind):
-    ours = [kind, *(base for base in kind.__mro__ if base.__module__.startswith("tensorferry._"))]
+    ours = [kind, *(base for base in kind.__mro__ if base.__module__.startswith("tensorferry."))]
     for base in kind.__mro__[1:]:
         if not base.__name__.startswith("_") and base.__name__ not in (
             "object",
@@ -51,7 +55,7 @@ def facts_of_class(path, kind):
         ):
             yield f"{path} is a {base.__name__}"
     if issubclass(kind, enum.Enum):
-        yield from (f"{path}.{member.name}" for member in kind)
+        yield from (f"{path}.{member.name} = {member.value!r}" for member in kind)
         return
     has_constructor = any("__init__" in vars(base) or "__new__" in vars(base) for base in ours)
     if has_constructor and path not in MADE_FOR_THE_CALLER:
@@ -67,7 +71,8 @@ def facts_of_class(path, kind):
 
 
 def facts():
-    names = {name: getattr(tf, name) for name in tf.__all__} | {"mergekit.install": tensorferry.mergekit.install}
+    names = {name: getattr(tf, name) for name in tf.__all__}
+    names |= {f"mergekit.{name}": getattr(tensorferry.mergekit, name) for name in tensorferry.mergekit.__all__}
     for name, value in names.items():
         yield from facts_of_class(name, value) if inspect.isclass(value) else facts_of_call(name, value)
 
@@ -90,6 +95,17 @@ def test_results_can_gain_fields_and_pickles_name_no_private_module():
     assert b"tensorferry._" not in stored
     again, _, error = pickle.loads(stored)
     assert (again, error.hint) == (inspection, "raise it")
+
+
+def test_typed_metadata_that_release_1_0_pickled_keeps_its_type():
+    kept = (
+        b"\x80\x02ctensorferry._values\n_TypedInt\nq\x00K\x07\x85q\x01\x81q\x02}q\x03X\x04"
+        b"\x00\x00\x00nodeq\x04(K\x03K K\x07c__builtin__\nbytes\nq\x05)Rq\x06]q\x07tq\x08sb."
+    )
+    tf.save(
+        {"w": tf.Tensor(bytes(4), "f32")}, "a.gguf", metadata={"general.architecture": "llama", "n": pickle.loads(kept)}
+    )
+    assert gguf.GGUFReader("a.gguf").fields["n"].types == [gguf.GGUFValueType.UINT32]
 
 
 if __name__ == "__main__":

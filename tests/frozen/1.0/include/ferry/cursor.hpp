@@ -41,7 +41,13 @@ class Cursor {
     buffer_start_ = start;
     const std::size_t kept = buffer_.size();
     buffer_.resize(std::max(count, std::min(read_ahead_, size_ - start)));
-    source_.read(start + kept, buffer_.data() + kept, buffer_.size() - kept);
+    try {
+      source_.read(start + kept, buffer_.data() + kept, buffer_.size() - kept);
+    } catch (...) {
+      // A caller that reads on must not take the unread room for the file's bytes.
+      buffer_.resize(kept);
+      throw;
+    }
     read_ahead_ = kept == 0 && start != next_start_ ? least_read_ahead : std::min(read_ahead_ * 2, most_read_ahead);
     next_start_ = start + buffer_.size();
   }

@@ -1,6 +1,8 @@
 // The names of tensors and of shards.
 #pragma once
 
+#include <charconv>
+
 #include "ferry/text.hpp"
 
 namespace ferry {
@@ -37,6 +39,15 @@ inline bool matches_glob(std::string_view text, std::string_view pattern) {
 inline std::string five_digits(std::size_t number) {
   const std::string digits = std::to_string(number);
   return std::string(5 - std::min<std::size_t>(digits.size(), 5), '0') + digits;
+}
+
+/// By its name: "model-00001-of-00003.safetensors" is, and "model-00001-of-00001.safetensors" is not.
+inline bool is_one_shard_of_many(std::string_view file_name) {
+  const std::size_t of = file_name.rfind("-of-");
+  if (of == std::string_view::npos || of == 0 || file_name[of - 1] < '0' || file_name[of - 1] > '9') return false;
+  std::uint64_t count = 0;
+  std::from_chars(file_name.data() + of + 4, file_name.data() + file_name.size(), count);
+  return count > 1;
 }
 
 }  // namespace ferry
