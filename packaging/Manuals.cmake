@@ -1,7 +1,7 @@
 # Installs the documentation, and the manual page and completion scripts that the built command prints.
 file(GLOB pages *.md)
 install(FILES ${pages} TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs samples TYPE DOC)
 
 if(CMAKE_CROSSCOMPILING)
   message(STATUS "The command cannot run here, so the manual page and the completion scripts are left out")
