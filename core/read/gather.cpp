@@ -6,7 +6,7 @@ namespace ferry::core {
 namespace {
 
 // Copying this many unwanted bytes costs about as much as one more system call.
-constexpr std::uint64_t cheap_gap_bytes = 2048;
+constexpr std::uint64_t cheap_gap_bytes = 8 << 10;
 // Fewer bytes than this along the output's last axis would leave cache lines half written.
 constexpr std::uint64_t least_output_run_bytes = 256;
 constexpr std::uint64_t cache_line_bytes = 64;
@@ -33,7 +33,7 @@ class Gatherer {
                   : (run_bytes + cache_line_bytes - 1) / cache_line_bytes * cache_line_bytes | cache_line_bytes;
     if (pitch <= scratch_.size() / runs) return read_runs(axes, outer, run_bytes, pitch, offset, out);
 
-    Axis& halved = axis_to_halve(axes);
+    Axis& halved = axis_to_halve(axes, outer);
     const Axis whole = halved;
     const std::uint64_t first = whole.extent > 32 ? whole.extent / 32 * 16 : whole.extent / 2;
     halved.extent = first;
@@ -50,11 +50,13 @@ class Gatherer {
   }
 
  private:
-  Axis& axis_to_halve(std::vector<Axis>& axes) const {
+  Axis& axis_to_halve(std::vector<Axis>& axes, std::size_t outer) const {
     Axis* last_resort = nullptr;
     for (Axis& axis : axes) {
       if (axis.extent == 1 || axis.in_step == 0) continue;
-      if (axis.out_step != element_ || axis.extent * element_ > least_output_run_bytes) return axis;
+      // Within a run, halving the axes after this one would only widen the gaps that are read.
+      const bool is_in_run = &axis >= axes.data() + outer;
+      if (is_in_run || axis.out_step != element_ || axis.extent * element_ > least_output_run_bytes) return axis;
       last_resort = &axis;
     }
     if (last_resort == nullptr) throw Error(Errc::internal, "one element does not fit in the memory budget");
@@ -89,7 +91,7 @@ void gather(const Chunk& chunk, const Dtype& type, std::vector<Axis> axes, std::
   const bool rows_are_whole =
       !axes.empty() && axes.back().in_step == type.block_bytes && axes.back().out_step == type.block_bytes;
   if (const std::uint64_t row_bytes = rows_are_whole ? axes.back().extent * type.block_bytes : 0;
-      rows_are_whole && (axes.size() == 1 || row_bytes >= 8 * cheap_gap_bytes)) {
+      rows_are_whole && (axes.size() == 1 || row_bytes >= 2 * cheap_gap_bytes)) {
     axes.pop_back();
     return for_each_index(axes, offset, 0, [&](std::uint64_t from, std::uint64_t to) {
       gatherer.read(from, {out + to, row_bytes});

@@ -468,3 +468,21 @@ def test_a_tensor_view_keeps_its_shape_and_shows_the_memory_that_it_names():
     assert view.torch().tolist() == view.numpy().tolist() == [0, 1, 2, 3, 4, 5]
     with pytest.raises(tf.InvalidArgumentError, match="no framework 'cuda'"):
         view.to("cuda")
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("row_bytes", [1536, 2048, 4096, 8192])
+def test_a_transposed_tensor_is_not_read_over_and_over(dtype, row_bytes):
+    class Counting(io.BytesIO):
+        count = 0
+
+        def readinto(self, target):
+            self.count += len(target)
+            return super().readinto(target)
+
+    tensor = torch.randint(100, [1024, row_bytes // dtype.itemsize]).to(dtype).t()
+    file = Counting()
+    torch.save({"w": tensor}, file)
+    file.seek(0)
+    assert torch.equal(tf.load(file, verify=False)["w"], tensor)
+    assert file.count < 2 * tensor.nbytes
