@@ -98,8 +98,7 @@ constexpr void add_source_functions(ferry_host& host) {
       std::optional<Checksum> checksum;
       if (described != nullptr) {
         const ferry_checksum given = read_sized(described, "checksum");
-        checksum = {std::string{required_text(given.algorithm, "algorithm")}, std::string{view(given.expected)},
-                    std::string{view(given.label)}};
+        checksum.emplace(required_text(given.algorithm, "algorithm"), view(given.expected), view(given.label));
       }
       required(window, "window") = &source.arena().make<Window>(source, offset, size, std::move(checksum));
     });

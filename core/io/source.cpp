@@ -13,9 +13,17 @@ std::string Source::file_name() const {
   return from.empty() ? "" : from.front()->file_name();
 }
 
+Checksum::Checksum(std::string_view algorithm, std::string_view expected, std::string_view label)
+    : texts_(std::make_unique<char[]>(algorithm.size() + expected.size() + label.size() + 1)),
+      algorithm_bytes_(std::uint32_t(algorithm.size())),
+      expected_bytes_(std::uint32_t(expected.size())) {
+  char* next = texts_.get();
+  for (const std::string_view text : {algorithm, expected, label}) next = std::copy(text.begin(), text.end(), next);
+}
+
 Window::Window(const Source& parent, std::uint64_t offset, std::uint64_t size, std::optional<Checksum> checksum)
     : Source(parent.arena(), size), parent_(parent), offset_(offset), checksum_(std::move(checksum)) {
-  parent.require(offset, size, checksum_ && !checksum_->label.empty() ? checksum_->label : "the data");
+  parent.require(offset, size, checksum_ && !checksum_->label().empty() ? checksum_->label() : "the data");
 }
 
 Address resolve(const Source& source, std::uint64_t offset) {

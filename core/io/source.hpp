@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -58,10 +59,19 @@ class Source : public ferry_source {
   std::uint64_t size_;
 };
 
-struct Checksum {
-  std::string algorithm;
-  std::string expected;
-  std::string label;
+/// Its texts share one allocation, since a checkpoint may have millions.
+class Checksum {
+ public:
+  Checksum(std::string_view algorithm, std::string_view expected, std::string_view label);
+
+  std::string_view algorithm() const { return {texts_.get(), algorithm_bytes_}; }
+  std::string_view expected() const { return {texts_.get() + algorithm_bytes_, expected_bytes_}; }
+  std::string_view label() const { return texts_.get() + algorithm_bytes_ + expected_bytes_; }
+
+ private:
+  std::unique_ptr<char[]> texts_;
+  std::uint32_t algorithm_bytes_;
+  std::uint32_t expected_bytes_;
 };
 
 class Window final : public Source {

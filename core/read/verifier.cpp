@@ -17,7 +17,7 @@ void Verifier::touch(const Source& source, const Tensor* tensor) {
   if (!source.arena().verifies || !touched_.insert(&source).second) return;
   if (const Window* window = source.as_window();
       window != nullptr && window->checksum() && window->outcome != Window::Outcome::held) {
-    require_digest(source.arena(), window->checksum()->algorithm);
+    require_digest(source.arena(), window->checksum()->algorithm());
     Check& check = checks_.emplace_back();
     check.window = window;
     check.tensor = tensor;
@@ -82,7 +82,7 @@ void Verifier::read_unclaimed(Workers& workers, Share share) {
                                        window.read(offset, buffer);
                                      }};
     if (!range.check->is_crc32())
-      return range.check->require(compute_digest(window.checksum()->algorithm, cancellable));
+      return range.check->require(compute_digest(window.checksum()->algorithm(), cancellable));
     const std::size_t block_bytes = std::min<std::uint64_t>(workers.budget().block_bytes, range.end - range.begin);
     const auto block = std::make_unique_for_overwrite<std::byte[]>(block_bytes);
     for (std::uint64_t at = range.begin; at < range.end; at += block_bytes) {
@@ -108,14 +108,14 @@ void Verifier::judge() const {
 
 void Verifier::Check::require(const std::string& actual) const {
   const Checksum& checksum = *window->checksum();
-  window->outcome = actual == checksum.expected ? Window::Outcome::held : Window::Outcome::failed;
-  if (actual == checksum.expected) return;
-  const auto shown = [this](const std::string& digest) {
-    return hex(is_crc32() ? std::string{digest.rbegin(), digest.rend()} : digest);
+  window->outcome = actual == checksum.expected() ? Window::Outcome::held : Window::Outcome::failed;
+  if (actual == checksum.expected()) return;
+  const auto shown = [this](std::string_view digest) {
+    return hex(is_crc32() ? std::string{digest.rbegin(), digest.rend()} : std::string{digest});
   };
   Error error{Errc::checksum,
-              concat(checksum.label, " fails its ", is_crc32() ? "CRC-32" : checksum.algorithm, " checksum: it is ",
-                     shown(actual), ", not ", shown(checksum.expected)),
+              concat(checksum.label(), " fails its ", is_crc32() ? "CRC-32" : checksum.algorithm(), " checksum: it is ",
+                     shown(actual), ", not ", shown(checksum.expected())),
               "the file is damaged; download or copy it again, or pass --no-verify to take the bytes as they are"};
   if (tensor != nullptr) {
     error.add_place("tensor " + quote(tensor->name));

@@ -54,7 +54,7 @@ class Verifier {
     Crc32Sum sum;
     std::map<std::uint64_t, std::uint64_t> claimed;  // Begin to end.
 
-    bool is_crc32() const { return window->checksum()->algorithm == crc32_name; }
+    bool is_crc32() const { return window->checksum()->algorithm() == crc32_name; }
     void require(const std::string& actual) const;
   };
   struct Unread {
