@@ -7,9 +7,15 @@ namespace {
 
 // Copying this many unwanted bytes costs about as much as one more system call.
 constexpr std::uint64_t cheap_gap_bytes = 8 << 10;
+// But they may have to come from a disk, so beyond this many they must be in proportion to the wanted ones.
+constexpr std::uint64_t small_gap_bytes = 2 << 10;
 // Fewer bytes than this along the output's last axis would leave cache lines half written.
 constexpr std::uint64_t least_output_run_bytes = 256;
 constexpr std::uint64_t cache_line_bytes = 64;
+
+std::uint64_t widest_gap_after(std::uint64_t run_bytes) {
+  return std::clamp(3 * std::min(run_bytes, cheap_gap_bytes), small_gap_bytes, cheap_gap_bytes);
+}
 
 class Gatherer {
  public:
@@ -21,7 +27,8 @@ class Gatherer {
     // The last axes make up a run, which one read covers, gaps included. The others take a read for each index.
     std::size_t outer = axes.size();
     std::uint64_t run_bytes = element_;
-    for (; outer > 0 && (axes[outer - 1].extent == 1 || axes[outer - 1].in_step <= run_bytes + cheap_gap_bytes);
+    for (; outer > 0 &&
+           (axes[outer - 1].extent == 1 || axes[outer - 1].in_step <= run_bytes + widest_gap_after(run_bytes));
          --outer) {
       run_bytes += (axes[outer - 1].extent - 1) * axes[outer - 1].in_step;
     }

@@ -5,6 +5,7 @@
 #include "io/decoded_source.hpp"
 #include "io/plain_sources.hpp"
 #include "read/expectation.hpp"
+#include "read/stretch_source.hpp"
 #include "read/tensor_reader.hpp"
 
 namespace ferry::core {
@@ -45,6 +46,8 @@ class Encoder {
   /// Null if the tensor is better stored plain.
   std::unique_ptr<Spill> encode(const Tensor& tensor, const Encoding& encoding) const {
     std::unique_ptr<Source> input = make_tensor_source(arena_, tensor);
+    if (!tensor.is_linear())
+      input = std::make_unique<StretchSource>(std::move(input), workers_.budget().tile_bytes / 2);
     std::unique_ptr<Spill> spill;
     for (const Encoding::Step& step : encoding.steps) {
       spill = std::make_unique<Spill>(CodecStream{*step.codec, CodecStream::Direction::encode, *input, step.parameter},

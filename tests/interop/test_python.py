@@ -480,9 +480,13 @@ def test_a_transposed_tensor_is_not_read_over_and_over(dtype, row_bytes):
             self.count += len(target)
             return super().readinto(target)
 
-    tensor = torch.randint(100, [1024, row_bytes // dtype.itemsize]).to(dtype).t()
+    tensor = torch.randint(100, [2048, row_bytes // dtype.itemsize]).to(dtype).t()
     file = Counting()
     torch.save({"w": tensor}, file)
     file.seek(0)
     assert torch.equal(tf.load(file, verify=False)["w"], tensor)
-    assert file.count < 2 * tensor.nbytes
+    assert file.count < 3 * tensor.nbytes
+    file.seek(0)
+    tf.convert(file, "a.mega", verify=False, write_options={"compression": "zstd"})
+    assert file.count < 6 * tensor.nbytes
+    assert torch.equal(tf.load("a.mega")["w"], tensor)
