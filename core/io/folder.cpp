@@ -1,6 +1,6 @@
 #include "io/folder.hpp"
 
-#include <map>
+#include <set>
 
 #include "io/arena.hpp"
 #include "os/system.hpp"
@@ -9,11 +9,12 @@ namespace ferry::core {
 namespace {
 
 // Folders that each link to the next several times would have a listing of exponential length.
-constexpr unsigned most_ways_to_a_folder = 16;
+constexpr std::size_t most_repeated_entries = 20'000;
 
 struct Walk {
   std::vector<os::Status> above;
-  std::map<std::pair<std::uint64_t, std::uint64_t>, unsigned> visits = {};  ///< By device and inode.
+  std::set<std::pair<std::uint64_t, std::uint64_t>> visited = {};  ///< By device and inode.
+  std::size_t repeated_entries = 0;
   std::vector<std::string> found = {};
 };
 
@@ -55,9 +56,15 @@ class LocalFolder final : public Folder {
   const os::Path& here() const { return std::filesystem::absolute(path_ / ".") == absolute_ ? path_ : absolute_; }
 
   void list(const std::string& prefix, unsigned depth, Walk& walk) const {
-    auto& [above, visits, found] = walk;
+    auto& [above, visited, repeated_entries, found] = walk;
     const os::Path folder = here() / (prefix.empty() && here().empty() ? "." : prefix);
-    for (const std::string& entry : os::list_folder(folder)) {
+    const std::vector<std::string> entries = os::list_folder(folder);
+    if (!visited.emplace(above.back().device, above.back().inode).second &&
+        (repeated_entries += entries.size()) > most_repeated_entries) {
+      throw Error(Errc::unsupported, concat("links lead to folders such as ", quote(prefix), " in too many ways"),
+                  "remove some of them, or name the checkpoint's file");
+    }
+    for (const std::string& entry : entries) {
       const auto status = status_if_visible(folder / entry);
       if (!status || status->kind != os::Status::Kind::folder) {
         found.push_back(prefix + entry);
@@ -66,12 +73,6 @@ class LocalFolder final : public Folder {
       const bool is_loop =
           std::any_of(above.begin(), above.end(), [&](const os::Status& one) { return one.same_file(*status); });
       if (depth == 0 || is_loop || entry.starts_with('.') || !os::can_list(folder / entry)) continue;
-      if (++visits[{status->device, status->inode}] > most_ways_to_a_folder) {
-        throw Error(Errc::unsupported,
-                    concat("links lead to the folder ", quote(prefix + entry), " in more than ", most_ways_to_a_folder,
-                           " ways"),
-                    "remove some of them, or name the checkpoint's file");
-      }
       above.push_back(*status);
       list(concat(prefix, entry, '/'), depth - 1, walk);
       above.pop_back();

@@ -40,9 +40,9 @@ void Catalog::load(const Input& input, std::string_view format_name) {
     if (depth_ > 0 && session_.is_scanning() && format.scan != nullptr) check(format.scan(format.self, &call));
     check(format.load(format.self, &call));
     conclude();
-    // A format that joins its parts by itself has opened the others.
+    // A format that joins its parts by itself has opened the others. Without the zeros it may be "fold-1-of-5".
     if (depth_ == 0 && input.source() != nullptr && input.source()->size() == checkpoint_.arena().input_bytes() &&
-        is_one_shard_of_many(input.name()))
+        is_one_shard_of_many(input.name()) && matches_glob(input.name(), "*-of-0*"))
       session_.note("it is named as one shard of several, so it gives only its own tensors; name their folder for all");
     if (!format.has(FERRY_IS_CONTAINER)) checkpoint_.arena().parts.push_back({input.source(), format.name()});
   } catch (Error& error) {

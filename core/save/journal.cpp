@@ -13,6 +13,9 @@ namespace {
 
 constexpr std::string_view journal_heading = "ferry-journal 1";
 constexpr std::uint64_t largest_journal = 256 << 20;
+constexpr const char* salvage =
+    "beside it, 'old-N' are the old files that were taken away, and 'files' has the new ones that are not in place; "
+    "keep what you need, then remove that folder and convert again";
 constexpr std::string_view no_file = "-";
 
 struct JournalStep {
@@ -104,8 +107,7 @@ JournalSteps read_journal(const os::Path& home) {
   }
   if (std::none_of(steps.begin(), steps.end(), std::mem_fn(&JournalStep::is_move)) || records[0] != journal_heading ||
       !text.ends_with('\0') || steps.size() + 1 != records.size())
-    refuse_journal(home, Errc::malformed, "is damaged",
-                   "remove the folder that holds it, and convert again with --force");
+    refuse_journal(home, Errc::malformed, "is damaged", salvage);
   return steps;
 }
 
@@ -121,8 +123,7 @@ void require_same_files(const Passage& passage, const JournalSteps& steps) {
     if ((placed == no_file || known.contains({step.name, placed})) &&
         (!step.is_move() || (brought != no_file && brought == step.arriving)))
       continue;
-    refuse_journal(passage.home, Errc::exists, concat("does not fit ", quote(step.name), " as it is now"),
-                   "check the destination, then remove the folder that holds the journal, and convert again");
+    refuse_journal(passage.home, Errc::exists, concat("does not fit ", quote(step.name), " as it is now"), salvage);
   }
 }
 
@@ -200,6 +201,12 @@ void finish_journal(const Passage& passage) {
   // If the user has removed the folder since, the files that had arrived went with it.
   if (!os::status(passage.folder)) return os::remove_file(journal_in(passage.home));
   JournalSteps steps = read_journal(passage.home);
+  const auto has_left = [&](const JournalStep& step) {
+    return step.is_move() && !os::name_exists(passage.files() / step.name);
+  };
+  // The same if they have emptied it.
+  if (std::any_of(steps.begin(), steps.end(), has_left) && os::list_folder(passage.folder).empty())
+    return os::remove_file(journal_in(passage.home));
   require_same_files(passage, steps);
   Journal{passage, std::move(steps)}.follow(true);
 }

@@ -328,12 +328,16 @@ TEST_CASE("limits: objects within objects are written without a copy for each le
 TEST_CASE("limits: folders that link to one another are not listed without end") {
   const TempDir dir;
   dir.write("m/model.safetensors", read_file(fixture("small.safetensors")));
+  dir.write("m/tokenizer/vocab.txt", "");
+  for (int link = 0; link < 40; ++link)
+    std::filesystem::create_directory_symlink("tokenizer", dir / concat("m/t", link));
+  ferry_ok({"convert", dir / "m", dir / "out/", "--dry-run"});
   for (int level = 0; level < 12; ++level) {
     dir.write(concat("m/d", level, "/file"), "");
     for (const char* link : {"a", "b", "c", "d"})
       std::filesystem::create_directory_symlink(concat("../d", level + 1), dir / concat("m/d", level, '/', link));
   }
-  CHECK_CONTAINS(ferry_fails({"convert", dir / "m", dir / "out/", "--dry-run"}), "in more than 16 ways");
+  CHECK_CONTAINS(ferry_fails({"convert", dir / "m", dir / "out/", "--dry-run"}), "in too many ways");
 }
 
 }  // namespace

@@ -263,6 +263,8 @@ TEST_CASE("a journal of version 1 is completed by the next run and no other is f
   }
   SUBCASE("unless that has been removed") {
     std::filesystem::remove_all(dir / "m");
+    SUBCASE("altogether") {}
+    SUBCASE("and made anew") { std::filesystem::create_directory(dir / "m"); }
     with_journal(journal);
     CHECK(dir.names("m") == Names{"model.safetensors"});
   }

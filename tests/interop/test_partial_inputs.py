@@ -56,8 +56,9 @@ def test_one_paddle_rank_gets_a_warning():
     safetensors.torch.save_file({"w": torch.ones(3)}, "step/1_0.safetensors")
     for source in ("step", "step/1_0.safetensors"):
         assert "one rank's file of a Paddle checkpoint" in ferry("inspect", source).stderr
-    safetensors.torch.save_file({"w": torch.ones(3)}, "1_5.safetensors", metadata={"format": "pt"})
-    assert ferry("inspect", "1_5.safetensors").stderr == ""
+    safetensors.torch.save_file({"w": torch.ones(3)}, "step/1_0.safetensors", metadata={"format": "pt"})
+    for source in ("step", "step/1_0.safetensors"):
+        assert ferry("inspect", source).stderr == ""
 
 
 @pytest.mark.parametrize("to", ["safetensors", "pt", "mega"])
@@ -65,8 +66,8 @@ def test_one_shard_gets_a_note(to):
     convert(FIXTURES / "small.safetensors", "m/", "--to", to, "--max-shard-size", "32")
     shard = min(Path("m").glob("*-00001-of-*"))
     assert "one shard of several" in ferry("inspect", shard).stderr
-    shutil.copy(shard, "best-of-3" + shard.suffix)
-    for whole in ("m", "best-of-3" + shard.suffix, FIXTURES / "split-00001-of-00003.gguf"):
+    shutil.copy(shard, "fold-1-of-5" + shard.suffix)
+    for whole in ("m", "fold-1-of-5" + shard.suffix, FIXTURES / "split-00001-of-00003.gguf"):
         assert "one shard" not in ferry("inspect", whole).stderr
 
 

@@ -240,4 +240,7 @@ def test_a_failed_background_save_is_logged_unless_its_result_was_asked_for():
     Path("a.pt").touch()
     script = "import tensorferry as tf; task = tf.save_async({'w': tf.Tensor(bytes(4))}, 'a.pt')"
     assert "already exists" in run_script(script).stderr
+    at_once = "; import gc, os, threading; gc.disable(); del task; "
+    at_once += "[one.join() for one in threading.enumerate() if one.name == 'tensorferry']; os._exit(0)"
+    assert "already exists" in run_script(script + at_once).stderr
     assert run_script(script + "; task.exception()").stderr == ""

@@ -1,7 +1,5 @@
 #include "folder.hpp"
 
-#include "pieces/lone_rank.hpp"
-
 namespace ferry::index {
 namespace {
 
@@ -33,7 +31,6 @@ std::string find_only_checkpoint(const Input& folder, const Session& session) {
     throw Error(Errc::invalid_argument, "the folder holds several checkpoints: " + quote_some(found, 6),
                 "name the one that you mean");
   }
-  pieces::warn_if_paddle_rank(found.front(), session);
   return std::string{found.front()};
 }
 

@@ -28,7 +28,6 @@ void Loader::load(const Input& input, Catalog& catalog) const {
                         " is one rank's file, so its tensors may be only pieces of the real ones"));
   }
   const Header& header = contents.header();
-  // Paddle writes no metadata.
   if (!input.is_nested && header.metadata.empty()) pieces::warn_if_paddle_rank(input.name, catalog);
   for (const auto& [key, value] : header.metadata) {
     if (!is_sharding_metadata(key)) catalog.set_metadata(key, Value::string(value));

@@ -13,6 +13,7 @@ inline void warn_of_lone_rank(std::string_view name, std::string_view maker, con
                       "of that checkpoint's files"));
 }
 
+/// For a file without metadata, since Paddle writes none.
 inline void warn_if_paddle_rank(std::string_view name, const Session& session) {
   if (numbers_in(name, "#_#.safetensors")) warn_of_lone_rank(name, "Paddle", session);
 }

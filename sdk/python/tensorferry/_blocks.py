@@ -30,6 +30,11 @@ class _Options(NamedTuple):
     location: str
 
 
+def _empty(reference: weakref.ref[Any]) -> None:
+    if (reader := reference()) is not None:
+        vars(reader).clear()
+
+
 class _Blocks:
     """Blocks are indexed from 0, stack after stack and by number. None stands for the tensors that are in no block."""
 
@@ -38,8 +43,11 @@ class _Blocks:
         self._context = context
         self._framework = _tensor.checked_framework(framework)
         self._location = location
-        # At exit a prefetch must end while it can still call a file object, which is before objects are dropped.
-        weakref.finalize(self, vars(self).clear)
+        self._ending: object = None
+
+    def _end_at_exit(self) -> None:
+        """A prefetch must end while it can still call Python, which is before the interpreter drops its objects."""
+        self._ending = self._ending or weakref.finalize(self, _empty, weakref.ref(self))
 
     def __len__(self) -> int:
         return self._native.size()
@@ -57,6 +65,7 @@ class _Blocks:
 
     def prefetch(self, index: int | None) -> None:
         """Start to load a block on another thread."""
+        self._end_at_exit()
         self._native.prefetch(self._position(index))
 
     def _load(self, index: int | None) -> dict[str, Any]:
@@ -94,6 +103,8 @@ class BlockReader(_Blocks):
         self._checkpoint = Checkpoint(
             checkpoint._open, checkpoint.context, checkpoint.framework, device, checkpoint._held
         )
+        if prefetch:
+            self._end_at_exit()
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         """Read a block's tensors in parallel, by key."""
@@ -181,6 +192,8 @@ class LoraReader(_Blocks):
         )
         super().__init__(self._lora.blocks(), context, framework, options.location)
         self._kept = operands, base
+        if prefetch or base is not None:
+            self._end_at_exit()
 
     def _entries(self, index: int | None) -> dict[str, list[LoraEntry]]:
         tensors = list(self._load(index).values())

@@ -17,6 +17,7 @@ def _settle(future: Future[Result], work: Callable[[], Result]) -> None:
         result = work()
     except BaseException as error:
         future.set_exception(error)
+        del future  # The error holds this frame, and a cycle would put off the future's end.
     else:
         future.set_result(result)
 
@@ -33,19 +34,17 @@ class Task(Future[Result]):
 
     def __init__(self, work: Callable[[Progress], Result], progress: Progress | None) -> None:
         super().__init__()
-        self._is_stopped = False
+        self._stopped = stopped = threading.Event()
         self._was_asked = False
-        self.set_running_or_notify_cancel()
-        threading.Thread(target=self._run, args=(work, progress), name="tensorferry", daemon=False).start()
 
-    def _run(self, work: Callable[[Progress], Result], progress: Progress | None) -> None:
         def report(done: int, total: int) -> None:
-            if self._is_stopped:
+            if stopped.is_set():
                 raise CancelledError("cancelled")
             if progress is not None:
                 progress(done, total)
 
-        _settle(self, lambda: work(report))
+        self.set_running_or_notify_cancel()
+        threading.Thread(target=_settle, args=(self, lambda: work(report)), name="tensorferry", daemon=False).start()
 
     def result(self, timeout: float | None = None) -> Result:
         self.exception(timeout)
@@ -57,9 +56,14 @@ class Task(Future[Result]):
         return error
 
     def __del__(self) -> None:
-        if self.done() and not self._was_asked and not self._is_stopped and (error := self.exception()) is not None:
+        if (
+            self.done()
+            and not self._was_asked
+            and not self._stopped.is_set()
+            and (error := self.exception()) is not None
+        ):
             logging.getLogger("tensorferry").error("a task failed, and nobody asked for its result: %s", error)
 
     def stop(self) -> None:
         """Ask it to stop. Its result is then a CancelledError, unless it was as good as done."""
-        self._is_stopped = True
+        self._stopped.set()
