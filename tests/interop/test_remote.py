@@ -242,7 +242,9 @@ def test_silence_times_out_and_ctrl_c_cleans_up(server):
     stalled, released = threading.Event(), threading.Event()
     server.fault = lambda handler: handler.number > 0 and (stalled.set() or released.wait(60))
     try:
-        with subprocess.Popen([FERRY, "convert", server.model, "out.safetensors"]) as process:
+        # A shell's background job ignores SIGINT, and so would its children.
+        command = ["env", "--default-signal=INT", FERRY, "convert", server.model, "out.safetensors"]
+        with subprocess.Popen(command) as process:
             assert stalled.wait(20)
             process.send_signal(signal.SIGINT)
             assert process.wait(20) == -signal.SIGINT
