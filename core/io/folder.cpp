@@ -59,8 +59,8 @@ class LocalFolder final : public Folder {
     auto& [above, visited, repeated_entries, found] = walk;
     const os::Path folder = here() / (prefix.empty() && here().empty() ? "." : prefix);
     const std::vector<std::string> entries = os::list_folder(folder);
-    if (!visited.emplace(above.back().device, above.back().inode).second &&
-        (repeated_entries += entries.size()) > most_repeated_entries) {
+    if (!visited.emplace(above.back().device, above.back().inode).second) repeated_entries += entries.size();
+    if (repeated_entries > most_repeated_entries) {
       throw Error(Errc::unsupported, concat("links lead to folders such as ", quote(prefix), " in too many ways"),
                   "remove some of them, or name the checkpoint's file");
     }
