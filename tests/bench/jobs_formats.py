@@ -37,6 +37,8 @@ def transposed(bench: Bench) -> Job:
 def ahead_of_megatensors(bench: Bench, compression: str) -> Job:
     ours = bench.ferry("sharded", "x/", "--to", "mega", "-o", f"compression={compression}")
     contenders = [ours, bench.peer(f"mega-{compression}", "sharded", "megatensors")]
+    # It shows how much of the time is the machine's.
+    contenders.append(bench.bare("copy", "model.safetensors"))
     return Job(f"a model folder to MEGA, compression {compression}", contenders, 1.0, 64 * MIB)
 
 
