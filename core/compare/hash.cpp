@@ -5,6 +5,7 @@
 #include "ferry/source.hpp"
 #include "io/plain_sources.hpp"
 #include "read/pass.hpp"
+#include "read/stretch_source.hpp"
 
 namespace ferry::core {
 namespace {
@@ -21,31 +22,18 @@ class TensorHasher {
     const std::uint64_t size = pass.tensor().byte_size();
     const std::uint64_t block = pass.tensor().dtype.block_bytes;
     const std::uint64_t stretch = std::max(pass.stretch_bytes(workers_.budget()) / block * block, block);
-    std::uint64_t held_end = 0;
-    Bytes held;
-    // A digest reads its input in order.
-    const auto read = [&](std::uint64_t /*offset*/, Bytes out) {
-      while (!out.empty()) {
-        if (held.empty()) {
-          held = scratch_.get(std::min(stretch, size - held_end));
-          pass.read(reader_, held_end, held);
-          held_end += held.size();
-          workers_.advance(held.size());
-        }
-        const std::size_t count = std::min(held.size(), out.size());
-        std::memcpy(out.data(), held.data(), count);
-        out = out.subspan(count);
-        held = held.subspan(count);
-      }
+    // A digest reads its input in order, so each stretch is read once, as the pass requires.
+    const auto read = [&](std::uint64_t offset, Bytes out) {
+      pass.read(reader_, offset, out);
+      workers_.advance(out.size());
     };
-    return compute_digest(algorithm, FunctionSource{arena_, size, read});
+    return compute_digest(algorithm, StretchSource{std::make_unique<FunctionSource>(arena_, size, read), stretch});
   }
 
  private:
   Arena& arena_;
   Workers& workers_;
   TensorReader reader_;
-  Scratch scratch_;
 };
 
 std::string digest_of_all(const Checkpoint& checkpoint, const std::vector<std::string>& digests) {
