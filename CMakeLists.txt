@@ -34,6 +34,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 # The library, the command and the plugins, without the tests.
 add_custom_target(product)
 
+include(cmake/BuildSpeed.cmake)
+
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(plugins)

@@ -24,13 +24,8 @@ target_link_libraries(
 set_source_files_properties(
   context/library.cpp PROPERTIES COMPILE_DEFINITIONS "BOOST_DLL_USE_STD_FS;FERRY_PLUGIN_FOLDER=\"${FERRY_PLUGIN_FOLDER}\"")
 set_source_files_properties(api/context_api.cpp PROPERTIES COMPILE_DEFINITIONS "FERRY_VERSION=\"${PROJECT_VERSION}\"")
-# In a unity build each folder is one translation unit.
-set_target_properties(ferry PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(source IN LISTS sources)
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME group)
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-endforeach()
+ferry_unity_by_folder(ferry)
+ferry_use_precompiled_headers(ferry)
 target_link_options(ferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 install(TARGETS ferry EXPORT TensorFerry)

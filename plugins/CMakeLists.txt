@@ -8,6 +8,7 @@ function(ferry_builtin_plugin)
   target_link_options(plugin_${name} PRIVATE LINKER:-z,noseparate-code LINKER:--as-needed)
   # As for the command: no library may come from the working folder.
   set_target_properties(plugin_${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  ferry_use_precompiled_headers(plugin_${name})
   add_dependencies(product plugin_${name})
 endfunction()
 
@@ -18,6 +19,7 @@ function(ferry_support_library)
   add_library(support_${name} STATIC ${sources})
   target_include_directories(support_${name} PUBLIC ..)
   target_link_libraries(support_${name} PUBLIC TensorFerry::sdk ${ARGN})
+  ferry_use_precompiled_headers(support_${name})
 endfunction()
 
 file(GLOB projects CONFIGURE_DEPENDS */*/CMakeLists.txt)

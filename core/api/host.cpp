@@ -1,11 +1,11 @@
 // The table that plugins call. Each entry checks its arguments and passes them on.
 #include "api/handles.hpp"
 #include "ferry/ferry.h"
+#include "fill/tensor_reader.hpp"
 #include "io/decoded_source.hpp"
 #include "io/plain_sources.hpp"
 #include "kernels/cast.hpp"
 #include "load/catalog.hpp"
-#include "read/tensor_reader.hpp"
 #include "save/layout.hpp"
 
 namespace ferry::core {

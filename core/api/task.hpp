@@ -4,7 +4,7 @@
 #include <future>
 
 #include "ferry/save.h"
-#include "read/workers.hpp"
+#include "fill/workers.hpp"
 
 struct ferry_task {
   /// The work must pass the report that it is given to its workers. That calls `on_progress`, if there is one.

@@ -1,8 +1,8 @@
 #include "blocks/blocks.hpp"
 
 #include "context/abi.hpp"
+#include "fill/expectation.hpp"
 #include "read/boxes.hpp"
-#include "read/expectation.hpp"
 
 namespace ferry::core {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "compare/deviation.hpp"
 #include "ferry/compare.h"
+#include "fill/workers.hpp"
 #include "model/checkpoint.hpp"
-#include "read/workers.hpp"
 
 namespace ferry::core {
 

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "ferry/source.hpp"
+#include "fill/stretch_source.hpp"
 #include "io/plain_sources.hpp"
 #include "read/pass.hpp"
-#include "read/stretch_source.hpp"
 
 namespace ferry::core {
 namespace {

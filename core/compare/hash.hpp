@@ -1,8 +1,8 @@
 // A digest of a checkpoint's tensors. ferry/compare.h defines it, and users store it, so it never changes.
 #pragma once
 
+#include "fill/workers.hpp"
 #include "model/checkpoint.hpp"
-#include "read/workers.hpp"
 
 namespace ferry::core {
 

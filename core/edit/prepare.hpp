@@ -2,7 +2,7 @@
 #pragma once
 
 #include "edit/transforms.hpp"
-#include "read/workers.hpp"
+#include "fill/workers.hpp"
 
 namespace ferry::core {
 

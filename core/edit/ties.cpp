@@ -1,8 +1,8 @@
 #include "edit/ties.hpp"
 
 #include "edit/rearrange.hpp"
+#include "fill/tensor_reader.hpp"
 #include "model/ledger.hpp"
-#include "read/tensor_reader.hpp"
 
 namespace ferry::core {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "context/session.hpp"
+#include "fill/workers.hpp"
 #include "model/checkpoint.hpp"
-#include "read/workers.hpp"
 
 namespace ferry::core {
 

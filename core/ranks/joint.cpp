@@ -3,8 +3,8 @@
 #include <random>
 
 #include "load/open.hpp"
+#include "publish/staging.hpp"
 #include "ranks/skeleton.hpp"
-#include "save/staging.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,10 +1,10 @@
 #include "ranks/rank.hpp"
 
+#include "fill/executor.hpp"
 #include "kernels/cast.hpp"
 #include "os/system.hpp"
-#include "read/executor.hpp"
+#include "publish/shared_files.hpp"
 #include "read/locations.hpp"
-#include "save/shared_files.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,8 +1,8 @@
 // What one rank holds, and its part in a joint save.
 #pragma once
 
+#include "fill/workers.hpp"
 #include "ranks/messages.hpp"
-#include "read/workers.hpp"
 
 struct ferry_rank {};
 

@@ -1,8 +1,8 @@
 #include "read/boxes.hpp"
 
 #include "ferry/tree.hpp"
-#include "read/executor.hpp"
-#include "read/tensor_reader.hpp"
+#include "fill/executor.hpp"
+#include "fill/tensor_reader.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,8 +1,8 @@
 // Load plans: boxes of tensors into a caller's memory.
 #pragma once
 
+#include "fill/workers.hpp"
 #include "model/checkpoint.hpp"
-#include "read/workers.hpp"
 
 namespace ferry::core {
 

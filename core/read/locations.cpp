@@ -2,8 +2,8 @@
 
 #include <bit>
 
+#include "fill/tensor_reader.hpp"
 #include "read/boxes.hpp"
-#include "read/tensor_reader.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,9 +1,9 @@
 // Tensors into memory and out of it, through the location plugins.
 #pragma once
 
+#include "fill/workers.hpp"
 #include "io/plain_sources.hpp"
 #include "model/checkpoint.hpp"
-#include "read/workers.hpp"
 
 namespace ferry::core {
 

@@ -1,6 +1,6 @@
 #include "read/pass.hpp"
 
-#include "read/expectation.hpp"
+#include "fill/expectation.hpp"
 
 namespace ferry::core {
 

@@ -1,8 +1,8 @@
 // Reading tensors once each, in stretches, for something other than an output.
 #pragma once
 
+#include "fill/tensor_reader.hpp"
 #include "model/checkpoint.hpp"
-#include "read/tensor_reader.hpp"
 
 namespace ferry::core {
 

@@ -1,9 +1,9 @@
 #include "save/cluster.hpp"
 
+#include "publish/shared_files.hpp"
+#include "publish/staging.hpp"
 #include "save/fingerprint.hpp"
 #include "save/group.hpp"
-#include "save/shared_files.hpp"
-#include "save/staging.hpp"
 
 namespace ferry::core {
 namespace {

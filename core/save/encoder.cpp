@@ -2,11 +2,11 @@
 
 #include <condition_variable>
 
+#include "fill/expectation.hpp"
+#include "fill/stretch_source.hpp"
+#include "fill/tensor_reader.hpp"
 #include "io/decoded_source.hpp"
 #include "io/plain_sources.hpp"
-#include "read/expectation.hpp"
-#include "read/stretch_source.hpp"
-#include "read/tensor_reader.hpp"
 
 namespace ferry::core {
 namespace {

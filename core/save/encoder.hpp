@@ -1,8 +1,8 @@
 // Tensors that go through codecs, whose size is known only once they have.
 #pragma once
 
+#include "fill/executor.hpp"
 #include "io/arena.hpp"
-#include "read/executor.hpp"
 
 namespace ferry::core {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ferry/executor.h"
-#include "read/workers.hpp"
+#include "fill/workers.hpp"
 
 namespace ferry::core {
 

@@ -4,7 +4,7 @@
 #include <list>
 
 #include "context/formats.hpp"
-#include "save/destination.hpp"
+#include "publish/destination.hpp"
 #include "save/output.hpp"
 #include "save/plan.hpp"
 

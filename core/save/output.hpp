@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "fill/executor.hpp"
 #include "model/checkpoint.hpp"
-#include "read/executor.hpp"
 #include "save/encoder.hpp"
 
 struct ferry_output {};

@@ -2,8 +2,8 @@
 
 #include "json/plain.hpp"
 #include "os/system.hpp"
+#include "publish/staging.hpp"
 #include "save/fingerprint.hpp"
-#include "save/staging.hpp"
 
 namespace ferry::core {
 namespace {

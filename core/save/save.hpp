@@ -3,8 +3,8 @@
 
 #include "context/session.hpp"
 #include "ferry/save.h"
+#include "fill/workers.hpp"
 #include "model/checkpoint.hpp"
-#include "read/workers.hpp"
 
 namespace ferry::core {
 

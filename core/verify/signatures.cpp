@@ -1,7 +1,7 @@
 #include "verify/signatures.hpp"
 
+#include "fill/verifier.hpp"
 #include "io/plain_sources.hpp"
-#include "read/verifier.hpp"
 
 namespace ferry::core {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "edit/prepare.hpp"
 #include "ferry/url.hpp"
+#include "fill/executor.hpp"
 #include "kernels/finite.hpp"
 #include "os/system.hpp"
-#include "read/executor.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {

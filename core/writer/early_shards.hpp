@@ -1,9 +1,9 @@
 // Shards that a writer makes while tensors are still being appended.
 #pragma once
 
+#include "publish/staging.hpp"
 #include "save/output.hpp"
 #include "save/save.hpp"
-#include "save/staging.hpp"
 #include "writer/slot.hpp"
 
 namespace ferry::core {

@@ -1,7 +1,7 @@
 #include "writer/scatter.hpp"
 
+#include "fill/tensor_reader.hpp"
 #include "kernels/strided_copy.hpp"
-#include "read/tensor_reader.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,11 +1,11 @@
 // Writing a box of a tensor from a caller's memory to where the whole tensor belongs.
 #pragma once
 
+#include "fill/workers.hpp"
 #include "io/digest.hpp"
 #include "io/plain_sources.hpp"
 #include "io/sink.hpp"
 #include "model/tensor.hpp"
-#include "read/workers.hpp"
 
 namespace ferry::core {
 

@@ -1,7 +1,7 @@
 // A tensor that a writer has been told of, and how much of it has come.
 #pragma once
 
-#include "read/schedule.hpp"
+#include "fill/schedule.hpp"
 #include "writer/scatter.hpp"
 #include "writer/spool.hpp"
 

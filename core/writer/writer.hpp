@@ -3,8 +3,8 @@
 
 #include <shared_mutex>
 
+#include "publish/staging.hpp"
 #include "save/saving.hpp"
-#include "save/staging.hpp"
 #include "writer/early_shards.hpp"
 
 struct ferry_writer {};

@@ -1,0 +1,98 @@
+#include "fill/schedule.hpp"
+
+#include "fill/tensor_reader.hpp"
+
+namespace ferry::core {
+namespace {
+
+constexpr std::uint64_t huge_page_bytes = 2 << 20;
+
+std::uint64_t share_start(std::uint64_t bytes, std::uint32_t rank, std::uint32_t rank_count) {
+  return rank == rank_count ? UINT64_MAX : bytes / rank_count * rank;
+}
+
+}  // namespace
+
+std::uint64_t Segment::cut(std::uint64_t limit) const {
+  if (limit >= end()) return end();
+  return tensor == nullptr ? limit : limit - (limit - offset) % TensorReader::grain(*tensor);
+}
+
+std::uint64_t block_end(std::uint64_t begin, std::uint64_t block_bytes) {
+  return ((begin + largest_grain) / block_bytes + 1) * block_bytes;
+}
+
+Schedule::Schedule(std::span<const Target> targets, const Budget& budget, std::uint64_t bytes, Share share,
+                   OnFinished on_finished)
+    : targets_(targets),
+      budget_(budget),
+      share_begin_(share_start(bytes, share.rank, share.rank_count)),
+      share_end_(share_start(bytes, share.rank + 1, share.rank_count)),
+      on_finished_(std::move(on_finished)) {}
+
+std::optional<Task> Schedule::next(const std::optional<Task>& done) {
+  const std::lock_guard lock{mutex_};
+  if (done) running_.erase(std::find(running_.begin(), running_.end(), done->ordinal));
+  std::optional<Task> task;
+  while (!task && passed_ < share_end_) {
+    task = next_of_any_share();
+    if (!task) break;
+    const std::uint64_t size = task->tile ? element_count(task->tile->extent) * task->segment->tensor->dtype.block_bytes
+                                          : task->end - task->begin;
+    if (std::exchange(passed_, passed_ + size) < share_begin_) task.reset();
+  }
+  if (task) running_.push_back(task->ordinal);
+  if (const std::size_t finished = running_.empty() ? ordinal_ : running_.front(); on_finished_ && finished > finished_)
+    on_finished_(finished_ = finished);
+  return task;
+}
+
+std::optional<Task> Schedule::next_of_any_share() {
+  while (pending_.empty() || pending_.front().size == 0 || pending_.front().is_written) {
+    if (!pending_.empty()) {
+      finish_segment();
+      continue;
+    }
+    if (targets_.empty()) return std::nullopt;
+    sink_ = targets_.front().sink;
+    pending_ = targets_.front().segments;
+    targets_ = targets_.subspan(1);
+  }
+  return pending_.front().is_tiled ? next_tile() : next_range();
+}
+
+void Schedule::finish_segment() {
+  pending_ = pending_.subspan(1);
+  ++ordinal_;
+  taken_ = 0;
+}
+
+Task Schedule::next_tile() {
+  if (taken_ == 0) tiling_.emplace(*pending_.front().tensor, budget_);
+  Task task{sink_, &pending_.front(), ordinal_, 0, 0, tiling_->at(taken_++)};
+  if (taken_ == tiling_->count()) finish_segment();
+  return task;
+}
+
+// Small neighbours share one write. A sequential source is left to one thread.
+Task Schedule::next_range() {
+  Task task{sink_, &pending_.front(), ordinal_, pending_.front().offset + taken_};
+  const bool is_sequential = pending_.front().is_sequential();
+  // Threads that fault on one huge page together each clear a page for it.
+  const bool by_huge_pages = sink_->memory() != nullptr && pending_.front().size >= budget_.threads * huge_page_bytes;
+  const bool alone = is_sequential || by_huge_pages;
+  const std::uint64_t limit = is_sequential
+                                  ? pending_.front().end()
+                                  : block_end(task.begin, by_huge_pages ? huge_page_bytes : budget_.block_bytes);
+  for (;;) {
+    const Segment& segment = pending_.front();
+    task.end = segment.cut(limit);
+    taken_ = task.end - segment.offset;
+    if (taken_ < segment.size) return task;
+    finish_segment();
+    if (alone || pending_.empty()) return task;
+    if (pending_.front().is_written || pending_.front().is_tiled || pending_.front().is_sequential()) return task;
+  }
+}
+
+}  // namespace ferry::core
