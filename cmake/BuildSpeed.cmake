@@ -26,3 +26,10 @@ function(ferry_unity_by_folder target)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
+
+# For files whose loops are written to be vectorised. Each product is rounded before its sum, so that every instruction
+# set gives the same bits.
+function(ferry_vectorise)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math"
+                                                 SKIP_PRECOMPILE_HEADERS ON)
+endfunction()

@@ -1,3 +1,2 @@
-# The interleaving loops are several times faster once the compiler vectorises them.
-set_source_files_properties(plugin.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+ferry_vectorise(plugin.cpp)
 ferry_builtin_plugin(MANIFEST manifest.json)

@@ -1,3 +1,2 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
-ferry_support_library(support_config PkgConfig::RE2)
+find_library(RE2_LIBRARY re2 REQUIRED)
+ferry_support_library(support_config ${RE2_LIBRARY})

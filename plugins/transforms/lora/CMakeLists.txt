@@ -4,5 +4,4 @@ find_path(OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas-serial o
 ferry_builtin_plugin(LIBRARIES support_lora ${OPENBLAS_ARCHIVE} MANIFEST manifest.json)
 target_include_directories(plugin_lora SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIR})
 target_link_options(plugin_lora PRIVATE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free,--wrap=getenv)
-# The loops are written to be vectorised.
-set_source_files_properties(loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
+ferry_vectorise(loops.cpp)
