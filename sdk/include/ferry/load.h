@@ -1,5 +1,6 @@
-/* Loading any boxes of any tensors, whatever layout they were saved in. Only the bytes that are needed are read.
- * Values arrive dense, row-major and little-endian. All of it is safe from many threads. */
+/* Loading any boxes of any tensors, whatever layout they were saved in. Only the bytes that are needed are read,
+ * but a checksummed range is verified whole when it is first touched, unless the checkpoint was opened with
+ * `no_verify`. Values arrive dense, row-major and little-endian. All of it is safe from many threads. */
 #ifndef FERRY_LOAD_H
 #define FERRY_LOAD_H
 
@@ -21,7 +22,7 @@ typedef struct ferry_read {
 /* The callbacks may be NULL, and run on the calling thread. */
 typedef struct ferry_read_options {
   uint32_t struct_size;
-  uint32_t verify_boxes; /* A whole tensor is always verified. Verifying a box reads all that its checksum covers. */
+  uint32_t verify_boxes; /* Ignored: boxes are verified as whole tensors are. */
   void* user;
   /* Gives host memory of `size` bytes for a read without `data`, when that read is due. Reads are taken in batches
    * that fit the context's memory budget, or one at a time, and each batch is committed before the next is chosen. */
@@ -51,7 +52,7 @@ enum {
 
 typedef struct ferry_load_options {
   uint32_t struct_size;
-  uint32_t verify_boxes;
+  uint32_t verify_boxes; /* Ignored, as above. */
   uint32_t mapping;
   const char* location; /* Where to put it ("cpu", "cuda:0"). NULL goes by the tensor's tag. */
   void* user;

@@ -34,7 +34,7 @@ class LoadPlanner {
 };
 
 struct ReadOptions {
-  bool verify_boxes = false;  ///< A whole tensor is always verified.
+  bool verify_boxes = false;  ///< Ignored: boxes are verified as whole tensors are.
   LoadPlanner* planner = nullptr;
   Progress on_progress = {};
 };
@@ -47,7 +47,7 @@ enum class Mapping : std::uint32_t {
 };
 
 struct LoadOptions {
-  bool verify_boxes = false;
+  bool verify_boxes = false;  ///< Ignored, as above.
   Mapping mapping = Mapping::as_opened;
   std::string location = {};  ///< Empty goes by the tensor's tag.
   Progress on_progress = {};
