@@ -1,5 +1,6 @@
 #include "api/requests.hpp"
 
+#include "ferry/process.hpp"
 #include "read/locations.hpp"
 
 namespace ferry::core {
@@ -15,9 +16,9 @@ void require_one_place(const char* path, const void* memory, const void* stream)
 Origin origin_of(const ferry_input_stream& stream) {
   const std::shared_ptr<void> user = owning(stream.user, stream.release);
   if (stream.read_at != nullptr) {
-    const auto read_at = [user, read = stream.read_at, mutex = std::make_shared<std::mutex>()](std::uint64_t offset,
-                                                                                               Bytes buffer) {
-      const std::lock_guard lock{*mutex};
+    const auto read_at = [user, read = stream.read_at, mutex = std::make_shared<PerProcess<std::mutex>>()](
+                             std::uint64_t offset, Bytes buffer) {
+      const std::lock_guard lock{mutex->get()};
       check(read(user.get(), offset, buffer.data(), buffer.size()));
     };
     return {.read_at = read_at, .size = stream.size};

@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "ferry/process.hpp"
 #include "ferry/save.h"
 #include "fill/workers.hpp"
 
@@ -11,6 +12,7 @@ struct ferry_task {
   using Work = std::function<ferry_save_result(const ferry::core::Workers::Report&)>;
   ferry_task(Work work, ferry::core::Workers::Report on_progress);
 
+  ferry::HomeProcess home;  ///< A forked child does not have the thread, so it must not wait for it.
   std::atomic<bool> is_cancelled = false;
   std::shared_future<ferry_save_result> outcome;
 };

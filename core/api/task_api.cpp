@@ -2,6 +2,7 @@
 #include "api/handles.hpp"
 #include "api/requests.hpp"
 #include "api/task.hpp"
+#include "os/forks.hpp"
 
 using namespace ferry;
 using namespace ferry::core;
@@ -31,12 +32,14 @@ ferry_error* ferry_start_save(const ferry_checkpoint* checkpoint, const ferry_sa
 int ferry_task_wait_for(ferry_task* task, uint64_t milliseconds) {
   constexpr std::uint64_t longest = std::uint64_t{1} << 40U;
   const std::chrono::milliseconds patience{std::min(milliseconds, longest)};
-  return task == nullptr || task->outcome.wait_for(patience) == std::future_status::ready ? 1 : 0;
+  if (task == nullptr || !task->home.is_current()) return 1;
+  return task->outcome.wait_for(patience) == std::future_status::ready ? 1 : 0;
 }
 
 ferry_error* ferry_task_wait(ferry_task* task, ferry_save_result* result) {
   return guard([&] {
-    const ferry_save_result saved = required(task, "task").outcome.get();
+    os::require_home(required(task, "task").home, "the task");
+    const ferry_save_result saved = task->outcome.get();
     if (result != nullptr) write_sized(result, saved, "result");
   });
 }
@@ -46,7 +49,7 @@ void ferry_task_cancel(ferry_task* task) {
 }
 
 void ferry_task_release(ferry_task* task) {
-  if (task == nullptr) return;
+  if (task == nullptr || !task->home.is_current()) return;
   task->is_cancelled = true;
   task->outcome.wait();
   delete task;

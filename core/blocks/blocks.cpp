@@ -99,23 +99,25 @@ std::vector<Blocks::Held> Blocks::load_now(std::size_t index) const {
 void Blocks::prefetch(std::size_t index) const {
   if (members(index).empty()) return;
   Prefetch displaced;  // Waited for once the lock is free.
-  const std::lock_guard lock{mutex_};
-  if (std::any_of(prefetches_.begin(), prefetches_.end(), [index](const Prefetch& one) { return one.block == index; }))
+  const std::lock_guard lock{prefetches_.get().mutex};
+  std::deque<Prefetch>& prefetches = prefetches_.get().oldest_first;
+  if (std::any_of(prefetches.begin(), prefetches.end(), [index](const Prefetch& one) { return one.block == index; }))
     return;
-  if (prefetches_.size() == most_prefetches) {
-    displaced = std::move(prefetches_.front());
-    prefetches_.pop_front();
+  if (prefetches.size() == most_prefetches) {
+    displaced = std::move(prefetches.front());
+    prefetches.pop_front();
   }
-  prefetches_.push_back({index, std::async(std::launch::async, [this, index] { return load_now(index); })});
+  prefetches.push_back({index, std::async(std::launch::async, [this, index] { return load_now(index); })});
 }
 
 std::optional<std::vector<Blocks::Held>> Blocks::take_prefetched(std::size_t index) const {
-  std::unique_lock lock{mutex_};
+  std::unique_lock lock{prefetches_.get().mutex};
+  std::deque<Prefetch>& prefetches = prefetches_.get().oldest_first;
   const auto found =
-      std::find_if(prefetches_.begin(), prefetches_.end(), [index](const Prefetch& one) { return one.block == index; });
-  if (found == prefetches_.end()) return std::nullopt;
+      std::find_if(prefetches.begin(), prefetches.end(), [index](const Prefetch& one) { return one.block == index; });
+  if (found == prefetches.end()) return std::nullopt;
   std::future<std::vector<Held>> tensors = std::move(found->tensors);
-  prefetches_.erase(found);
+  prefetches.erase(found);
   lock.unlock();
   return tensors.get();
 }

@@ -4,6 +4,7 @@
 #include <future>
 
 #include "blocks/grouping.hpp"
+#include "ferry/process.hpp"
 #include "read/locations.hpp"
 
 struct ferry_blocks {};
@@ -45,6 +46,10 @@ class Blocks : public ferry_blocks {
     std::size_t block = 0;
     std::future<std::vector<Held>> tensors;
   };
+  struct Prefetches {
+    std::mutex mutex;
+    std::deque<Prefetch> oldest_first;
+  };
 
   void list_members();
   const std::vector<std::size_t>& members(std::size_t index) const;
@@ -59,8 +64,7 @@ class Blocks : public ferry_blocks {
   Grouping grouping_;
   std::vector<std::vector<std::size_t>> members_;  // The peripheral tensors come last.
   std::vector<std::size_t> position_of_;
-  mutable std::mutex mutex_;
-  mutable std::deque<Prefetch> prefetches_;  // Last, since they use all the rest until they are dropped.
+  PerProcess<Prefetches> prefetches_;  // Last, since they use all the rest until they are dropped.
 };
 
 }  // namespace ferry::core

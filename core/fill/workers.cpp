@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "io/change_watch.hpp"
 #include "io/waiting.hpp"
 
 namespace ferry::core {
@@ -22,7 +23,9 @@ void Workers::run(std::uint64_t most_threads, const std::function<void()>& work)
   const auto guarded = [&](const auto& step) {
     try {
       const WhileWaiting cancellable{[this] { advance(0); }};
+      DeferredChecks checks;
       step();
+      checks.settle();
     } catch (...) {
       const std::lock_guard lock{mutex};
       if (!failure) failure = std::current_exception();

@@ -12,13 +12,13 @@ Arena::~Arena() {
 }
 
 void Arena::depend_on(std::shared_ptr<Arena> other) {
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{mutex_.get()};
   if (other.get() != this) dependencies_.push_back(std::move(other));
 }
 
 std::vector<const FilePool::Member*> Arena::files() const {
   std::vector<const FilePool::Member*> all = files_.members();
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{mutex_.get()};
   for (const auto& other : dependencies_) {
     const auto more = other->files();
     all.insert(all.end(), more.begin(), more.end());
@@ -28,7 +28,7 @@ std::vector<const FilePool::Member*> Arena::files() const {
 
 std::uint64_t Arena::input_bytes() const {
   std::uint64_t total = input_bytes_;
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{mutex_.get()};
   for (const auto& other : dependencies_) total += other->input_bytes();
   return total;
 }
@@ -36,7 +36,7 @@ std::uint64_t Arena::input_bytes() const {
 const Source& Arena::open_file(const os::Path& path) { return make_input<FileSource>(files_.open(path)); }
 
 std::vector<const Window*> Arena::checksummed_windows() {
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{mutex_.get()};
   std::vector<const Window*> windows;
   for (const auto& source : sources_) {
     if (const Window* window = source->as_window(); window != nullptr && window->checksum()) windows.push_back(window);
@@ -46,30 +46,31 @@ std::vector<const Window*> Arena::checksummed_windows() {
 
 std::string_view Arena::intern(std::string_view text) {
   if (text.empty()) return {};
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{mutex_.get()};
   const auto found = strings_.find(text);
   return found != strings_.end() ? *found : *strings_.emplace(text).first;
 }
 
 Arena::SpoolRange Arena::reserve_spool(std::uint64_t size) {
-  const std::uint64_t stored = input_bytes();
-  const std::lock_guard lock{mutex_};
-  context().limits.check_expansion(checked_add(spool_size_, size), stored);
-  if (!spool_) spool_.emplace(os::File::temporary(os::temporary_folder()));
-  return {&*spool_, std::exchange(spool_size_, checked_add(spool_size_, size))};
+  GrowingFile& spool = spool_.get();
+  const std::lock_guard lock{spool.mutex};
+  context().limits.check_expansion(checked_add(spool.size, size), input_bytes());
+  if (!spool.file) spool.file.emplace(os::File::temporary(os::temporary_folder()));
+  return {&*spool.file, std::exchange(spool.size, spool.size + size)};
 }
 
 Arena::Spooled Arena::spool_stream(const std::function<std::size_t(Bytes)>& read) {
-  const std::lock_guard lock{stream_mutex_};
-  if (!streams_) streams_.emplace(os::File::temporary(os::temporary_folder()));
-  const std::uint64_t start = streams_size_;
+  GrowingFile& streams = streams_.get();
+  const std::lock_guard lock{streams.mutex};
+  if (!streams.file) streams.file.emplace(os::File::temporary(os::temporary_folder()));
+  const std::uint64_t start = streams.size;
   std::vector<std::byte> block(64 << 10);
   while (const std::size_t count = read(block)) {
-    context().limits.check_expansion(streams_size_ + count, input_bytes());
-    streams_->write_at(streams_size_, Bytes{block}.first(count));
-    streams_size_ += count;
+    context().limits.check_expansion(streams.size + count, input_bytes());
+    streams.file->write_at(streams.size, Bytes{block}.first(count));
+    streams.size += count;
   }
-  return {{&*streams_, start}, streams_size_ - start};
+  return {{&*streams.file, start}, streams.size - start};
 }
 
 }  // namespace ferry::core

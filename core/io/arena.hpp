@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "ferry/process.hpp"
 #include "io/file_pool.hpp"
 #include "io/folder.hpp"
 
@@ -38,7 +39,7 @@ class Arena {
   template <class Made>
   const Made& keep(std::unique_ptr<Made> source) {
     const Made& made = *source;
-    const std::lock_guard lock{mutex_};
+    const std::lock_guard lock{mutex_.get()};
     sources_.push_back(std::move(source));
     return made;
   }
@@ -82,15 +83,19 @@ class Arena {
   Mapping mapping = Mapping::off;
 
  private:
+  /// A temporary file that grows. A forked child makes its own, or both would write to the same places.
+  struct GrowingFile {
+    std::mutex mutex;
+    std::optional<os::File> file;
+    std::uint64_t size = 0;
+  };
+
   std::shared_ptr<Context> context_;  // First, so that plugins stay loaded until their sources are gone.
   std::vector<std::shared_ptr<Arena>> dependencies_;
   FilePool files_;
-  mutable std::mutex mutex_;
-  std::mutex stream_mutex_;
-  std::optional<os::File> streams_;
-  std::uint64_t streams_size_ = 0;
-  std::optional<os::File> spool_;
-  std::uint64_t spool_size_ = 0;
+  PerProcess<std::mutex> mutex_;
+  PerProcess<GrowingFile> streams_;
+  PerProcess<GrowingFile> spool_;
   std::set<std::string, std::less<>> strings_;
   std::atomic<std::uint64_t> input_bytes_ = 0;
   std::vector<std::unique_ptr<Source>> sources_;

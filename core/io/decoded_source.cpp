@@ -51,60 +51,62 @@ std::size_t CodecStream::pull(Bytes buffer) {
 }
 
 void DecodedSource::read_within_bounds(std::uint64_t offset, Bytes buffer) const {
-  std::unique_lock lock{mutex_};
-  if (!spool_) {
+  const DeferredChecks::Suspended may_keep_its_input;
+  Cursor& cursor = cursor_.get();
+  std::unique_lock lock{cursor.mutex};
+  if (!cursor.spool) {
     try {
-      const bool behind = offset < position_;
-      if (behind && (offset > 0 || starts_ >= most_passes)) {
+      const bool behind = offset < cursor.position;
+      if (behind && (offset > 0 || cursor.starts >= most_passes)) {
         const Arena::SpoolRange spool = arena().reserve_spool(size());
-        restart();
-        decode_up_to(size(), &spool);
-        spool_ = spool;
+        restart(cursor);
+        decode_up_to(cursor, size(), &spool);
+        cursor.spool = spool;
       } else {
-        const int starts_before = starts_;
-        if (behind || !stream_) restart();
-        decode_up_to(offset, nullptr);
-        decode_next(buffer);
+        const int starts_before = cursor.starts;
+        if (behind || !cursor.stream) restart(cursor);
+        decode_up_to(cursor, offset, nullptr);
+        decode_next(cursor, buffer);
         // After a look at a header, starting again is cheap, and a decoder kept for each of many records is not.
-        if (position_ <= peek_bytes && position_ < size()) {
-          stream_.reset();
-          position_ = 0;
-          starts_ = starts_before;
+        if (cursor.position <= peek_bytes && cursor.position < size()) {
+          cursor.stream.reset();
+          cursor.position = 0;
+          cursor.starts = starts_before;
         }
         return;
       }
     } catch (...) {
-      stream_.reset();
-      position_ = 0;
+      cursor.stream.reset();
+      cursor.position = 0;
       throw;
     }
   }
   lock.unlock();
-  spool_->file->read_at(spool_->offset + offset, buffer);
+  cursor.spool->file->read_at(cursor.spool->offset + offset, buffer);
 }
 
-void DecodedSource::restart() const {
-  stream_ = std::make_unique<CodecStream>(codec_, CodecStream::Direction::decode, input_, parameter_);
-  position_ = 0;
-  starts_ = std::min(starts_ + 1, most_passes);
+void DecodedSource::restart(Cursor& cursor) const {
+  cursor.stream = std::make_unique<CodecStream>(codec_, CodecStream::Direction::decode, input_, parameter_);
+  cursor.position = 0;
+  cursor.starts = std::min(cursor.starts + 1, most_passes);
 }
 
-void DecodedSource::decode_next(Bytes buffer) const {
-  const std::size_t count = stream_->pull(buffer);
-  position_ += count;
-  if (count < buffer.size()) malformed("the ", codec_.name, " data holds ", position_, " bytes, not ", size());
-  if (position_ < size()) return;
+void DecodedSource::decode_next(Cursor& cursor, Bytes buffer) const {
+  const std::size_t count = cursor.stream->pull(buffer);
+  cursor.position += count;
+  if (count < buffer.size()) malformed("the ", codec_.name, " data holds ", cursor.position, " bytes, not ", size());
+  if (cursor.position < size()) return;
   std::byte extra{};
-  if (stream_->pull({&extra, 1}) != 0) malformed("the ", codec_.name, " data holds more than ", size(), " bytes");
-  stream_.reset();
+  if (cursor.stream->pull({&extra, 1}) != 0) malformed("the ", codec_.name, " data holds more than ", size(), " bytes");
+  cursor.stream.reset();
 }
 
-void DecodedSource::decode_up_to(std::uint64_t offset, const Arena::SpoolRange* keep_in) const {
-  std::vector<std::byte> block(std::min(offset - position_, skip_block_bytes));
-  while (position_ < offset) {
-    const std::uint64_t start = position_;
+void DecodedSource::decode_up_to(Cursor& cursor, std::uint64_t offset, const Arena::SpoolRange* keep_in) const {
+  std::vector<std::byte> block(std::min(offset - cursor.position, skip_block_bytes));
+  while (cursor.position < offset) {
+    const std::uint64_t start = cursor.position;
     const Bytes piece = Bytes{block}.first(std::min<std::uint64_t>(block.size(), offset - start));
-    decode_next(piece);
+    decode_next(cursor, piece);
     if (keep_in != nullptr) keep_in->file->write_at(keep_in->offset + start, piece);
   }
 }

@@ -32,20 +32,24 @@ class DecodedSource final : public Source {
   std::vector<const Source*> inputs() const override { return {&input_}; }
 
  private:
+  /// How far the decoding has come.
+  struct Cursor {
+    std::mutex mutex;
+    std::unique_ptr<CodecStream> stream;
+    std::uint64_t position = 0;
+    int starts = 0;
+    std::optional<Arena::SpoolRange> spool;
+  };
+
   void read_within_bounds(std::uint64_t offset, Bytes buffer) const override;
-  void restart() const;
-  void decode_next(Bytes buffer) const;
-  void decode_up_to(std::uint64_t offset, const Arena::SpoolRange* keep_in) const;
+  void restart(Cursor& cursor) const;
+  void decode_next(Cursor& cursor, Bytes buffer) const;
+  void decode_up_to(Cursor& cursor, std::uint64_t offset, const Arena::SpoolRange* keep_in) const;
 
   const Source& input_;
   const Extension& codec_;
   std::int64_t parameter_;
-
-  mutable std::mutex mutex_;
-  mutable std::unique_ptr<CodecStream> stream_;
-  mutable std::uint64_t position_ = 0;
-  mutable int starts_ = 0;
-  mutable std::optional<Arena::SpoolRange> spool_;
+  PerProcess<Cursor> cursor_;
 };
 
 /// `size` may be FERRY_UNKNOWN_SIZE, and then all of it is decoded now.

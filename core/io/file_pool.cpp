@@ -4,31 +4,21 @@
 #include "os/system.hpp"
 
 namespace ferry::core {
-namespace {
-
-[[noreturn]] void changed(const os::Path& path) {
-  throw Error(Errc::io, concat(quote(path.native()), " changed while it was in use"),
-              "wait until whatever is writing it has finished");
-}
-
-}  // namespace
 
 std::shared_ptr<os::File> FilePool::Member::open() const {
-  const std::lock_guard lock{pool_->mutex_};
+  const std::lock_guard lock{pool_->mutex_.get()};
   if (!file_) {
     os::File file{path_, writable_ ? os::File::Mode::update : os::File::Mode::read, label_};
-    if (!file.status().same_file(status_)) changed(path_);
+    if (!file.status().same_file(status_)) fail_as_changed(quote(path_.native()));
     pool_->keep_open(*this, std::move(file));
   }
   return file_;
 }
 
-void FilePool::Member::require_unchanged() const {
-  if (open()->status() != status_) changed(path_);
-}
+void FilePool::Member::require_unchanged() const { watch_->require_unchanged(*open()); }
 
 void FilePool::Member::close() const {
-  const std::lock_guard lock{pool_->mutex_};
+  const std::lock_guard lock{pool_->mutex_.get()};
   if (const auto file = std::move(file_); file.use_count() == 1) file->close();
 }
 
@@ -43,7 +33,7 @@ const FilePool::Member& FilePool::update(const os::Path& path, const std::string
 }
 
 std::vector<const FilePool::Member*> FilePool::members() const {
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{mutex_.get()};
   std::vector<const Member*> all;
   all.reserve(members_.size());
   for (const Member& member : members_) all.push_back(&member);
@@ -57,12 +47,16 @@ const FilePool::Member& FilePool::add(const os::Path& path, os::File::Mode mode,
   os::File file{path, mode, label};
   const os::Status status = file.status();
   if (status.kind != os::Status::Kind::file) throw Error(Errc::io, quote(path.native()) + " is not a regular file");
-  const std::lock_guard lock{mutex_};
+  const os::Path absolute = std::filesystem::absolute(path);
+  const bool is_writable = mode != os::File::Mode::read;
+  auto watch = is_writable ? nullptr : std::make_shared<ChangeWatch>(file, status, quote(absolute.native()));
+  const std::lock_guard lock{mutex_.get()};
   Member& member = members_.emplace_back();
   member.pool_ = this;
-  member.path_ = std::filesystem::absolute(path);
+  member.path_ = absolute;
   member.label_ = label;
-  member.writable_ = mode != os::File::Mode::read;
+  member.writable_ = is_writable;
+  member.watch_ = std::move(watch);
   member.status_ = status;
   keep_open(member, std::move(file));
   return member;

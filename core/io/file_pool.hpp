@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "io/change_watch.hpp"
 #include "os/file.hpp"
 
 namespace ferry::core {
@@ -20,7 +21,9 @@ class FilePool {
 
     /// The file stays open while the result is held.
     std::shared_ptr<os::File> open() const;
-    /// Fails if the file was written to or replaced since it was first opened.
+    /// Only a file that was opened for reading has one.
+    ChangeWatch& watch() const { return *watch_; }
+    /// For such a file: fails if it was written to since it was first opened.
     void require_unchanged() const;
     /// Closes a written file now, and reports late write errors.
     void close() const;
@@ -32,6 +35,7 @@ class FilePool {
     std::string label_;
     bool writable_ = false;
     os::Status status_;
+    std::shared_ptr<ChangeWatch> watch_;
     mutable std::shared_ptr<os::File> file_;
   };
 
@@ -46,7 +50,7 @@ class FilePool {
   const Member& add(const os::Path& path, os::File::Mode mode, const std::string& label);
   void keep_open(const Member& member, os::File file);
 
-  mutable std::mutex mutex_;
+  PerProcess<std::mutex> mutex_;
   std::size_t most_open_ = allowance();
   std::deque<Member> members_;
   std::deque<const Member*> oldest_first_;

@@ -11,11 +11,12 @@ class FileSource final : public Source {
  public:
   FileSource(Arena& arena, const FilePool::Member& file) : Source(arena, file.status().size), file_(file) {
     if (arena.mapping != Mapping::off && size() > 0) mapped_ = file.open()->map(0, size(), os::Sharing::copy_on_write);
+    if (arena.mapping == Mapping::shared) file.watch().allow_writes();
   }
 
   const FilePool::Member& file() const { return file_; }
   std::string file_name() const override { return file_.path().filename(); }
-  // Images and package stores give all their files one time of change, so the name alone would not do.
+  // Images and package stores give all their files one modification time, so the name alone would not do.
   std::string version() const override {
     std::error_code ignored;
     return concat(std::filesystem::weakly_canonical(file_.path(), ignored).native(), ' ', size(), ' ',
@@ -29,6 +30,7 @@ class FileSource final : public Source {
     } else {
       file_.open()->read_at(offset, buffer);
     }
+    file_.watch().after_read(offset, buffer, [this] { return file_.open(); });
   }
 
   const FilePool::Member& file_;
@@ -56,7 +58,10 @@ class FunctionSource : public Source {
   }
 
  private:
-  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override { read_(offset, buffer); }
+  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {
+    const DeferredChecks::Suspended may_keep_its_inputs;
+    read_(offset, buffer);
+  }
 
   Read read_;
   std::vector<const Source*> inputs_;

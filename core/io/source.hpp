@@ -51,6 +51,8 @@ class Source : public ferry_source {
   virtual std::string file_name() const;
   /// For a source with no inputs: text that changes when its bytes do. Empty if that cannot be known.
   virtual std::string version() const { return {}; }
+  /// The same as an earlier release spelled it, which a resume record may hold.
+  virtual std::string former_version() const { return version(); }
 
  private:
   virtual void read_within_bounds(std::uint64_t offset, Bytes buffer) const = 0;

@@ -15,11 +15,19 @@
 namespace ferry::os {
 namespace {
 
+std::int64_t nanoseconds(const timespec& time) {
+  return std::int64_t(std::uint64_t(time.tv_sec) * 1'000'000'000 + std::uint64_t(time.tv_nsec));
+}
+
 Status status_of(const struct stat& info) {
   using enum Status::Kind;
   const Status::Kind kind = S_ISREG(info.st_mode) ? file : S_ISDIR(info.st_mode) ? folder : other;
-  return {kind, info.st_dev, info.st_ino, std::uint64_t(info.st_size),
-          std::int64_t(std::uint64_t(info.st_mtim.tv_sec) * 1'000'000'000 + std::uint64_t(info.st_mtim.tv_nsec))};
+  return {kind,
+          info.st_dev,
+          info.st_ino,
+          std::uint64_t(info.st_size),
+          nanoseconds(info.st_mtim),
+          nanoseconds(info.st_ctim)};
 }
 
 std::optional<Status> look_at(const Path& path, int flags) {
@@ -173,6 +181,8 @@ bool File::try_lock() const {
   // Where locks are not supported, going on without one is all that can be done.
   return retrying([&] { return ::flock(descriptor_, LOCK_EX | LOCK_NB); }) == 0 || errno != EWOULDBLOCK;
 }
+
+void File::unlock() const noexcept { ::flock(descriptor_, LOCK_UN); }
 
 std::shared_ptr<std::byte> File::map(std::uint64_t offset, std::uint64_t size, Sharing sharing) const {
   const std::uint64_t lead = offset % std::uint64_t(::sysconf(_SC_PAGESIZE));

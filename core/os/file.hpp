@@ -20,9 +20,14 @@ struct Status {
   std::uint64_t inode = 0;
   std::uint64_t size = 0;
   std::int64_t modified_ns = 0;
+  std::int64_t changed_ns = 0;  ///< Of the last write, chmod, link or rename. No program can set it.
 
   bool same_file(const Status& other) const { return device == other.device && inode == other.inode; }
-  friend bool operator==(const Status&, const Status&) = default;
+  /// Ignores `changed_ns`, which also moves when the content stays.
+  friend bool operator==(const Status& one, const Status& other) {
+    return one.kind == other.kind && one.same_file(other) && one.size == other.size &&
+           one.modified_ns == other.modified_ns;
+  }
 };
 
 /// Follows links. Empty if nothing is there.
@@ -76,6 +81,8 @@ class File {
   void close();
   /// False if another holds the lock. It ends when the file closes or the process dies.
   bool try_lock() const;
+  /// Ends the lock even if a forked child still has the file open.
+  void unlock() const noexcept;
   /// The result points at `offset`, and unmaps when dropped.
   std::shared_ptr<std::byte> map(std::uint64_t offset, std::uint64_t size, Sharing sharing) const;
 

@@ -2,6 +2,7 @@
 
 #include "ferry/error.hpp"
 #include "io/staging_site.hpp"
+#include "os/forks.hpp"
 #include "os/system.hpp"
 #include "publish/journal.hpp"
 
@@ -60,10 +61,12 @@ Staging::Staging(const os::Path& folder, const std::string& file_name, bool resu
 Staging::~Staging() { clean_up(); }
 
 void Staging::clean_up() noexcept {
+  if (!process_.is_current()) return;
   std::error_code ignored;
   // A journal that is still there describes a half-finished move, which the next run completes.
   const bool is_kept = os::name_exists(journal_in(passage_.home)) || (keeps_unpublished_ && os::name_exists(record()));
   if (lock_ && !is_kept) fs::remove_all(passage_.home, ignored);
+  if (lock_) lock_->unlock();
   for (; !made_parents_.empty(); made_parents_.pop_back()) fs::remove(made_parents_.back(), ignored);
 }
 
@@ -113,6 +116,7 @@ void Staging::flushing(const std::function<void()>& work) const {
 }
 
 void Staging::publish(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync) {
+  os::require_home(process_, "the save");
   os::remove_file(record());
   put_in_place(passage_, names, replaced, sync);
   for (const os::Path& made : std::exchange(made_parents_, {})) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "ferry/process.hpp"
 #include "publish/publish.hpp"
 
 namespace ferry::core {
@@ -39,6 +40,7 @@ class Staging {
   void lock_home();
   void clean_up() noexcept;
 
+  HomeProcess process_;  // A forked child leaves the folder to its parent.
   Passage passage_;
   bool keeps_unpublished_;
   std::vector<os::Path> made_parents_;

@@ -30,11 +30,14 @@ std::optional<Loaded> map_tensor(const Tensor& tensor, bool shared) {
                        " cannot be mapped shared: it does not lie in a file dense, aligned and as it is"),
                 "open it with mmap=private");
   }
-  const os::File file{source->file().path(), shared ? os::File::Mode::update : os::File::Mode::read};
-  if (const os::Status now = file.status(); !now.same_file(source->file().status()) || now.size < source->size()) {
-    throw Error(Errc::io, quote(source->file().path().native()) + " was replaced or truncated after it was opened");
-  }
-  auto mapped = file.map(address.offset, tensor.byte_size(), shared ? os::Sharing::shared : os::Sharing::copy_on_write);
+  const FilePool::Member& member = source->file();
+  if (shared) member.watch().allow_writes();
+  const auto file = shared ? std::make_shared<os::File>(member.path(), os::File::Mode::update) : member.open();
+  if (const os::Status now = file->status(); !now.same_file(member.status()) || now.size < source->size())
+    throw Error(Errc::io, quote(member.path().native()) + " was replaced or truncated after it was opened");
+  if (!member.watch().allows_writes()) member.require_unchanged();
+  auto mapped =
+      file->map(address.offset, tensor.byte_size(), shared ? os::Sharing::shared : os::Sharing::copy_on_write);
   return Loaded{mapped.get(), tensor.byte_size(), mapped};
 }
 

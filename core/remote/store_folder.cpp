@@ -1,5 +1,6 @@
 #include "remote/store_folder.hpp"
 
+#include "ferry/process.hpp"
 #include "ferry/spelling.hpp"
 #include "ferry/store.h"
 #include "ferry/url.hpp"
@@ -12,11 +13,17 @@ namespace {
 
 constexpr unsigned default_requests = 8;
 constexpr unsigned most_requests = 256;
+// In a file's version, what follows this is the version that an earlier release of the store gave the same content.
+constexpr std::string_view former_version_mark = "\nformerly ";
 
 struct StoredFile {
-  DistantFile bytes;
+  DistantFile& bytes() const { return bytes_of_process.get(size, std::cref(fetch)); }
+
+  std::uint64_t size = 0;
+  decltype(DistantFile::fetch) fetch;
   std::string name;
   std::string version;
+  PerProcess<DistantFile> bytes_of_process;  // Its blocks are those of this process's fetcher.
 };
 
 class StoreFolder final : public Folder, public std::enable_shared_from_this<StoreFolder> {
@@ -33,8 +40,6 @@ class StoreFolder final : public Folder, public std::enable_shared_from_this<Sto
     owner_ = owning(stored_.self, stored_.release);
     if (stored_.open == nullptr) throw Error(Errc::plugin, "the store gave a folder that cannot open files");
     name_ = view(stored_.name);
-    fetcher_.emplace(stored_.most_reads == 0 ? default_requests : std::min(stored_.most_reads, most_requests),
-                     context_->budget.memory_bytes);
   }
   StoreFolder(const StoreFolder&) = delete;
   StoreFolder& operator=(const StoreFolder&) = delete;
@@ -42,7 +47,10 @@ class StoreFolder final : public Folder, public std::enable_shared_from_this<Sto
 
   std::string_view named_file() const { return view(stored_.file_name); }
   const std::string& shown_url() const { return shown_url_; }
-  Fetcher& fetcher() const { return *fetcher_; }
+  Fetcher& fetcher() const {
+    return fetcher_.get(stored_.most_reads == 0 ? default_requests : std::min(stored_.most_reads, most_requests),
+                        context_->budget.memory_bytes);
+  }
 
   const std::string& name() const override { return name_; }
   std::vector<std::string> files(unsigned depth) const override;
@@ -65,29 +73,37 @@ class StoreFolder final : public Folder, public std::enable_shared_from_this<Sto
   ferry_stored_folder stored_ = sized<ferry_stored_folder>();
   std::shared_ptr<void> owner_;
   std::string name_;
-  mutable std::mutex mutex_;
+  PerProcess<std::mutex> mutex_;
   mutable std::map<unsigned, std::vector<std::string>> listed_;                    // By depth.
   mutable std::map<std::string, std::unique_ptr<StoredFile>, std::less<>> files_;  // Null for one that is missing.
-  mutable std::optional<Fetcher> fetcher_;
+  PerProcess<Fetcher> fetcher_;
 };
 
 class StoredSource final : public Source {
  public:
   StoredSource(Arena& arena, std::shared_ptr<const StoreFolder> folder, StoredFile& file)
-      : Source(arena, file.bytes.size), folder_(std::move(folder)), file_(file) {}
+      : Source(arena, file.size), folder_(std::move(folder)), file_(file) {}
 
   void expect(std::uint64_t offset, std::uint64_t count) const override {
-    if (offset < size()) folder_->fetcher().expect(file_.bytes, offset, std::min(count, size() - offset));
+    if (offset < size()) folder_->fetcher().expect(file_.bytes(), offset, std::min(count, size() - offset));
   }
   std::string file_name() const override { return os::Path{file_.name}.filename(); }
   std::string version() const override {
-    // A store's version only tells apart the contents of one URL.
-    return file_.version.empty() ? "" : concat(folder_->shown_url(), ' ', file_.name, ' ', size(), ' ', file_.version);
+    return with_place(std::string_view{file_.version}.substr(0, file_.version.find(former_version_mark)));
+  }
+  std::string former_version() const override {
+    const std::size_t mark = file_.version.find(former_version_mark);
+    return mark == std::string::npos ? version() : with_place(file_.version.substr(mark + former_version_mark.size()));
   }
 
  private:
+  // A store's version only tells apart the contents of one URL.
+  std::string with_place(std::string_view version) const {
+    return version.empty() ? "" : concat(folder_->shown_url(), ' ', file_.name, ' ', size(), ' ', version);
+  }
+
   void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {
-    folder_->fetcher().read(file_.bytes, offset, buffer);
+    folder_->fetcher().read(file_.bytes(), offset, buffer);
   }
 
   std::shared_ptr<const StoreFolder> folder_;
@@ -95,7 +111,7 @@ class StoredSource final : public Source {
 };
 
 std::vector<std::string> StoreFolder::files(unsigned depth) const {
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{mutex_.get()};
   if (const auto known = listed_.find(depth); known != listed_.end()) return known->second;
   try {
     std::vector<std::string> names = list(depth);
@@ -131,7 +147,7 @@ std::vector<std::string> StoreFolder::list(unsigned depth) const {
 
 const Source* StoreFolder::open(Arena& arena, std::string_view file_name) const {
   const std::string normal = os::Path{file_name}.lexically_normal();
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{mutex_.get()};
   auto known = files_.find(normal);
   if (known == files_.end()) known = files_.emplace(normal, open_anew(normal)).first;
   return known->second ? &arena.make_input<StoredSource>(shared_from_this(), *known->second) : nullptr;
@@ -147,8 +163,12 @@ std::unique_ptr<StoredFile> StoreFolder::open_anew(std::string_view file_name) c
     check(read(self.get(), offset, buffer.data(), buffer.size()));
   };
   if (opened.read == nullptr) throw Error(Errc::plugin, "the store gave a file that cannot be read");
-  return std::make_unique<StoredFile>(
-      StoredFile{{opened.size, fetch}, std::string{file_name}, std::string{view(opened.version)}});
+  auto file = std::make_unique<StoredFile>();
+  file->size = opened.size;
+  file->fetch = fetch;
+  file->name = file_name;
+  file->version = view(opened.version);
+  return file;
 }
 
 const Extension& store_for(const std::string& scheme, const Registry& registry) {

@@ -1,5 +1,6 @@
 #include "save/fingerprint.hpp"
 
+#include "io/plain_sources.hpp"
 #include "kernels/crc32.hpp"
 
 namespace ferry::core {
@@ -8,6 +9,8 @@ namespace {
 /// It guards against accidents, not against a forger.
 class Hasher {
  public:
+  explicit Hasher(Versions versions = Versions::current) : versions_(versions) {}
+
   void add(std::uint64_t number) {
     state_ = (state_ ^ number) * 0x100000001b3;
     state_ ^= state_ >> 32U;
@@ -35,7 +38,10 @@ class Hasher {
     }
   }
 
-  Fingerprint result() const { return {hex({reinterpret_cast<const char*>(&state_), sizeof state_}), is_complete_}; }
+  std::string text() const { return hex({reinterpret_cast<const char*>(&state_), sizeof state_}); }
+  bool is_complete() const { return is_complete_; }
+  /// The local files that the tensors so far are read from.
+  const std::vector<const FilePool::Member*>& files() const { return files_; }
 
  private:
   void add(const Source& source) {
@@ -47,20 +53,35 @@ class Hasher {
     const std::vector<const Source*> inputs = source.inputs();
     for (const Source* input : inputs) add(*input);
     if (!inputs.empty()) return;
-    const std::string version = source.version();
+    if (const auto* on_disk = dynamic_cast<const FileSource*>(&source)) files_.push_back(&on_disk->file());
+    const std::string version = versions_ == Versions::current ? source.version() : source.former_version();
     add(version);
     if (version.empty()) is_complete_ = false;
   }
 
+  Versions versions_;
+  std::vector<const FilePool::Member*> files_;
   std::uint64_t state_ = 0xcbf29ce484222325;
   std::unordered_map<const Source*, std::size_t> number_of_;
   bool is_complete_ = true;
 };
 
+std::string identity_of(const std::vector<const FilePool::Member*>& files) {
+  // Files may be opened in any order.
+  std::set<std::pair<std::uint64_t, std::int64_t>> stamps;
+  for (const FilePool::Member* file : files) stamps.emplace(file->status().inode, file->status().changed_ns);
+  Hasher hasher;
+  for (const auto& [inode, changed_ns] : stamps) {
+    hasher.add(inode);
+    hasher.add(std::uint64_t(changed_ns));
+  }
+  return stamps.empty() ? "" : hasher.text();
+}
+
 }  // namespace
 
-Fingerprint fingerprint_of(Saving& saving) {
-  Hasher hasher;
+Fingerprint fingerprint_of(Saving& saving, Versions versions) {
+  Hasher hasher{versions};
   hasher.add(saving.checkpoint().recipe);
   hasher.add(saving.request().dtype);
   for (const auto& [name, value] : saving.request().settings) hasher.add(concat(name, '=', value));
@@ -72,7 +93,10 @@ Fingerprint fingerprint_of(Saving& saving) {
       if (segment.tensor != nullptr) hasher.add(*segment.tensor);
     }
   }
-  return hasher.result();
+  // A config holds no tensor's bytes, and yet may decide how the values are computed.
+  std::vector<const FilePool::Member*> files = saving.checkpoint().arena().files();
+  files.insert(files.end(), hasher.files().begin(), hasher.files().end());
+  return {hasher.text(), identity_of(files), hasher.is_complete()};
 }
 
 }  // namespace ferry::core

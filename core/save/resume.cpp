@@ -4,6 +4,7 @@
 #include "os/system.hpp"
 #include "publish/staging.hpp"
 #include "save/fingerprint.hpp"
+#include "save/kept_bytes.hpp"
 
 namespace ferry::core {
 namespace {
@@ -31,6 +32,7 @@ ResumeRecord::ResumeRecord(Saving& saving) : saving_(saving), staging_(saving.de
                 "read the source from a file, or leave out --resume");
   }
   fingerprint_ = fingerprint.text;
+  files_ = fingerprint.files;
   boot_id_ = os::boot_id();
   try {
     if (os::name_exists(staging_->record())) read_earlier();
@@ -45,7 +47,8 @@ void ResumeRecord::read_earlier() {
   const Value record = read_record(staging_->record());
   if (record.require("version", integer).as_integer() != record_version)
     throw Error(Errc::unsupported, "the interrupted run was of a newer version of TensorFerry", start_over);
-  if (record.require("fingerprint", string).text != fingerprint_)
+  const std::string& earlier = record.require("fingerprint", string).text;
+  if (earlier != fingerprint_ && earlier != fingerprint_of(saving_, Versions::former).text)
     throw Error(Errc::invalid_argument, "the source or the options have changed since the interrupted run", start_over);
   if (record.require("synced", boolean).bits == 0 &&
       (boot_id_.empty() || record.require("boot", string).text != boot_id_)) {
@@ -54,6 +57,9 @@ void ResumeRecord::read_earlier() {
         "incomplete and are written again");
     return;
   }
+  // Release 1.0 did not record the files.
+  const Value* files = record.find("files");
+  has_same_files_ = files_ == (files == nullptr ? "" : files->text);
   finished_ = record.require("finished", integer).bits;
   // A file is allocated in full before anything in it counts as finished.
   for (const Output& output : saving_.outputs()) {
@@ -62,8 +68,26 @@ void ResumeRecord::read_earlier() {
   }
 }
 
+// The fingerprint cannot tell a file from another of equal size and modification time, and neither can many web
+// servers.
+bool ResumeRecord::had_same_source(Workers& workers) const {
+  std::vector<KeptSegment> kept;
+  std::size_t ordinal = 0;
+  for (const Target& target : saving_.targets()) {
+    for (const Segment& segment : target.segments) {
+      if (ordinal++ < finished_ && segment.tensor != nullptr && !segment.is_written)
+        kept.push_back({target.sink, &segment});
+    }
+  }
+  return has_same_files_ ? kept_samples_match(kept) : kept_bytes_match(kept, workers);
+}
+
 void ResumeRecord::keep_finished(Workers& workers) {
   if (fingerprint_.empty()) return;
+  if (finished_ > 0 && !had_same_source(workers)) {
+    saving_.session().warn("the source is not the one that the interrupted run read, so everything is written again");
+    finished_ = 0;
+  }
   std::size_t ordinal = 0;
   std::uint64_t kept_bytes = 0;
   std::uint64_t since_milestone = 0;
@@ -108,7 +132,8 @@ void ResumeRecord::write(std::size_t finished_segments) {
       staging_->flushing([&] { os::sync(staging_->files() / output.name()); });
   }
   synced_ = finished_segments;
-  std::string text = concat(R"({"version":)", record_version, R"(,"fingerprint":")", fingerprint_, R"(","boot":)");
+  std::string text = concat(R"({"version":)", record_version, R"(,"fingerprint":")", fingerprint_, R"(","files":")",
+                            files_, R"(","boot":)");
   append_json_string(text, boot_id_);
   text += concat(R"(,"synced":)", syncs ? "true" : "false", R"(,"finished":)", finished_segments, "}\n");
   // Replacing a file by renaming makes ext4 flush it, which would wait for all the data before it.

@@ -11,7 +11,8 @@ class ResumeRecord {
   /// If the save is to resume, fails unless an earlier record fits it. Call it before the save is placed.
   explicit ResumeRecord(Saving& saving);
 
-  /// Once the save is placed: marks the tensors that the earlier run finished as written.
+  /// Once the save is placed: marks the tensors that the earlier run finished as written, unless they show that it
+  /// had another source.
   void keep_finished(Workers& workers);
   /// Empty if no record is kept.
   Schedule::OnFinished listener();
@@ -21,11 +22,14 @@ class ResumeRecord {
 
  private:
   void read_earlier();
+  bool had_same_source(Workers& workers) const;
   void write(std::size_t finished_segments);
 
   Saving& saving_;
   Staging* staging_;
-  std::string fingerprint_;  // Empty if no record is kept.
+  std::string fingerprint_;      // Empty if no record is kept.
+  std::string files_;            // The fingerprint's identity of the local input files.
+  bool has_same_files_ = false;  // Whether the earlier run recorded that same identity.
   std::string boot_id_;
   std::size_t finished_ = 0;  // Segments, by the earlier run.
   std::size_t synced_ = 0;

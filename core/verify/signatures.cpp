@@ -49,6 +49,7 @@ void append_all(const std::vector<Pending>& pending) {
         throw Error(Errc::io, quote(one.file->path().native()) + " changed while it was being signed");
       ++touched;
       file.write_at(one.file->status().size, std::as_bytes(std::span{one.trailer}));
+      one.file->watch().accept_append(file);
       file.sync();
     }
   } catch (const Error&) {

@@ -3,11 +3,14 @@
 
 #include <shared_mutex>
 
+#include "ferry/process.hpp"
 #include "publish/staging.hpp"
 #include "save/saving.hpp"
 #include "writer/early_shards.hpp"
 
-struct ferry_writer {};
+struct ferry_writer {
+  ferry::HomeProcess home;
+};
 
 namespace ferry::core {
 

@@ -217,6 +217,19 @@ def test_threads_share_a_checkpoint(source):
         list(pool.map(work, range(16)))
 
 
+@pytest.mark.parametrize("by_path", [True, False])
+def test_a_checkpoint_is_not_read_on_after_torch_has_saved_over_it(by_path):
+    torch.save({"a": torch.ones(1000), "b": torch.ones(1000)}, "a.pt")
+    os.utime("a.pt", (0, 0))
+    with open("a.pt", "rb") as file, tf.open("a.pt" if by_path else file, verify=False) as checkpoint:
+        os.chmod("a.pt", 0o600)
+        assert checkpoint["a"].sum() == 1000
+        torch.save({"a": torch.zeros(1000), "b": torch.zeros(1000)}, "a.pt")
+        for read in (lambda: checkpoint["b"], lambda: checkpoint.slice("b")[:5]):
+            with pytest.raises(tf.StorageError, match="changed while it was in use"):
+                read()
+
+
 def run_script(script):
     command = [sys.executable, "-c", script]
     return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120, check=True)

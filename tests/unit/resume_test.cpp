@@ -70,6 +70,13 @@ struct Interrupted {
     dir.write(".out.ferry-staging/resume", replaced(read_file(dir / ".out.ferry-staging/resume"), from, to));
   }
 
+  /// Makes the record one that release 1.0 would have written.
+  void forget_files() const {
+    const std::string record = read_file(dir / ".out.ferry-staging/resume");
+    const std::size_t start = record.find(R"("files")");
+    edit_record(record.substr(start, record.find(R"("boot")") - start), "");
+  }
+
   Line line;
   Ferry ferry{1};
   TempDir inputs;
@@ -109,7 +116,52 @@ TEST_CASE("a save is not resumed once its source or options have changed") {
   // No refusal has cost the earlier work.
   run.save();
   run.check_whole();
-  CHECK(run.line.bytes_read == 2 * tensor_bytes);
+  CHECK_CONTAINS(run.ferry.notices(), "resumed: 400000 of");
+}
+
+TEST_CASE("a source of the same size and time is not spliced with the earlier one") {
+  for (const std::string_view record : {"today's", "release 1.0's"}) {
+    for (const std::string_view way : {"in place", "by a rename", "with its folder"}) {
+      CAPTURE(record);
+      CAPTURE(way);
+      const Interrupted run{{}};
+      if (record != "today's") run.forget_files();
+      // One byte in the middle of a finished tensor, which no sample would find.
+      std::string other = read_file(run.source);
+      other.at(2 * tensor_bytes + tensor_bytes / 2) ^= 1;
+      const auto written = std::filesystem::last_write_time(run.source);
+      const TempDir spare;
+      if (way == "in place") run.inputs.write("in.raw", other);
+      if (way == "by a rename") std::filesystem::rename(spare.write("in.raw", other), run.source);
+      if (way == "with its folder") {
+        spare.write("new/in.raw", other);
+        std::filesystem::rename(run.inputs.path(), spare / "old");
+        std::filesystem::rename(spare / "new", run.inputs.path());
+      }
+      std::filesystem::last_write_time(run.source, written);
+      run.save();
+      CHECK_CONTAINS(run.ferry.notices(), "the source is not the one that the interrupted run read");
+      check_same_tensors(run.ferry.open(run.dir / "out"), run.ferry.open(run.source));
+    }
+  }
+}
+
+TEST_CASE("the same source is resumed from even if only its bytes can show that") {
+  for (const std::string_view doubt : {"a chmod", "a hard link", "a copy", "a record of release 1.0"}) {
+    CAPTURE(doubt);
+    const Interrupted run{{.format = "pt"}};
+    if (doubt == "a chmod") std::filesystem::permissions(run.source, std::filesystem::perms::owner_read);
+    if (doubt == "a hard link") std::filesystem::create_hard_link(run.source, run.inputs / "link");
+    if (doubt == "a copy") {
+      const std::string copy = run.inputs.write("copy", read_file(run.source));
+      std::filesystem::last_write_time(copy, std::filesystem::last_write_time(run.source));
+      std::filesystem::rename(copy, run.source);
+    }
+    if (doubt == "a record of release 1.0") run.forget_files();
+    run.save();
+    run.check_whole();
+    CHECK_CONTAINS(run.ferry.notices(), "resumed: 400000 of");
+  }
 }
 
 TEST_CASE("files that cannot be trusted are written again") {

@@ -1,6 +1,8 @@
 """File objects as the library's streams. They stay open, and belong to the caller."""
 
 import io
+import os
+import stat
 import threading
 import weakref
 from collections.abc import Callable
@@ -8,9 +10,22 @@ from typing import IO, Any
 
 from ._errors import StorageError, TruncatedError
 
-# By the file's id. Checkpoints on one file object share its position, so they must take turns.
-_turns: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+# By the process's and the file's id. Checkpoints on one file object share its position, so they must take turns.
+_turns: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
 _turns_lock = threading.Lock()
+
+
+def _descriptor_of(file: object) -> int | None:
+    """Return the descriptor of a regular file as `open` gives it. A subclass or wrapper may read other bytes."""
+    raw = file.raw if type(file) is io.BufferedReader or type(file) is io.BufferedRandom else file
+    if type(raw) is io.FileIO and raw.readable() and stat.S_ISREG(os.fstat(raw.fileno()).st_mode):
+        return raw.fileno()
+    return None
+
+
+def _stamp_of(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns
 
 
 class Reader:
@@ -22,28 +37,53 @@ class Reader:
         self._file: Any = file
         self._start = 0
         self.size: int | None = None
-        with _turns_lock:
-            self._turn = _turns.setdefault(id(file), threading.Lock())
+        descriptor = _descriptor_of(file)
+        self._is_on_disk = descriptor is not None
+        # The owner of a file that is open for writing too may add to it.
+        self._stamp = None if descriptor is None or file.writable() else _stamp_of(descriptor)
+        self._process: int | None = None
         if hasattr(file, "seekable") and file.seekable():
-            with self._turn:
+            with self._turn():
                 self._start = file.tell()
                 file.seek(0, io.SEEK_END)
                 self.size = max(file.tell() - self._start, 0)
 
+    def _turn(self) -> Any:
+        """Return the file's lock. A forked child takes a new one, since the parent's may have been held."""
+        if self._process != os.getpid():
+            with _turns_lock:
+                self._lock = _turns.setdefault((os.getpid(), id(self._file)), threading.Lock())
+            self._process = os.getpid()
+        return self._lock
+
     def __call__(self, offset: int | None, target: memoryview) -> int:
         """Read what comes next, or exactly the bytes at an offset."""
-        with target, self._turn:
+        if offset is not None and self._is_on_disk:
+            with target:
+                return self._read_from_disk(offset, target)
+        with target, self._turn():
             if offset is None:
                 return self._read_some(target)
             self._file.seek(self._start + offset)
-            done = 0
-            while done < len(target):
-                with target[done:] as rest:
-                    count = self._read_some(rest)
-                if count == 0:
-                    raise TruncatedError(f"the file object ends at {offset + done}, but it had {self.size} bytes")
-                done += count
-            return done
+            return self._fill(offset, target, lambda rest, _: self._read_some(rest))
+
+    def _read_from_disk(self, offset: int, target: memoryview) -> int:
+        """Read without the file's position, which forked processes share and would move under each other."""
+        descriptor = self._file.fileno()
+        count = self._fill(offset, target, lambda rest, at: os.preadv(descriptor, [rest], self._start + at))
+        if self._stamp is not None and _stamp_of(descriptor) != self._stamp:
+            raise StorageError(f"the file {self._file.name!r} changed while it was in use")
+        return count
+
+    def _fill(self, offset: int, target: memoryview, read: Callable[[memoryview, int], int]) -> int:
+        done = 0
+        while done < len(target):
+            with target[done:] as rest:
+                count = read(rest, offset + done)
+            if count == 0:
+                raise TruncatedError(f"the file object ends at {offset + done}, but it had {self.size} bytes")
+            done += count
+        return done
 
     def _read_some(self, target: memoryview) -> int:
         # RawIOBase has a readinto that a subclass with only `read` leaves unimplemented.

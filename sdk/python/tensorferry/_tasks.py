@@ -1,12 +1,13 @@
 """Work in the background."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
-from ._errors import CancelledError
+from ._errors import CancelledError, InvalidArgumentError
 from ._options import Progress
 
 Result = TypeVar("Result")
@@ -36,6 +37,7 @@ class Task(Future[Result]):
         super().__init__()
         self._stopped = stopped = threading.Event()
         self._was_asked = False
+        self._process = os.getpid()
 
         def report(done: int, total: int) -> None:
             if stopped.is_set():
@@ -51,13 +53,17 @@ class Task(Future[Result]):
         return super().result()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
+        if os.getpid() != self._process and not self.done():
+            # A forked child does not have the thread, so it would wait for ever.
+            raise InvalidArgumentError("the task belongs to the process that this one was forked from")
         error = super().exception(timeout)
         self._was_asked = True
         return error
 
     def __del__(self) -> None:
         if (
-            self.done()
+            os.getpid() == self._process
+            and self.done()
             and not self._was_asked
             and not self._stopped.is_set()
             and (error := self.exception()) is not None
