@@ -13,61 +13,14 @@ from pathlib import Path
 import pytest
 import torch
 from harness import FERRY, assert_same_tensors, convert, ferry, inspect, refusal
+from remote_site import MIB, assert_converts, save_sharded, serving_a_model, weights
 from safetensors.torch import load_file, save_file
-from web_server import Hub, Server
-
-MIB = 1 << 20
-OLD, NEW = "a" * 40, "b" * 40
-
-
-def weights(count=12, rows=256):
-    generator = torch.Generator().manual_seed(count)
-    return {f"layers.{i}.weight": torch.randn(rows, 1024, generator=generator) for i in range(count)}
-
-
-def save_sharded(folder, tensors, names=("one.safetensors", "two.safetensors")):
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    homes = {key: names[index % len(names)] for index, key in enumerate(tensors)}
-    for name in names:
-        save_file({key: tensors[key] for key in tensors if homes[key] == name}, folder / name)
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": homes}))
-    (folder / "config.json").write_text('{"model_type": "toy"}')
-
-
-def assert_converts(source, *options, expected="site/model.safetensors"):
-    said = convert(source, "out.safetensors", "--force", *options)
-    assert_same_tensors(load_file("out.safetensors"), load_file(expected))
-    return said
-
-
-@pytest.fixture(autouse=True)
-def no_token_or_proxy(monkeypatch, tmp_path):
-    for name in ("HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+from web_server import Server
 
 
 @pytest.fixture
 def server(in_own_folder, monkeypatch):
-    Path("site").mkdir()
-    save_file(weights(), "site/model.safetensors")
-    with Server("site") as running:
-        monkeypatch.setenv("HF_ENDPOINT", running.url)
-        running.model = running.url + "/model.safetensors"
-        running.size = os.path.getsize("site/model.safetensors")
-        yield running
-
-
-@pytest.fixture
-def hub(server, monkeypatch):
-    for commit, count in ((OLD, 4), (NEW, 5)):
-        save_sharded(f"site/{commit}", weights(count, 16))
-        save_file(weights(count, 16), f"{commit}.safetensors")
-    with Hub("site", server) as running:
-        running.branches = {"main": OLD, "refs/pr/1": NEW}
-        monkeypatch.setenv("HF_ENDPOINT", running.url)
+    with serving_a_model(monkeypatch) as running:
         yield running
 
 
@@ -220,6 +173,57 @@ def test_a_file_that_changes_midway_is_an_error(server, change):
     assert os.listdir() == ["site"]
 
 
+@pytest.mark.parametrize("validators", [{}, {"Last_Modified": "now"}])
+def test_a_server_without_validators_gives_one_version_or_an_error(server, validators):
+    save_file({name: -tensor for name, tensor in weights().items()}, "site/next.safetensors")
+    changes_at = None
+
+    def fault(handler):
+        handler.date_time_string = lambda: "now"  # A file of this very second may change without a new time.
+        is_changed = changes_at is not None and handler.number >= changes_at
+        return handler.send_file("site/next.safetensors" if is_changed else None, ETag=None, **validators)
+
+    server.fault = fault
+    assert "-i assume-unchanged=true" in assert_converts(server.model, "--memory", "1MiB")
+    request_count = len(server.requests)
+    assert 2 <= request_count <= 4
+    for changes_at in range(1, request_count):
+        server.forget()
+        result = subprocess.run(
+            [FERRY, "convert", server.model, "x.safetensors", "--memory", "1MiB"], capture_output=True, check=False
+        )
+        if result.returncode == 0 and len(server.requests) <= changes_at:  # It needed fewer requests this time.
+            os.remove("x.safetensors")
+        else:
+            assert result.returncode == 2 and b"changed while it was in use" in result.stderr
+    assert not Path("x.safetensors").exists()
+
+    changes_at = None
+    server.forget()
+    assert "warning" not in assert_converts(server.model, "-i", "assume-unchanged=true")
+    assert server.sent == server.size
+
+
+def test_a_download_that_breaks_must_repeat_what_it_had_sent(server):
+    changed = bytearray(Path("site/model.safetensors").read_bytes())
+    changed[MIB] ^= 1
+    Path("site/next.safetensors").write_bytes(changed)
+    later = None
+    server.fault = lambda handler: (
+        handler.send_file(ETag=None, cut=2 * MIB) if handler.number < 2 else handler.send_file(later, ETag=None)
+    )
+    assert_converts(server.model)
+    server.forget()
+    later = "site/next.safetensors"
+    assert "changed while it was in use" in refusal(server.model, "x.safetensors")
+
+
+def test_an_earlier_time_of_modification_is_a_validator(server):
+    server.fault = lambda handler: handler.send_file(ETag=None, Last_Modified="Mon, 01 Jan 2024 00:00:00 GMT")
+    assert "warning" not in assert_converts(server.model)
+    assert all(request.range for request in server.requests)
+
+
 def test_a_failure_while_probing_is_not_taken_for_another_format(server):
     torch.save(weights(), "site/model.pt")
     server.fault = lambda handler: handler.number > 0 and handler.reply(403)
@@ -276,6 +280,15 @@ def test_resume_fetches_only_the_rest_of_an_unchanged_file(server):
         ferry("diff", "out", "site/model.safetensors")
     else:
         assert not Path("out").exists()
+
+    # This server makes its ETag from the file's time, as nginx does.
+    shutil.rmtree(".out.ferry-staging")
+    interrupt()
+    stamp = os.stat("site/model.safetensors").st_mtime_ns
+    save_file(weights(), "site/model.safetensors")
+    os.utime("site/model.safetensors", ns=(stamp, stamp))
+    assert "everything is written again" in convert(*arguments)
+    ferry("diff", "out", "site/model.safetensors")
 
 
 @pytest.mark.parametrize("change", ["nothing", "url", "adapter"])
@@ -362,67 +375,6 @@ def test_passwords_and_signatures_are_used_but_never_shown(server):
     assert "cret" not in Path("report.json").read_text()
     assert server.requests[0].authorization == "Basic bWU6czNjcmV0"
     assert server.requests[0].target.endswith("?Signature=s3cret")
-
-
-def test_hub_repositories_revisions_and_paths(hub):
-    convert("hf://owner/repo", "folder/")
-    assert sorted(os.listdir("folder")) == ["config.json", "model.safetensors"]
-    assert_converts("hf://owner/repo", expected=f"{OLD}.safetensors")
-    for source in (
-        f"hf://owner/repo@{NEW}/",
-        "hf://owner/repo@refs/pr/1",
-        "hf://owner/repo@refs%2Fpr%2F1/model.safetensors.index.json",
-        f"{hub.url}/owner/repo/tree/{NEW}",
-        f"{hub.url}/owner/repo/blob/refs%2Fpr%2F1/model.safetensors.index.json?download=true",
-    ):
-        assert_converts(source, expected=f"{NEW}.safetensors")
-    save_sharded(f"site/{OLD}/un et", weights())
-    assert_converts("hf://owner/repo/un et")
-    for source, cause in {
-        "hf://owner": "write it like hf://owner/repo",
-        "hf://owner/repo/../other/x": "names no place",
-        "hf://owner/other": "no such repository",
-        "hf://owner/repo@nope": "no such revision",
-        "hf://owner/repo/nope.pt": "no such file",
-    }.items():
-        assert cause in refusal(source, "x.safetensors")
-
-
-@pytest.mark.parametrize("has_api", [True, False])
-def test_all_files_come_from_one_commit(hub, has_api):
-    hub.has_api = has_api
-    hub.fault = lambda handler: handler.number == (1 if has_api else 2) and hub.branches.update(main=NEW)
-    assert_converts("hf://owner/repo/model.safetensors.index.json", expected=f"{OLD}.safetensors")
-    assert f"/resolve/{OLD}/" in hub.requests[-1].target
-
-
-def test_the_token_goes_only_to_the_endpoint_and_is_never_shown(hub, server, monkeypatch):
-    hub.token = "hf_right"
-    assert "set HF_TOKEN" in refusal("hf://owner/repo", "x.safetensors")
-    monkeypatch.setenv("HF_TOKEN", "hf_wrong")
-    said = refusal("hf://owner/repo", "x.safetensors")
-    assert "gated" in said and "hf_wrong" not in said
-    monkeypatch.setenv("HF_TOKEN", "hf_right\n")
-    assert_converts("hf://owner/repo", expected=f"{OLD}.safetensors")
-    assert_converts(server.model)
-    server.fault = lambda handler: handler.reply(302, Location=f"{hub.url}/owner/repo/resolve/main/config.json")
-    assert "HTTP 401" in refusal(server.model, "x.safetensors")
-    assert {request.authorization for request in server.requests} == {None}
-
-    server.fault = lambda _: False
-    monkeypatch.delenv("HF_TOKEN")
-    Path("hf").mkdir()
-    Path("hf/token").write_text("hf_right\n")
-    assert_converts("hf://owner/repo", expected=f"{OLD}.safetensors")
-
-
-@pytest.mark.full
-def test_a_real_model_reads_as_the_hub_client_downloads_it():
-    from huggingface_hub import hf_hub_download
-
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    assert_converts(f"hf://{name}/model.safetensors", expected=hf_hub_download(name, "model.safetensors", token=False))
-    ferry("diff", f"hf://{name}", "out.safetensors")
 
 
 def test_the_store_conforms(server):

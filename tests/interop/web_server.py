@@ -1,6 +1,7 @@
 """A web server on loopback that serves a folder, plays the Hub, misbehaves on request, and counts what it sends."""
 
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -9,7 +10,7 @@ import time
 from dataclasses import dataclass
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 
 @dataclass
@@ -50,13 +51,17 @@ class Handler(SimpleHTTPRequestHandler):
         if not server.fault(self):
             server.answer(self)
 
+    def do_HEAD(self):
+        self.do_GET()
+
     def reply(self, status, body=b"", **headers):
         self.send_response(status)
         for name, value in {"Content_Length": len(body), **headers}.items():
             if value is not None:
                 self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
         return True
 
     def send_file(self, path=None, ranges=True, most=None, cut=None, **headers):
@@ -77,6 +82,8 @@ class Handler(SimpleHTTPRequestHandler):
             end = min(end, int(asked[2]) + 1, begin + (most or end))
             headers.setdefault("Content_Range", f"bytes {begin}-{end - 1}/{status.st_size}")
         self.reply(206 if asked else 200, **{"Content_Length": end - begin, **headers})
+        if self.command == "HEAD":
+            return True
         count = min(end - begin, cut or end)
         self.close_connection = count < end - begin or headers.get("Content_Length", 0) is None
         with self.server.lock:
@@ -121,7 +128,10 @@ class Server(ThreadingHTTPServer):
 
 
 class Hub(Server):
-    """Its one repository, owner/repo, has a subfolder for each commit. Weights are redirected to `store`."""
+    """Its one repository, owner/repo, has a subfolder for each commit. Weights are redirected to `store`.
+
+    A signed address names the range that it was fetched with, so that a store can hold its user to that.
+    """
 
     def __init__(self, folder, store):
         super().__init__(folder)
@@ -129,32 +139,66 @@ class Hub(Server):
         self.branches = {}
         self.token = None
         self.has_api = True
+        self.has_tree = True
+        self.most_siblings = None
+        self.page_size = 1000
+        self.page_origin = self.url
 
     def answer(self, handler):
         path = urlsplit(handler.path).path
-        api = re.fullmatch(r"/api/models/owner/repo/revision/([^/]+)", path)
+        info = re.fullmatch(r"/api/models/owner/repo/revision/([^/]+)", path)
+        tree = re.fullmatch(r"/api/models/owner/repo/tree/([^/]+)/?(.*)", path)
         download = re.fullmatch(r"/owner/repo/resolve/([^/]+)/(.+)", path)
-        if api and not self.has_api:
+        if ((info or tree) and not self.has_api) or (tree and not self.has_tree):
             return handler.reply(404)
-        if not (api or download):
+        if not (info or tree or download):
             return handler.reply(401, X_Error_Code="RepoNotFound")
         if download and self.token and handler.headers["Authorization"] != f"Bearer {self.token}":
             return handler.reply(401, X_Error_Code="GatedRepo", X_Error_Message=handler.headers["Authorization"])
-        revision = unquote((api or download)[1])
+        revision = unquote((info or tree or download)[1])
         commit = self.branches.get(revision, revision)
         snapshot = Path(self.folder, commit)
         if not snapshot.is_dir():
             return handler.reply(404, X_Error_Code="RevisionNotFound")
-        if api:
-            names = [str(file.relative_to(snapshot)) for file in snapshot.rglob("*") if file.is_file()]
-            return handler.reply(
-                200, json.dumps({"sha": commit, "siblings": [{"rfilename": n} for n in names]}).encode()
-            )
-        name = unquote(download[2])
-        if not (snapshot / name).is_file():
+        if info:
+            names = sorted(str(file.relative_to(snapshot)) for file in snapshot.rglob("*") if file.is_file())
+            siblings = [{"rfilename": name} for name in names[: self.most_siblings]]
+            return handler.reply(200, json.dumps({"id": "owner/repo", "sha": commit, "siblings": siblings}).encode())
+        if tree:
+            return self.send_page(handler, snapshot, snapshot / unquote(tree[2]))
+        return self.resolve(handler, commit, unquote(download[2]))
+
+    def send_page(self, handler, snapshot, folder):
+        if not folder.is_dir():
             return handler.reply(404, X_Error_Code="EntryNotFound")
-        if not name.endswith(".safetensors"):
-            return handler.send_file(snapshot / name, X_Repo_Commit=commit)
-        return handler.reply(
-            302, Location=f"{self.store.url}/{commit}/{quote(name)}?Signature=s3cret", X_Repo_Commit=commit
-        )
+        address = urlsplit(handler.path)
+        query = parse_qs(address.query)
+        paths = sorted(folder.rglob("*") if query["recursive"][0].lower() == "true" else folder.iterdir())
+        start = int(query.get("cursor", [0])[0])
+        end = start + self.page_size
+        page = [{"path": str(path.relative_to(snapshot)), **tree_entry(path)} for path in paths[start:end]]
+        following = f'<{self.page_origin}{address.path}?recursive=true&cursor={end}>; rel="next"'
+        return handler.reply(200, json.dumps(page).encode(), Link=following if end < len(paths) else None)
+
+    def resolve(self, handler, commit, name):
+        path = Path(self.folder, commit, name)
+        if not path.is_file():
+            return handler.reply(404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
+        entry = tree_entry(path)
+        if "lfs" not in entry:
+            return handler.send_file(path, X_Repo_Commit=commit, ETag=f'"{entry["oid"]}"')
+        signed = f"{self.store.url}/{commit}/{quote(name)}?Signature=s3cret&range={handler.headers['Range'] or ''}"
+        linked = {"X_Linked_Etag": f'"{entry["lfs"]["oid"]}"', "X_Linked_Size": entry["size"]}
+        return handler.reply(302, Location=signed, X_Repo_Commit=commit, **linked)
+
+
+def tree_entry(path):
+    """How the Hub lists a file or folder."""
+    if path.is_dir():
+        return {"type": "directory", "oid": "0" * 40, "size": 0}
+    content = path.read_bytes()
+    entry = {"type": "file", "size": len(content)}
+    if path.suffix == ".safetensors":
+        entry["lfs"] = {"oid": hashlib.sha256(content).hexdigest(), "size": len(content), "pointerSize": 130}
+        content = json.dumps(entry["lfs"]).encode()
+    return entry | {"oid": hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()}

@@ -9,6 +9,7 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 
 constexpr int most_redirects = 10;
+constexpr long too_many_requests = 429;
 constexpr Seconds first_pause{0.25};
 constexpr Seconds longest_pause{16};
 constexpr Seconds longest_asked_pause{300};
@@ -16,21 +17,35 @@ constexpr Seconds nap{0.05};
 
 class Document final : public Receiver {
  public:
-  Document(std::string& text, std::uint64_t largest) : text_(text), largest_(largest) {}
+  Document(const Client& client, std::string& text) : client_(client), text_(text) {}
 
   void begin(const Response& /*response*/) override { text_.clear(); }
   bool take(std::string_view bytes) override {
-    if (bytes.size() > largest_ - text_.size())
-      throw Error(Errc::limit, concat("the size of the server's listing is above the limit of ", largest_),
-                  "if you trust the server, raise it with --limit header-bytes=N");
+    client_.require_listing_within_limit(text_.size() + bytes.size());
     text_ += bytes;
     return true;
   }
 
  private:
+  const Client& client_;
   std::string& text_;
-  std::uint64_t largest_;
 };
+
+/// The seconds until every quota that is used up is renewed, by a header like `"api";r=0;t=55`, in which r counts the
+/// requests that remain. Empty if none is used up.
+std::optional<std::uint64_t> seconds_to_renewal(const Response& response) {
+  std::string quotas = response.header("ratelimit");
+  std::erase(quotas, ' ');
+  std::optional<std::uint64_t> longest;
+  for (const std::string_view quota : split(quotas, ',')) {
+    const std::vector<std::string_view> parameters = split(quota, ';');
+    if (std::find(parameters.begin(), parameters.end(), "r=0") == parameters.end()) continue;
+    for (const std::string_view parameter : parameters) {
+      if (parameter.starts_with("t=")) longest = std::max(longest, parse_number<std::uint64_t>(parameter.substr(2)));
+    }
+  }
+  return longest;
+}
 
 std::string outcome_of(const Attempt& attempt) {
   return attempt.code == CURLE_OK ? concat("HTTP ", attempt.response.status) : printable(attempt.problem);
@@ -43,12 +58,13 @@ Client::Client(const Session& session, const StoreCaller& caller, Credentials cr
       credentials_(std::move(credentials)),
       retries_(unsigned(session.number_option("retries", 5, 0, 100))),
       timeout_seconds_(long(session.number_option("timeout", 30, 1, 86400))),
-      largest_document_(session.limit(Limit::header_bytes)) {}
+      largest_document_(session.limit(Limit::header_bytes)),
+      assumes_unchanged_(session.flag_option("assume-unchanged", false)) {}
 
-Response Client::get(const Url& url, Receiver& receiver) {
+Response Client::get(const Url& url, Receiver& receiver, Ranging ranging) {
   for (unsigned failures = 0;; ++failures) {
     const std::string asked = receiver.range();
-    Attempt attempt = follow(url, receiver);
+    Attempt attempt = follow(url, receiver, ranging);
     const bool may_pass = is_passing(attempt);
     if (attempt.code == CURLE_OK && !may_pass) return std::move(attempt.response);
     // A transfer that got somewhere has not failed in a row.
@@ -67,26 +83,44 @@ Response Client::get(const Url& url, Receiver& receiver) {
 }
 
 Response Client::get(const Url& url, std::string& text) {
-  Document document{text, largest_document_};
+  Document document{*this, text};
   return get(url, document);
 }
 
+void Client::require_listing_within_limit(std::uint64_t size) const {
+  if (size <= largest_document_) return;
+  throw Error(Errc::limit, concat("the size of the server's listing is above the limit of ", largest_document_),
+              "if you trust the server, raise it with --limit header-bytes=N");
+}
+
+std::unique_ptr<Connection> Client::take_connection() {
+  IdleConnections& idle = idle_.get();
+  const std::lock_guard lock{idle.mutex};
+  if (idle.all.empty()) return std::make_unique<Connection>(caller_, timeout_seconds_);
+  std::unique_ptr<Connection> connection = std::move(idle.all.back());
+  idle.all.pop_back();
+  return connection;
+}
+
+void Client::give_back(std::unique_ptr<Connection> connection) {
+  IdleConnections& idle = idle_.get();
+  const std::lock_guard lock{idle.mutex};
+  idle.all.push_back(std::move(connection));
+}
+
 // libcurl could follow redirects itself, but could not tell what each of them said.
-Attempt Client::follow(Url url, Receiver& receiver) {
-  std::unique_ptr<Connection> connection;
-  if (const std::lock_guard lock{mutex_}; !idle_.empty()) {
-    connection = std::move(idle_.back());
-    idle_.pop_back();
-  }
-  if (!connection) connection = std::make_unique<Connection>(caller_, timeout_seconds_);
+Attempt Client::follow(Url url, Receiver& receiver, Ranging ranging) {
+  std::unique_ptr<Connection> connection = take_connection();
   std::map<std::string, std::string> on_the_way;
   for (int redirects = 0; redirects <= most_redirects; ++redirects) {
-    Attempt attempt = connection->get(url, url.origin == credentials_.origin ? credentials_.token : "", receiver);
+    // A mirror, or the old name of a repository, leads to another address that is still to be resolved.
+    const bool is_resolving = ranging == Ranging::after_resolving && url.path.find("/resolve/") != std::string::npos;
+    Attempt attempt = connection->get(url, url.origin == credentials_.origin ? credentials_.token : "",
+                                      is_resolving ? "" : receiver.range(), receiver);
     if (attempt.response.status != 0) has_been_answered_ = true;
     if (attempt.code != CURLE_OK || attempt.redirect.empty()) {
       attempt.response.headers.merge(on_the_way);
-      const std::lock_guard lock{mutex_};
-      idle_.push_back(std::move(connection));
+      give_back(std::move(connection));
       return attempt;
     }
     for (const auto& header : attempt.response.headers) {
@@ -122,13 +156,17 @@ bool Client::is_passing(const Attempt& attempt) const {
 }
 
 void Client::pause(const Url& url, const Attempt& attempt, unsigned failures) const {
-  const Seconds asked{double(attempt.retry_after_seconds)};
-  if (asked > longest_asked_pause) {
+  const auto renewal =
+      attempt.response.status == too_many_requests ? seconds_to_renewal(attempt.response) : std::nullopt;
+  const auto asked_seconds = renewal.value_or(std::max<std::int64_t>(attempt.retry_after_seconds, 0));
+  if (Seconds{double(asked_seconds)} > longest_asked_pause) {
     throw Error(Errc::io,
                 concat("cannot fetch ", url.shown(), ": ", outcome_of(attempt), ", and the server asks to wait ",
-                       attempt.retry_after_seconds, " seconds"),
+                       asked_seconds, " seconds"),
                 "try again then");
   }
+  // The time to a renewal may be rounded down.
+  const Seconds asked{double(asked_seconds + (renewal ? 1 : 0))};
   // Requests that failed together should not come back together.
   std::random_device entropy;
   const double spread = std::uniform_real_distribution{1.0, 1.5}(entropy);
@@ -140,16 +178,20 @@ void Client::pause(const Url& url, const Attempt& attempt, unsigned failures) co
   }
 }
 
+std::string Client::advice_on_access(const Response& response) const {
+  if (response.url.origin != credentials_.origin) return "check your access; a signed address may have expired";
+  if (credentials_.is_withheld) return "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which keeps any token from being sent";
+  return credentials_.token.empty() ? "set HF_TOKEN to a token that may read it"
+                                    : "check that your token is valid and may read it";
+}
+
 // The server's own words are left out, since they may repeat what it was sent.
 void Client::refuse(const Url& url, const Response& response) const {
   const std::string cause = response.header("x-error-code");
   const auto error = [&](const std::string& what, const std::string& remedy) {
     return Error(Errc::io, concat("cannot fetch ", url.shown(), ": ", what, " (HTTP ", response.status, ')'), remedy);
   };
-  const std::string about_token = response.url.origin != credentials_.origin
-                                      ? "check your access; a signed address may have expired"
-                                  : credentials_.token.empty() ? "set HF_TOKEN to a token that may read it"
-                                                               : "check that your token is valid and may read it";
+  const std::string about_token = advice_on_access(response);
   if (cause == "GatedRepo") throw error("the repository is gated", "accept its terms on its page, and " + about_token);
   if (cause == "RevisionNotFound") throw error("there is no such revision", "check what follows the '@'");
   if (cause == "RepoNotFound")

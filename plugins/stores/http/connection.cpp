@@ -52,8 +52,13 @@ class Transfer {
   void begin() {
     if (response_.status != 0) return;
     curl_easy_getinfo(handle_, CURLINFO_RESPONSE_CODE, &response_.status);
-    for (curl_header* header = nullptr; (header = curl_easy_nextheader(handle_, CURLH_HEADER, -1, header)) != nullptr;)
-      response_.headers[lower_case(header->name)] = header->value;
+    for (curl_header* header = nullptr;
+         (header = curl_easy_nextheader(handle_, CURLH_HEADER, -1, header)) != nullptr;) {
+      // A header that is a list may come as several lines, which means the same as one with commas.
+      const std::string name = lower_case(header->name);
+      std::string& value = response_.headers[name];
+      value = !value.empty() && is_one_of(name, "link ratelimit") ? concat(value, ", ", header->value) : header->value;
+    }
     if (response_.is_success()) receiver_.begin(response_);
   }
 
@@ -100,20 +105,19 @@ Connection::Connection(const StoreCaller& caller, long timeout_seconds)
     curl_easy_setopt(handle, CURLOPT_CAPATH, folder.c_str());
 }
 
-Attempt Connection::get(const Url& url, const std::string& token, Receiver& receiver) {
+Attempt Connection::get(const Url& url, const std::string& token, const std::string& range, Receiver& receiver) {
   CURL* handle = handle_.get();
   const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{
       curl_slist_append(nullptr, "Accept-Encoding: identity"), curl_slist_free_all};
   if (!headers ||
       (!token.empty() && curl_slist_append(headers.get(), ("Authorization: Bearer " + token).c_str()) == nullptr))
     throw std::bad_alloc{};
-  const std::string range = receiver.range();
   curl_easy_setopt(handle, CURLOPT_URL, url.text().c_str());
   curl_easy_setopt(handle, CURLOPT_RANGE, range.empty() ? nullptr : range.c_str());
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, problem_.data());
 
-  Attempt attempt{{url}};
+  Attempt attempt{{url, !range.empty()}};
   attempt.code = Transfer{handle, caller_, attempt.response, receiver}.run();
   attempt.problem = problem_.front() == '\0' ? curl_easy_strerror(attempt.code) : problem_.data();
   const char* redirect = nullptr;

@@ -13,6 +13,7 @@ namespace ferry::http {
 
 struct Response {
   Url url;
+  bool was_range_asked = false;
   long status = 0;
   std::map<std::string, std::string> headers = {};  ///< By their names in lower case.
 
@@ -45,8 +46,9 @@ class Connection {
  public:
   Connection(const StoreCaller& caller, long timeout_seconds);
 
-  /// Follows no redirect. Throws only what the receiver throws, or if it is cancelled. `token` may be empty.
-  Attempt get(const Url& url, const std::string& token, Receiver& receiver);
+  /// Follows no redirect. Throws only what the receiver throws, or if it is cancelled. `token` and `range` may be
+  /// empty.
+  Attempt get(const Url& url, const std::string& token, const std::string& range, Receiver& receiver);
 
  private:
   StoreCaller caller_;

@@ -1,6 +1,4 @@
-// Where on the Hub a URL leads, and with which token.
-#include <fstream>
-
+// Where on the Hub a URL leads.
 #include "hub.hpp"
 
 namespace ferry::http {
@@ -39,11 +37,8 @@ HubPlace checked(const HubPlace& place) {
               "write it like hf://owner/repo[@revision][/path]");
 }
 
-std::string first_set(std::initializer_list<std::pair<const char*, const char*>> variables_and_suffixes) {
-  for (const auto& [variable, suffix] : variables_and_suffixes) {
-    if (const std::string value = environment(variable); !value.empty()) return value + suffix;
-  }
-  return {};
+bool is_public_hub(const Url& url) {
+  return is_one_of(url.origin, "https://huggingface.co:443 https://hf.co:443 http://huggingface.co:80 http://hf.co:80");
 }
 
 }  // namespace
@@ -64,13 +59,18 @@ HubPlace HubPlace::of_hf_url(std::string_view url) {
 }
 
 std::optional<HubPlace> HubPlace::of_web_url(const Url& url, const Url& endpoint) {
-  if (url.origin != endpoint.origin || !url.path.starts_with(endpoint.path + '/')) return std::nullopt;
-  const std::vector<std::string_view> all = split(std::string_view{url.path}.substr(endpoint.path.size()), '/');
+  const bool is_on_endpoint = url.origin == endpoint.origin && url.path.starts_with(endpoint.path + '/');
+  if (!is_on_endpoint && !is_public_hub(url)) return std::nullopt;
+  const std::vector<std::string_view> all =
+      split(std::string_view{url.path}.substr(is_on_endpoint ? endpoint.path.size() : 0), '/');
   Parts parts{all};
   HubPlace place;
   take_kind(parts, place);
-  if (parts.size() < 4 || !is_one_of(parts[2], "resolve blob tree")) return std::nullopt;
+  // On a mirror's host, a path of two parts may be any file.
+  const bool is_front_page = parts.size() == 2 && is_public_hub(url);
+  if (!is_front_page && (parts.size() < 4 || !is_one_of(parts[2], "resolve blob tree"))) return std::nullopt;
   place.repository = unescaped(joined(parts.first(2)));
+  if (is_front_page) return checked(place);
   const std::string_view revision = parts[3];
   parts = parts.subspan(4);
   take_revision(revision, parts, place);
@@ -78,26 +78,9 @@ std::optional<HubPlace> HubPlace::of_web_url(const Url& url, const Url& endpoint
   return checked(place);
 }
 
-Url hub_endpoint() {
-  const std::string given = environment("HF_ENDPOINT");
-  Url endpoint =
-      within([] { return "HF_ENDPOINT"; }, [&] { return Url{given.empty() ? "https://huggingface.co" : given}; });
-  endpoint.path.erase(endpoint.path.find_last_not_of('/') + 1);
-  return endpoint;
-}
-
-std::string hub_token() {
-  std::string token = environment("HF_TOKEN");
-  if (token.empty() && !is_one_of(lower_case(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN")), "1 on yes true")) {
-    std::ifstream{first_set({{"HF_TOKEN_PATH", ""},
-                             {"HF_HOME", "/token"},
-                             {"XDG_CACHE_HOME", "/huggingface/token"},
-                             {"HOME", "/.cache/huggingface/token"}})} >>
-        token;
-  }
-  // A line break would start another header.
-  std::erase_if(token, [](char letter) { return std::uint8_t(letter) <= ' '; });
-  return token;
+bool is_commit(std::string_view revision) {
+  return (revision.size() == 40 || revision.size() == 64) &&
+         revision.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
 }  // namespace ferry::http

@@ -7,6 +7,17 @@
 namespace ferry::http {
 namespace {
 
+std::unique_ptr<StoredFolder> open_folder(std::string_view url, const Session& session, const StoreCaller& caller) {
+  const std::optional<Url> address = scheme_of(url) == "hf" ? std::nullopt : std::optional{Url{std::string{url}}};
+  const std::optional<HubPlace> place =
+      address ? HubPlace::of_web_url(*address, hub_endpoint()) : HubPlace::of_hf_url(url);
+  // It gets no credentials, so that another server cannot borrow the token by redirecting to the Hub.
+  if (!place) return open_web_folder(std::make_unique<Client>(session, caller, Credentials{}), *address);
+  const HubSettings settings = HubSettings::from_environment();
+  const Credentials credentials{settings.endpoint.origin, settings.token, settings.withholds_token};
+  return open_hub_folder(std::make_unique<Client>(session, caller, credentials), settings, *place);
+}
+
 class WebStore final : public Store {
  public:
   WebStore() {
@@ -19,14 +30,7 @@ class WebStore final : public Store {
   std::unique_ptr<StoredFolder> open(std::string_view url, const Session& session,
                                      const StoreCaller& caller) const override {
     const auto most_reads = std::uint32_t(session.number_option("connections", 8, 1, 256));
-    const Url endpoint = hub_endpoint();
-    const std::optional<Url> address = scheme_of(url) == "hf" ? std::nullopt : std::optional{Url{std::string{url}}};
-    const std::optional<HubPlace> place = address ? HubPlace::of_web_url(*address, endpoint) : HubPlace::of_hf_url(url);
-    // Another server must not borrow the token by redirecting to the Hub.
-    auto client =
-        std::make_unique<Client>(session, caller, place ? Credentials{endpoint.origin, hub_token()} : Credentials{});
-    auto folder =
-        place ? open_hub_folder(std::move(client), endpoint, *place) : open_web_folder(std::move(client), *address);
+    auto folder = open_folder(url, session, caller);
     folder->most_reads = most_reads;
     return folder;
   }

@@ -29,13 +29,13 @@ int open_unnamed() {
 
 }  // namespace
 
-Spool::Spool() : descriptor_(open_unnamed()) {}
-
-Spool::~Spool() { ::close(descriptor_); }
+Spool::Part::Part(std::uint64_t first_offset) : file(open_unnamed()), start(first_offset) {}
 
 void Spool::append(std::string_view bytes) {
+  if (bytes.empty()) return;
+  const Part& part = parts_.empty() || !parts_.back().home.is_current() ? parts_.emplace_back(size_) : parts_.back();
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count = ::write(part.file.number(), bytes.data(), bytes.size());
     if (count < 0) failed("write");
     bytes.remove_prefix(std::size_t(count));
     size_ += std::uint64_t(count);
@@ -43,10 +43,11 @@ void Spool::append(std::string_view bytes) {
 }
 
 void Spool::read(std::uint64_t offset, std::span<std::byte> buffer) const {
-  for (std::size_t done = 0; done < buffer.size();) {
-    const ssize_t count = ::pread(descriptor_, &buffer[done], buffer.size() - done, off_t(offset + done));
-    if (count <= 0) failed("read");
-    done += std::size_t(count);
+  for (auto part = parts_.rbegin(); !buffer.empty(); ++part) {
+    const std::uint64_t before_part = part->start - std::min(part->start, offset);
+    if (before_part >= buffer.size()) continue;
+    if (!part->file.read_at(offset + before_part - part->start, buffer.subspan(before_part))) failed("read");
+    buffer = buffer.first(before_part);
   }
 }
 

@@ -1,26 +1,34 @@
-// A local copy of a file whose server ignores ranges.
+// A local copy of a file that cannot be read in parts from its server.
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <span>
 #include <string_view>
 
+#include "descriptor.hpp"
+#include "ferry/process.hpp"
+
 namespace ferry::http {
 
-/// A temporary file without a name. It may be read while one thread appends.
+/// Bytes in temporary files without names. For one thread at a time.
 class Spool {
  public:
-  Spool();
-  Spool(const Spool&) = delete;
-  Spool& operator=(const Spool&) = delete;
-  ~Spool();
-
   std::uint64_t size() const { return size_; }
   void append(std::string_view bytes);
   void read(std::uint64_t offset, std::span<std::byte> buffer) const;
 
  private:
-  int descriptor_;
+  /// What one process has appended. A forked child reads its parent's part, and appends to one of its own.
+  struct Part {
+    explicit Part(std::uint64_t first_offset);
+
+    Descriptor file;
+    std::uint64_t start;
+    HomeProcess home;
+  };
+
+  std::deque<Part> parts_;
   std::uint64_t size_ = 0;
 };
 

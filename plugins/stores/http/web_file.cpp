@@ -27,6 +27,13 @@ std::string version_in(const Response& response) {
   return tag.empty() ? response.header("last-modified") : tag;
 }
 
+/// A time counts in seconds, so it proves nothing about a file that may change again within the same second.
+bool has_validator(const Response& response) {
+  if (!response.header("etag").empty()) return true;
+  const std::string modified = response.header("last-modified");
+  return !modified.empty() && modified != response.header("date");
+}
+
 void require_starts_at(std::uint64_t offset, const Response& response) {
   if (const std::string encoding = response.header("content-encoding"); !encoding.empty() && encoding != "identity") {
     throw Error(Errc::unsupported, concat("the server sends ", response.url.shown(), " encoded as ", quote(encoding)),
@@ -70,10 +77,10 @@ class WebFile::Ranges final : public Receiver {
   void begin(const Response& response) override {
     file_.require_unchanged(response);
     require_starts_at(first_asked(), response);
-    if (response.status != partial_content) file_.ignores_ranges_ = true;
+    if (response.status != partial_content) file_.is_spooled_ = true;
   }
   bool take(std::string_view bytes) override {
-    if (file_.ignores_ranges_) return false;
+    if (file_.is_spooled_) return false;
     const std::size_t count = bytes.copy(reinterpret_cast<char*>(rest_.data()), rest_.size());
     rest_ = rest_.subspan(count);
     offset_ += count;
@@ -91,17 +98,20 @@ class WebFile::Ranges final : public Receiver {
 /// Adds to the spool what it lacks, from responses that start at the file's first byte.
 class WebFile::Download final : public Receiver {
  public:
-  Download(const WebFile& file, Spool& spool, std::uint64_t end) : file_(file), spool_(spool), end_(end) {}
+  Download(WebFile& file, std::uint64_t end) : file_(file), spool_(file.spool_), end_(end) {}
 
   void begin(const Response& response) override {
     file_.require_unchanged(response);
     require_starts_at(0, response);
-    to_skip_ = spool_.size();
+    offset_ = 0;
   }
   bool take(std::string_view bytes) override {
-    const std::size_t skipped = std::min<std::uint64_t>(to_skip_, bytes.size());
-    to_skip_ -= skipped;
-    spool_.append(bytes.substr(skipped));
+    // What was read earlier must come again, or it was of another version.
+    repeated_.resize(std::min<std::uint64_t>(spool_.size() - offset_, bytes.size()));
+    spool_.read(offset_, std::as_writable_bytes(std::span{repeated_}));
+    if (!bytes.starts_with(repeated_)) file_.changed();
+    spool_.append(bytes.substr(repeated_.size()));
+    offset_ += bytes.size();
     return spool_.size() < end_;
   }
 
@@ -109,36 +119,40 @@ class WebFile::Download final : public Receiver {
   const WebFile& file_;
   Spool& spool_;
   std::uint64_t end_;
-  std::uint64_t to_skip_ = 0;
+  std::uint64_t offset_ = 0;
+  std::string repeated_;
 };
 
-std::unique_ptr<WebFile> WebFile::open(Client& client, const Url& url) {
+std::unique_ptr<WebFile> WebFile::open(Client& client, const Url& url, const AddressTraits& traits) {
   Head head;
-  const Response response = client.get(url, head);
+  Response response = client.get(url, head, traits.ranging);
+  // The address was not redirected, and a response that comes in chunks does not tell the file's size.
+  if (response.is_success() && !response.was_range_asked && !size_in(response)) response = client.get(url, head);
   const std::string cause = response.header("x-error-code");
   if (is_missing(response) && (cause.empty() || cause == "EntryNotFound")) return nullptr;
   // An empty file has no first byte.
   if (!response.is_success() && response.status != range_not_satisfiable) client.refuse(url, response);
-  return std::make_unique<WebFile>(client, url, response, std::move(head.bytes));
+  return std::make_unique<WebFile>(client, url, traits, response, std::move(head.bytes));
 }
 
-WebFile::WebFile(Client& client, const Url& url, const Response& first, std::string head)
-    : client_(client),
-      url_(url),
-      first_(first),
-      head_(std::move(head)),
-      ignores_ranges_(first.status != partial_content || !size_in(first)),
-      target_(first.url) {
+WebFile::WebFile(Client& client, const Url& url, const AddressTraits& traits, const Response& first, std::string head)
+    : client_(client), url_(url), ranging_(traits.ranging), first_(first), head_(std::move(head)) {
   version = version_in(first);
   const auto stated = size_in(first);
   size = stated.value_or(head_.size());
   const bool is_whole = stated ? size <= head_.size() : first.status != partial_content && size < head_bytes;
-  if (is_whole || !ignores_ranges_) return;
+  const bool sends_parts = stated && (first.status == partial_content || !first.was_range_asked);
+  const bool shows_changes = has_validator(first) || traits.is_immutable || client.assumes_unchanged();
+  if (is_whole || (sends_parts && shows_changes)) return;
+  is_spooled_ = true;
   client_.caller().warn(
-      concat("the server does not send parts of ", url_.shown(), ", so it goes through a temporary file"));
+      sends_parts
+          ? concat("the server cannot show that ", url_.shown(), " stays the same between requests, so it goes ",
+                   "through a temporary file; if you know that it does, pass -i assume-unchanged=true")
+          : concat("the server does not send parts of ", url_.shown(), ", so it goes through a temporary file"));
   if (stated) return;
   download(UINT64_MAX);
-  size = spool_->size();
+  size = spool_.size();
 }
 
 void WebFile::read(std::uint64_t offset, std::span<std::byte> buffer) {
@@ -148,40 +162,47 @@ void WebFile::read(std::uint64_t offset, std::span<std::byte> buffer) {
     offset += count;
   }
   Ranges ranges{*this, offset, buffer};
-  while (ranges.missing() > 0 && !ignores_ranges_) {
+  while (ranges.missing() > 0 && !is_spooled_) {
     const std::size_t before = ranges.missing();
     get(ranges);
-    if (ranges.missing() == before && !ignores_ranges_)
+    if (ranges.missing() == before && !is_spooled_)
       throw Error(Errc::io, "the server sent an empty part of " + url_.shown());
   }
   if (ranges.missing() == 0) return;
   const std::uint64_t end = offset + buffer.size();
-  const std::lock_guard lock{spool_mutex_};
-  if (!spool_ || spool_->size() < end) download(end > largest_prefix / 4 ? UINT64_MAX : 4 * end);
-  if (spool_->size() < end) {
-    throw Error(Errc::io, concat("the server sent ", spool_->size(), " of the ", size, " bytes of ", url_.shown()),
+  const std::lock_guard lock{spool_mutex_.get()};
+  if (spool_.size() < end) download(end > largest_prefix / 4 ? UINT64_MAX : 4 * end);
+  if (spool_.size() < end) {
+    throw Error(Errc::io, concat("the server sent ", spool_.size(), " of the ", size, " bytes of ", url_.shown()),
                 "try again later");
   }
-  spool_->read(offset, buffer);
+  spool_.read(offset, buffer);
 }
 
 void WebFile::get(Receiver& receiver) {
-  std::unique_lock lock{target_mutex_};
-  const Url target = target_;
-  lock.unlock();
-  Response response = client_.get(target, receiver);
-  // A signed address expires, and the first one leads to a fresh one.
-  if (!response.is_success() && target.text() != url_.text()) response = client_.get(url_, receiver);
+  Target& target = target_.get(first_.url);
+  std::unique_lock lock{target.mutex};
+  Response response{target.url};
+  std::string asked;
+  // If another thread has renewed the address while this one was refused, it tries that one.
+  while (!response.is_success() && asked != target.url.text()) {
+    const Url url = target.url;
+    asked = url.text();
+    lock.unlock();
+    response = client_.get(url, receiver);
+    lock.lock();
+  }
+  // A signed address expires, and the first one leads to a fresh one. The lock keeps the others from asking too.
+  if (!response.is_success() && asked != url_.text()) response = client_.get(url_, receiver, ranging_);
   if (is_missing(response) || response.status == range_not_satisfiable) changed();
   if (!response.is_success()) client_.refuse(url_, response);
-  lock.lock();
-  target_ = response.url;
+  if (asked == target.url.text()) target.url = response.url;
 }
 
 void WebFile::require_unchanged(const Response& response) const {
   const auto before = size_in(first_);
   const auto now = size_in(response);
-  if (version_in(response) != version || (before && now && *before != *now)) changed();
+  if (version_in(response) != version_in(first_) || (before && now && *before != *now)) changed();
 }
 
 void WebFile::changed() const {
@@ -189,8 +210,8 @@ void WebFile::changed() const {
 }
 
 void WebFile::download(std::uint64_t end) {
-  if (!spool_) spool_.emplace();
-  Download receiver{*this, *spool_, end};
+  if (spool_.size() < head_.size()) spool_.append(std::string_view{head_}.substr(spool_.size()));
+  Download receiver{*this, end};
   get(receiver);
 }
 
