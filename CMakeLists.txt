@@ -37,6 +37,7 @@ add_custom_target(product)
 include(cmake/BuildSpeed.cmake)
 
 add_subdirectory(sdk)
+add_subdirectory(common)
 add_subdirectory(core)
 add_subdirectory(plugins)
 if(FERRY_BUILD_PYTHON)

@@ -21,7 +21,6 @@ endfunction()
 ferry_install_license(CLI11 /usr/share/doc/libcli11-dev/copyright)
 ferry_install_license(Highway /usr/share/doc/libhwy-dev/copyright)
 ferry_install_license(nlohmann_json /usr/share/doc/nlohmann-json3-dev/copyright)
-ferry_install_license(OpenBLAS /usr/share/doc/libopenblas-serial-dev/copyright)
 if(TARGET plugin_cuda)
   # NVIDIA's installer, its wheels, and Debian.
   ferry_install_license(CUDA ${CUDAToolkit_BIN_DIR}/../EULA.txt

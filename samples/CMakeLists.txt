@@ -2,6 +2,6 @@
 cmake_minimum_required(VERSION 3.22)
 project(TensorFerrySamples LANGUAGES C CXX)
 
-foreach(sample slab vec per_layer house_rules shared_memory merge stream_blocks)
+foreach(sample slab vec clip per_layer house_rules shared_memory merge stream_blocks)
   add_subdirectory(${sample})
 endforeach()

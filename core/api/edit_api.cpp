@@ -9,8 +9,6 @@
 namespace ferry::core {
 namespace {
 
-constexpr std::string_view adapter_transform = "lora";
-
 Texts texts_of(const ferry_texts& given, const char* what) {
   Texts texts;
   for (const char* text : items_of(given.items, given.count, what)) texts.emplace_back(required_text(text, what));
@@ -52,10 +50,13 @@ EditRequest request_of(const ferry_edits* edits) {
   const ferry_edits given = read_sized(edits, "edits");
   std::vector<Step> steps;
   if (given.adapter_count > 0)
-    steps.push_back({std::string{adapter_transform}, operands_of(given.adapters, given.adapter_count)});
-  for (const ferry_edit_step& step : items_of(given.steps, given.step_count, "steps")) {
+    steps.push_back({FERRY_ADAPTER_TRANSFORM, operands_of(given.adapters, given.adapter_count)});
+  const auto described_steps = items_of(given.steps, given.step_count, "steps");
+  for (std::size_t index = 0; index < described_steps.size(); ++index) {
+    const ferry_edit_step& step = described_steps[index];
+    const ferry_settings own = given.step_settings == nullptr ? ferry_settings{} : given.step_settings[index];
     steps.push_back({std::string{required_text(step.transform, "a step's transform")},
-                     operands_of(step.operands, step.operand_count)});
+                     operands_of(step.operands, step.operand_count), settings_of(own.items, own.count)});
   }
   return {{texts_of(given.includes, "a glob to include"), texts_of(given.excludes, "a glob to exclude"),
            texts_of(given.stripped_prefixes, "a prefix"), pairs_of(given.renames, given.rename_count, "a rename"),

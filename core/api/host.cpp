@@ -1,10 +1,9 @@
 // The table that plugins call. Each entry checks its arguments and passes them on.
 #include "api/handles.hpp"
+#include "api/host_computing.hpp"
 #include "ferry/ferry.h"
 #include "fill/tensor_reader.hpp"
 #include "io/decoded_source.hpp"
-#include "io/plain_sources.hpp"
-#include "kernels/cast.hpp"
 #include "load/catalog.hpp"
 #include "save/layout.hpp"
 
@@ -49,18 +48,6 @@ constexpr void add_session_functions(ferry_host& host) {
     }));
     return found;
   };
-}
-
-const Source& computed_source(Arena& arena, const ferry_computed& computed) {
-  const std::shared_ptr<void> self = owning(computed.self, computed.release);
-  if (computed.read == nullptr) throw Error(Errc::invalid_argument, "a computed source has no read function");
-  std::vector<const Source*> inputs;
-  for (const ferry_source* input : items_of(computed.inputs, computed.input_count, "its inputs"))
-    inputs.push_back(&behind<const Source>(input));
-  const auto read = [self, compute = computed.read](std::uint64_t offset, Bytes buffer) {
-    check(compute(self.get(), offset, buffer.data(), buffer.size()));
-  };
-  return arena.make<FunctionSource>(arena, computed.size, read, std::move(inputs));
 }
 
 constexpr void add_source_functions(ferry_host& host) {
@@ -112,12 +99,6 @@ constexpr void add_source_functions(ferry_host& host) {
       required(decoded, "decoded") = &decode(source, codec, step->parameter, size);
     });
   };
-  host.source_compute = [](ferry_catalog* catalog, const ferry_computed* computed, const ferry_source** source) {
-    return guard([&] {
-      required(source, "source") =
-          &computed_source(behind<Catalog>(catalog).checkpoint().arena(), read_sized(computed, "computed"));
-    });
-  };
 }
 
 constexpr void add_checkpoint_functions(ferry_host& host) {
@@ -140,7 +121,8 @@ constexpr void add_checkpoint_functions(ferry_host& host) {
     });
   };
   host.open_companion = [](const ferry_checkpoint* checkpoint, ferry_str name, const ferry_source** source) {
-    return guard([&] { required(source, "source") = behind<const Checkpoint>(checkpoint).companion(view(name)); });
+    return guard(
+        [&] { required(source, "source") = behind<const Checkpoint>(checkpoint).companion_for_plugin(view(name)); });
   };
   host.list_companions = [](const ferry_checkpoint* checkpoint, void (*visit)(void*, ferry_str), void* user) {
     return guard([&] {
@@ -166,8 +148,7 @@ constexpr void add_loading_functions(ferry_host& host) {
     return static_cast<Catalog*>(catalog)->wants(view(name)) ? 1 : 0;
   };
   host.copy_tensor = [](ferry_catalog* catalog, const ferry_checkpoint* from, std::size_t index, ferry_str name) {
-    return guard(
-        [&] { behind<Catalog>(catalog).copy_tensor(behind<const Checkpoint>(from).tensor(index), view(name)); });
+    return guard([&] { behind<Catalog>(catalog).copy_tensor(behind<const Checkpoint>(from), index, view(name)); });
   };
   host.set_companion = [](ferry_catalog* catalog, ferry_str name, const ferry_str* content) {
     return guard([&] {
@@ -183,7 +164,8 @@ constexpr void add_loading_functions(ferry_host& host) {
     });
   };
   host.add_chunk = [](ferry_catalog* catalog, std::size_t tensor, const ferry_chunk* chunk) {
-    return guard([&] { behind<Catalog>(catalog).add_chunk(tensor, read_sized(chunk, "chunk")); });
+    return guard(
+        [&] { add_described_chunk(behind<Catalog>(catalog).checkpoint().tensor(tensor), read_sized(chunk, "chunk")); });
   };
   host.check_coverage = [](ferry_catalog* catalog) { return guard([&] { behind<Catalog>(catalog).conclude(); }); };
   host.set_metadata = [](ferry_catalog* catalog, ferry_str key, const ferry_value* value) {
@@ -282,14 +264,6 @@ constexpr void add_output_functions(ferry_host& host) {
   };
 }
 
-ferry_error* cast_floats(ferry_str from, ferry_str to, const void* in, std::size_t count, void* out) {
-  return guard([&] {
-    const Dtype stored = castable_dtype_named(view(from));
-    cast(stored, castable_dtype_named(view(to)), {static_cast<const std::byte*>(in), count * stored.block_bytes},
-         static_cast<std::byte*>(out));
-  });
-}
-
 constexpr ferry_host host_table = [] {
   ferry_host host{};
   host.struct_size = sizeof host;
@@ -299,7 +273,7 @@ constexpr ferry_host host_table = [] {
   add_loading_functions(host);
   add_layout_functions(host);
   add_output_functions(host);
-  host.cast_floats = cast_floats;
+  add_computing_functions(host);
   return host;
 }();
 

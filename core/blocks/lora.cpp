@@ -4,7 +4,7 @@ namespace ferry::core {
 namespace {
 
 // It gives the adapters' tensors, and as its tree a list of entries: dicts with the keys that this file reads.
-constexpr std::string_view parser_name = "lora-entries";
+constexpr std::string_view parser_name = FERRY_LORA_ENTRIES_TRANSFORM;
 
 constexpr std::array<std::pair<std::string_view, std::size_t ferry_lora_entry::*>, 8> tensor_fields{{
     {"A", &ferry_lora_entry::a},
@@ -31,7 +31,7 @@ std::unique_ptr<Checkpoint> parse_adapters(std::shared_ptr<Context> context, con
   if (request.base != nullptr) arena->depend_on(request.base->checkpoint().shared_arena());
   const auto base =
       request.base != nullptr ? request.base->checkpoint().copy(arena) : std::make_unique<Checkpoint>(arena);
-  const Operands operands{*base, request.adapters};
+  const Operands operands{*base, parser, request.adapters};
   auto parsed = run_transform(parser, *base, operands, "", session);
   if (!parsed) throw Error(Errc::plugin, concat("transform ", quote(parser_name), " gave no entries"));
   return parsed;

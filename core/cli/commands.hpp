@@ -38,6 +38,7 @@ struct EditArguments {
   std::string added_prefix;
   std::vector<std::string> adapters;
   bool skips_unmatched = false;
+  std::vector<std::string> transforms;
   std::string tied;
   std::vector<std::string> kept;
   bool casts_all = false;
@@ -94,6 +95,7 @@ struct CheckArguments {
   std::vector<std::string> samples;
   std::vector<std::string> read_settings;
   std::vector<std::string> write_settings;
+  std::vector<std::string> operands;
   unsigned timeout_seconds = 30;
 };
 

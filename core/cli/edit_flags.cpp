@@ -15,8 +15,33 @@ std::size_t choice_of(const std::string& typed, std::string_view flag, std::stri
   throw Error(Errc::invalid_argument, concat(flag, " cannot be ", quote(typed)), "choose from " + quote_some(words));
 }
 
-/// A path may hold colons itself, and a URL may end with its port.
-EditOperand adapter_of(const std::string& text) {
+/// NAME[:KEY=VALUE,...]. A comma starts the next option only if a KEY= follows it, so that a value can hold commas.
+EditStep step_of(const std::string& text) {
+  const std::size_t colon = std::min(text.find(':'), text.size());
+  if (colon == 0) throw Error(Errc::invalid_argument, "--transform needs a name", "'ferry plugins' lists them");
+  std::vector<std::string> pairs;
+  for (const std::string_view piece : split(std::string_view{text}.substr(std::min(colon + 1, text.size())), ',')) {
+    if (pairs.empty() || piece.find('=') != std::string_view::npos) {
+      pairs.emplace_back(piece);
+    } else {
+      pairs.back() += concat(',', piece);
+    }
+  }
+  EditStep step{text.substr(0, colon)};
+  for (const auto& [key, value] : parse_settings(pairs, "--transform")) {
+    if (key == "operand") {
+      step.operands.push_back(operand_of(value, "--transform"));
+    } else {
+      step.settings.emplace_back(key, value);
+    }
+  }
+  return step;
+}
+
+}  // namespace
+
+// A path may hold colons itself, and a URL may end with its port.
+EditOperand operand_of(const std::string& text, std::string_view flag) {
   const std::size_t colon = text.rfind(':');
   const std::size_t host = text.find("://");
   std::error_code ignored;
@@ -29,11 +54,9 @@ EditOperand adapter_of(const std::string& text) {
   if (failure == std::errc{} && end == last) return {text.substr(0, colon), strength};
   if (!std::filesystem::exists(text.substr(0, colon), ignored)) return {text};
   throw Error(Errc::invalid_argument,
-              concat("--lora: the strength ", quote(text.substr(colon + 1)), " is not a number"),
+              concat(flag, ": the strength ", quote(text.substr(colon + 1)), " is not a number"),
               "write it like PATH:0.5");
 }
-
-}  // namespace
 
 std::optional<Edits> edits_of(const EditArguments& typed, const std::string& dtype, const Settings& settings) {
   Edits edits{.includes = typed.includes,
@@ -49,10 +72,11 @@ std::optional<Edits> edits_of(const EditArguments& typed, const std::string& dty
               .settings = settings};
   for (const auto& [pattern, replacement] : parse_settings(typed.renames, "--rename"))
     edits.renames.push_back({pattern, replacement});
-  for (const std::string& text : typed.adapters) edits.adapters.push_back(adapter_of(text));
+  for (const std::string& text : typed.adapters) edits.adapters.push_back(operand_of(text, "--lora"));
+  for (const std::string& text : typed.transforms) edits.steps.push_back(step_of(text));
   const bool has_any = !edits.includes.empty() || !edits.excludes.empty() || !edits.stripped_prefixes.empty() ||
                        !edits.renames.empty() || !edits.added_prefix.empty() || !edits.adapters.empty() ||
-                       edits.drop_ties || !edits.kept.empty() || edits.cast_all ||
+                       !edits.steps.empty() || edits.drop_ties || !edits.kept.empty() || edits.cast_all ||
                        edits.on_overflow != OnOverflow::error || !edits.metadata.empty();
   return has_any ? std::optional{std::move(edits)} : std::nullopt;
 }

@@ -239,6 +239,7 @@ class Grammar {
     verb.add_option("--add-prefix", edits.added_prefix, "Put this before every name")->type_name("PREFIX");
     add_list(verb, "--lora", edits.adapters, "PATH[:STRENGTH]", "Fold in a LoRA adapter");
     verb.add_flag("--skip-unmatched", edits.skips_unmatched, "Leave out adapter tensors that cannot be folded");
+    add_list(verb, "--transform", edits.transforms, "NAME[:KEY=VALUE,...]", "Run a transform plugin");
     verb.add_option("--tied", edits.tied, "Keep every name of a tied tensor (the default), or one")
         ->type_name("keep|drop");
     add_list(verb, "--keep", edits.kept, "GLOB", "Do not cast the tensors that match");
@@ -307,6 +308,7 @@ class Grammar {
     verb.add_option("SAMPLE", conformance_.samples, "Small, sound files or folders in its format")->type_name("");
     add_list(verb, "-i", conformance_.read_settings, "KEY=VALUE", "A reading option to check it with");
     add_list(verb, "-o", conformance_.write_settings, "KEY=VALUE", "A writing option to check it with");
+    add_list(verb, "--operand", conformance_.operands, "PATH[:STRENGTH]", "A second checkpoint to give a transform");
     verb.add_option("--timeout", conformance_.timeout_seconds, "When one step counts as hung (30 by default)")
         ->type_name("SECONDS")
         ->check(CLI::Range(1, 86400).description(""));

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "edit/prepare.hpp"
+#include "edit/transforms.hpp"
 #include "kernels/cast.hpp"
 #include "read/pass.hpp"
 

@@ -4,6 +4,7 @@
 #include <complex>
 #include <limits>
 
+#include "common/small_floats.hpp"
 #include "ferry/source.hpp"
 #include "kernels/vector.hpp"
 
@@ -12,7 +13,6 @@ namespace {
 
 // Both sides of a strip, as doubles, stay in the L1 cache.
 constexpr std::size_t strip_elements = 1024;
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 /// Holds any element exactly, 64-bit integers included.
 using Wide = std::complex<long double>;
@@ -28,32 +28,11 @@ void widen_float(const std::byte* in, double* out, std::size_t count) {
   kernels().cast(kind, Float::f64, in, reinterpret_cast<std::byte*>(out), count);
 }
 
-double small_float(unsigned code, unsigned mantissa_bits, int bias) {
-  const unsigned mantissa = code & ((1U << mantissa_bits) - 1);
-  const auto exponent = int((code & 0x7FU) >> mantissa_bits);
-  const double size = std::ldexp(exponent == 0 ? mantissa : mantissa + (1U << mantissa_bits),
-                                 std::max(exponent, 1) - bias - int(mantissa_bits));
-  return code >= 0x80 ? -size : size;
-}
+float truth(std::uint8_t code) { return code == 0 ? 0 : 1; }
 
-double truth(unsigned code) { return code == 0 ? 0 : 1; }
-double e4m3(unsigned code) { return (code & 0x7FU) == 0x7F ? not_a_number : small_float(code, 3, 7); }
-double e4m3fnuz(unsigned code) { return code == 0x80 ? not_a_number : small_float(code, 3, 8); }
-double e5m2fnuz(unsigned code) { return code == 0x80 ? not_a_number : small_float(code, 2, 16); }
-double e8m0(unsigned code) { return code == 0xFF ? not_a_number : std::ldexp(1, int(code) - 127); }
-double e5m2(unsigned code) {
-  if ((code & 0x7FU) > 0x7C) return not_a_number;
-  return small_float(code, 2, 15) * ((code & 0x7FU) == 0x7C ? HUGE_VAL : 1);
-}
-
-template <double (*value_of)(unsigned)>
+template <float (*value_of)(std::uint8_t)>
 void widen_byte(const std::byte* in, double* out, std::size_t count) {
-  static const auto values = [] {
-    std::array<double, 256> table{};
-    for (unsigned code = 0; code < table.size(); ++code) table[code] = value_of(code);
-    return table;
-  }();
-  for (std::size_t at = 0; at < count; ++at) out[at] = values[std::size_t(in[at])];
+  for (std::size_t at = 0; at < count; ++at) out[at] = value_of(std::uint8_t(in[at]));
 }
 
 struct Numeric {
@@ -87,11 +66,11 @@ constexpr std::array<Numeric, 21> numerics{{
     {dtype::i8, widen_plain<std::int8_t>},
     {dtype::u8, widen_plain<std::uint8_t>},
     {dtype::boolean, widen_byte<truth>},
-    {dtype::f8_e4m3, widen_byte<e4m3>},
-    {dtype::f8_e5m2, widen_byte<e5m2>},
-    {dtype::f8_e4m3fnuz, widen_byte<e4m3fnuz>},
-    {dtype::f8_e5m2fnuz, widen_byte<e5m2fnuz>},
-    {dtype::f8_e8m0, widen_byte<e8m0>},
+    {dtype::f8_e4m3, widen_byte<E4M3::to_float>},
+    {dtype::f8_e5m2, widen_byte<E5M2::to_float>},
+    {dtype::f8_e4m3fnuz, widen_byte<E4M3Fnuz::to_float>},
+    {dtype::f8_e5m2fnuz, widen_byte<E5M2Fnuz::to_float>},
+    {dtype::f8_e8m0, widen_byte<e8m0_to_float>},
     {dtype::c32, widen_float<Float::f16>, true},
     {dtype::c64, widen_float<Float::f32>, true},
     {dtype::c128, widen_plain<double>, true},

@@ -30,7 +30,13 @@ Budget::Budget(unsigned wanted_threads, std::uint64_t wanted_bytes)
   threads = unsigned(std::min({std::uint64_t{wanted_threads}, most_threads, memory_bytes / least_per_thread}));
   const std::uint64_t per_thread = memory_bytes / threads;
   block_bytes = std::min(std::bit_floor(per_thread / blocks_per_thread), largest_block);
-  tile_bytes = std::min(per_thread - (blocks_per_thread - 1) * block_bytes, largest_tile);
+  const std::uint64_t rest = per_thread - (blocks_per_thread - 1) * block_bytes;
+  // A quarter of the rest, or more, goes to the cache of computed tiles.
+  tile_bytes = std::clamp<std::uint64_t>(rest - rest / 4, block_bytes, largest_tile);
+}
+
+std::uint64_t Budget::cache_bytes() const {
+  return memory_bytes - threads * ((blocks_per_thread - 1) * block_bytes + tile_bytes);
 }
 
 Budget Budget::alone() const {

@@ -3,6 +3,7 @@
 
 #include "context/limits.hpp"
 #include "context/policy_chain.hpp"
+#include "context/tile_cache.hpp"
 
 namespace ferry::core {
 
@@ -12,6 +13,11 @@ struct Budget {
 
   /// The same blocks and tiles for one thread.
   Budget alone() const;
+  /// What a thread may use to compute a tile, in the place of the one that it would gather. Half is left for the tiles
+  /// of other computations that this one reads.
+  std::uint64_t computing_bytes() const { return tile_bytes / 2; }
+  /// What the threads leave for computed tiles that several reads share.
+  std::uint64_t cache_bytes() const;
 
   unsigned threads;
   std::uint64_t memory_bytes;
@@ -26,6 +32,7 @@ class Context {
   Context(const ferry_host* host, const Budget& shares, NoticeHandler on_notice)
       : registry(host, [this](std::string_view text) { notice(FERRY_NOTICE_WARNING, text); }),
         budget(shares),
+        tile_cache(shares.cache_bytes(), 2 * std::size_t{shares.threads}),
         on_notice_(std::move(on_notice)) {}
 
   const ferry_host* host() const { return registry.host(); }
@@ -39,6 +46,7 @@ class Context {
   PolicyChain policy{registry};
   Limits limits;
   const Budget budget;
+  TileCache tile_cache;
 
  private:
   NoticeHandler on_notice_;

@@ -71,7 +71,7 @@ std::optional<Extension> describe_extension(const ferry_extension* described, co
                       origin,
                       {},
                       [given] { return given; },
-                      (given.flags & FERRY_EXTENSION_ON_REQUEST) != 0};
+                      given.flags};
   if (extension.name.empty()) throw Error(Errc::plugin, concat("a ", given.kind, " has no name"));
   if (!has_required_functions(extension)) {
     throw Error(Errc::plugin, concat(given.kind, ' ', quote(extension.name), " lacks a required function"));

@@ -30,7 +30,9 @@ struct Extension {
   std::vector<ferry_option> options;  ///< None of their strings is null. They live as long as `resolve`.
   /// Loads the shared object first, if that was put off.
   std::function<ferry_extension()> resolve;
-  bool is_on_request = false;
+  std::uint64_t flags = 0;  ///< FERRY_EXTENSION_*
+
+  bool has(std::uint64_t flag) const { return (flags & flag) != 0; }
 
   template <class Table>
   Bound<Table> bind() const {

@@ -1,5 +1,6 @@
 #include "context/manifest.hpp"
 
+#include <array>
 #include <map>
 #include <mutex>
 
@@ -59,6 +60,19 @@ std::vector<ferry_option> options_of(const Value& entry) {
   return options;
 }
 
+std::uint64_t flags_of(const Value& entry) {
+  constexpr std::array<std::pair<std::string_view, std::uint64_t>, 3> known{{
+      {"on_request", FERRY_EXTENSION_ON_REQUEST},
+      {"each_cast", FERRY_EXTENSION_EACH_CAST},
+      {"wants_floats", FERRY_EXTENSION_WANTS_FLOATS},
+  }};
+  std::uint64_t flags = 0;
+  for (const auto& [key, flag] : known) {
+    if (entry.find(key) != nullptr && entry.require(key, Value::Kind::boolean).bits != 0) flags |= flag;
+  }
+  return flags;
+}
+
 }  // namespace
 
 os::Path manifest_path(const os::Path& shared_object) { return os::Path{shared_object}.replace_extension(".json"); }
@@ -81,8 +95,7 @@ std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_
     extensions.push_back(
         {*kind, name, text_field(entry, "summary"),
          std::int32_t(entry.require("priority", Value::Kind::integer).as_integer()), shared_object, options_of(entry),
-         [plugin, manifest, kind = *kind, name] { return plugin->resolve(kind, name); },
-         entry.find("on_request") != nullptr && entry.require("on_request", Value::Kind::boolean).bits != 0});
+         [plugin, manifest, kind = *kind, name] { return plugin->resolve(kind, name); }, flags_of(entry)});
   }
   return extensions;
 }

@@ -25,6 +25,15 @@ std::string checked_value(const ferry_option& option, const std::string& value) 
               choice_hint("", {listed.begin(), listed.end()}));
 }
 
+/// The declared name that was meant, which may have hyphens where `typed` has underscores. `what` starts the error.
+std::string declared_name(const std::string& typed, const std::set<std::string>& declared, std::string_view what) {
+  std::string name = typed;
+  if (!declared.contains(name)) std::replace(name.begin(), name.end(), '_', '-');
+  if (declared.contains(name)) return name;
+  throw Error(Errc::invalid_argument, concat(what, ' ', quote(typed)),
+              declared.empty() ? "it takes none" : choice_hint(name, {declared.begin(), declared.end()}));
+}
+
 }  // namespace
 
 Session::Session(Context& context, std::uint32_t direction, const Settings& settings, Mode mode)
@@ -35,15 +44,8 @@ Session::Session(Context& context, std::uint32_t direction, const Settings& sett
       if ((option.direction & direction) != 0) declared.insert(option.name);
     }
   }
-  for (const auto& [typed, value] : settings) {
-    std::string name = typed;
-    if (!declared.contains(name)) std::replace(name.begin(), name.end(), '_', '-');
-    if (!declared.contains(name)) {
-      throw Error(Errc::invalid_argument, concat("there is no option ", flag_for(direction), ' ', quote(typed)),
-                  choice_hint(name, {declared.begin(), declared.end()}));
-    }
-    settings_[name] = value;
-  }
+  for (const auto& [typed, value] : settings)
+    settings_[declared_name(typed, declared, concat("there is no option ", flag_for(direction)))] = value;
   involve(context.registry.require(ExtensionKind::core, "core"));
 }
 
@@ -59,7 +61,23 @@ void Session::involve(const Extension& extension) {
   }
 }
 
+Session::StepOptions::StepOptions(Session& session, const Extension& transform, const Settings& settings)
+    : session_(session) {
+  std::set<std::string> declared;
+  for (const ferry_option& option : transform.options) declared.insert(option.name);
+  std::map<std::string_view, std::string_view> checked;
+  for (const auto& [typed, value] : settings) {
+    const std::string name =
+        declared_name(typed, declared, concat("the transform ", quote(transform.name), " has no option"));
+    for (const ferry_option& option : transform.options) {
+      if (name == option.name) checked[session.keep(name)] = session.keep(checked_value(option, value));
+    }
+  }
+  session.step_settings_ = std::move(checked);
+}
+
 std::optional<std::string_view> Session::option(std::string_view name) const {
+  if (const auto of_step = step_settings_.find(name); of_step != step_settings_.end()) return of_step->second;
   const auto found = settings_.find(name);
   return found == settings_.end() ? std::nullopt : std::optional<std::string_view>{found->second};
 }

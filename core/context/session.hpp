@@ -29,6 +29,19 @@ class Session : public ferry_session {
   void involve(const Extension& extension);
   std::optional<std::string_view> option(std::string_view name) const;
 
+  /// While it lives, the settings of one transform's step win over the session's.
+  class StepOptions {
+   public:
+    /// Fails for a setting that the transform does not declare.
+    StepOptions(Session& session, const Extension& transform, const Settings& settings);
+    StepOptions(const StepOptions&) = delete;
+    StepOptions& operator=(const StepOptions&) = delete;
+    ~StepOptions() { session_.step_settings_.clear(); }
+
+   private:
+    Session& session_;
+  };
+
   /// A copy that lives as long as the session.
   const char* keep(std::string text) { return kept_.insert(std::move(text)).first->c_str(); }
 
@@ -53,6 +66,7 @@ class Session : public ferry_session {
   std::uint32_t direction_;
   Mode mode_;
   Settings settings_;
+  std::map<std::string_view, std::string_view> step_settings_;  // The texts are in `kept_`.
   std::set<std::string, std::less<>> used_;
   std::set<std::string, std::less<>> said_;
   std::set<std::string> kept_;

@@ -14,6 +14,7 @@ struct Reason {
 };
 
 constexpr Reason asked{"keep", "as --keep asks"};
+constexpr Reason fixed{"final", "as a transform has fixed it"};
 constexpr Reason packed{"packed", "as part of weights that stay quantised"};
 constexpr Reason scaling{"scale", "as scales need their precision (--cast-all overrides)"};
 constexpr Reason sensitive{"sensitive", "as transformers does (--cast-all overrides)"};
@@ -28,7 +29,11 @@ std::vector<bool> find_dequantised(const Checkpoint& checkpoint) {
   std::vector<bool> dequantised(checkpoint.tensors().size());
   if (!checkpoint.ledger) return dequantised;
   for (const Ledger::Entry& entry : checkpoint.ledger->entries) {
-    if (entry.is_dequantised && entry.tensor != FERRY_NO_TENSOR) dequantised[entry.tensor] = true;
+    if ((entry.actions & FERRY_ACTION_DEQUANTISED) != 0 && entry.tensor != FERRY_NO_TENSOR)
+      dequantised[entry.tensor] = true;
+  }
+  for (const Ledger::Branch& branch : checkpoint.ledger->branches) {
+    if ((branch.actions & FERRY_ACTION_DEQUANTISED) != 0) dequantised[branch.tensor] = true;
   }
   return dequantised;
 }
@@ -57,7 +62,9 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
                   "all quantised tensors are dequantised or none; narrow the glob, or leave out --dtype");
     }
     if (kept[index]) reasons[index] = &asked;
-    if (kept[index] || casting.casts_all || dequantised[index] || !narrows(tensor.dtype, target)) continue;
+    if (tensor.is_dtype_final) reasons[index] = &fixed;
+    if (reasons[index] != nullptr || casting.casts_all || dequantised[index] || !narrows(tensor.dtype, target))
+      continue;
     if (is_scale_name(tensor.name)) {
       reasons[index] = &scaling;
     } else if (tensor.dtype == dtype::f32) {
@@ -85,7 +92,7 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
 
 void account_for(const std::vector<const Reason*>& reasons, Checkpoint& checkpoint, Session& session) {
   bool keeps_any = false;
-  for (const Reason* reason : {&asked, &packed, &scaling, &sensitive, &deliberate}) {
+  for (const Reason* reason : {&asked, &fixed, &packed, &scaling, &sensitive, &deliberate}) {
     std::vector<std::string_view> names;
     for (std::size_t index = 0; index < reasons.size(); ++index) {
       if (reasons[index] == reason) names.push_back(checkpoint.tensor(index).name);

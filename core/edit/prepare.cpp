@@ -1,10 +1,8 @@
 #include "edit/prepare.hpp"
 
-#include "edit/casting.hpp"
+#include "edit/edit.hpp"
 #include "edit/naming.hpp"
-#include "edit/ties.hpp"
 #include "model/ledger.hpp"
-#include "model/reconcile.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {
@@ -33,11 +31,7 @@ std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optiona
   }
   if (source.ledger) credit_options_of_edit(*source.ledger, session);
   suggest_stripping(source, session);
-  auto checkpoint = source.copy();
-  if (!skips_data) restore_ties(*checkpoint, session, workers);
-  apply_transforms(checkpoint, dtype ? dtype->name : "", session);
-  reconcile_tree(*checkpoint);
-  apply_casting(*checkpoint, {dtype}, session);
+  auto checkpoint = apply_edits(source, {.casting = {dtype}}, source.shared_arena(), session, workers);
   if (skips_data) {
     checkpoint->blank();
     session.warn("skip-data: the output is a skeleton, with zeros for every tensor");

@@ -1,12 +1,12 @@
 // What happens to a checkpoint between opening and writing. Nothing here but old ties reads tensor data.
 #pragma once
 
-#include "edit/transforms.hpp"
+#include "edit/request.hpp"
 #include "fill/workers.hpp"
 
 namespace ferry::core {
 
-/// A copy with former ties restored, the transform plugins applied, and floats cast to `dtype` if there is one.
+/// Checks that the source can be written, and takes it through the edit pipeline with no edit but the cast, if any.
 std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype, Session& session,
                                     Workers& workers);
 

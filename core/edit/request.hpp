@@ -30,6 +30,7 @@ struct OperandRequest {
 struct Step {
   std::string transform;
   std::vector<OperandRequest> operands;
+  Settings settings = {};  ///< For this step alone.
 };
 
 struct Casting {

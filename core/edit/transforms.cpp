@@ -1,89 +1,22 @@
 #include "edit/transforms.hpp"
 
-#include <filesystem>
-
-#include "ferry/url.hpp"
-#include "kernels/cast.hpp"
-#include "load/catalog.hpp"
-#include "load/open.hpp"
-#include "model/ledger.hpp"
+#include "edit/recipe.hpp"
+#include "edit/transform_catalog.hpp"
+#include "ferry/spelling.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {
 namespace {
 
-// It finds nothing to do twice, but has metadata to keep true to each cast.
-constexpr std::string_view repeatable_transform = "dequantise";
-
-constexpr std::string_view adapter_files = "adapter_model.safetensors adapter_model.bin";
-
-/// A folder may hold a model beside its adapter, and would then open as the model.
-std::string file_of_adapter(const std::string& path) {
-  for (const std::string_view name : split(adapter_files, ' ')) {
-    const std::filesystem::path file = std::filesystem::path{path} / name;
-    if (std::error_code ignored; !path.empty() && std::filesystem::is_regular_file(file, ignored)) return file;
-  }
-  return path;
+const Extension& transform_named(const std::string& name, const Registry& registry) {
+  if (const Extension* found = registry.find(ExtensionKind::transform, name)) return *found;
+  std::vector<std::string> names;
+  for (const Extension* transform : registry.of_kind(ExtensionKind::transform)) names.push_back(transform->name);
+  throw Error(Errc::unsupported, concat("the transform plugin ", quote(name), " is not installed"),
+              choice_hint(name, names) + "; load a plugin of your own with --plugin");
 }
 
-/// A named file has no companions, but PEFT's weights mean nothing without the config beside them.
-std::string folder_of_adapter(const std::string& path) {
-  const std::size_t name = path.rfind('/') + 1;
-  if (!is_one_of(path.substr(name), adapter_files)) return {};
-  return name == 0 ? "." : path.substr(0, name);
-}
-
-bool reads_alike(const Tensor& one, const Tensor& other) {
-  const auto alike = [](const Chunk& left, const Chunk& right) {
-    return left.source == right.source && left.byte_offset == right.byte_offset && left.flags == right.flags &&
-           left.box == right.box && left.strides == right.strides;
-  };
-  return one.stored_dtype == other.stored_dtype && one.shape == other.shape &&
-         std::equal(one.chunks.begin(), one.chunks.end(), other.chunks.begin(), other.chunks.end(), alike);
-}
-
-/// A transform does not say what it did, so that is told from its result.
-void record(const Checkpoint& before, Checkpoint& after, const Extension& transform, bool has_operands) {
-  std::vector<std::size_t> moved_to;
-  for (const Tensor& tensor : before.tensors()) moved_to.push_back(after.find(tensor.name));
-  Ledger& ledger = record_moves(before, after, moved_to, transform.name);
-  ledger.applied.insert(&transform);
-  for (Ledger::Entry& entry : ledger.entries) {
-    if (entry.tensor == FERRY_NO_TENSOR) continue;
-    const Tensor& made = after.tensor(entry.tensor);
-    const Tensor& old = before.tensor(before.find(made.name));
-    if (reads_alike(old, made)) continue;
-    const bool dequantises = !is_castable(old.dtype) && is_castable(made.dtype);
-    (has_operands ? entry.is_folded : dequantises ? entry.is_dequantised : entry.is_transformed) = true;
-  }
-}
-
-}  // namespace
-
-Operands::Operands(const Checkpoint& base, const std::vector<OperandRequest>& requests) {
-  for (const OperandRequest& request : requests) {
-    if (request.strength == 0) continue;
-    if (request.checkpoint != nullptr) {
-      std::string_view name = request.checkpoint->name;
-      if (name.size() > 1 && name.starts_with('\'')) name = name.substr(1, name.size() - 2);
-      described_.push_back({request.checkpoint, request.strength, to_c(name.empty() ? "memory" : name)});
-      continue;
-    }
-    const auto [entry, is_new] = opened_.try_emplace(request.path);
-    if (is_new) {
-      const std::string path = file_of_adapter(request.path);
-      entry->second =
-          open_checkpoint(base.arena().shared_context(),
-                          {.origin = {path}, .verifies = base.arena().verifies, .companions = folder_of_adapter(path)});
-    }
-    described_.push_back(
-        {entry->second.get(), request.strength, to_c(entry->second->arena().intern(without_secrets(request.path)))});
-  }
-}
-
-std::unique_ptr<Checkpoint> run_transform(const Extension& transform, const Checkpoint& input, const Operands& operands,
-                                          std::string_view dtype, Session& session) {
-  session.involve(transform);
+void adopt_operands(const Checkpoint& input, const Operands& operands) {
   std::set<const Checkpoint*> met;
   for (const ferry_operand& operand : operands.all()) {
     const auto& checkpoint = static_cast<const Checkpoint&>(*operand.checkpoint);
@@ -92,8 +25,16 @@ std::unique_ptr<Checkpoint> run_transform(const Extension& transform, const Chec
     within([&] { return "in " + quote(view(operand.name)); }, [&] { require_proportionate(checkpoint); });
     input.arena().depend_on(checkpoint.shared_arena());
   }
+}
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> run_transform(const Extension& transform, const Checkpoint& input, const Operands& operands,
+                                          std::string_view dtype, Session& session) {
+  session.involve(transform);
+  adopt_operands(input, operands);
   auto made = input.without_tensors();
-  Catalog catalog{session, *made};
+  TransformCatalog catalog{session, *made, input};
   const ferry_transform_call call{
       sizeof(ferry_transform_call), session.context().host(), &session, &input, &catalog, to_c(dtype),
       operands.all().data(),        operands.all().size()};
@@ -101,36 +42,53 @@ std::unique_ptr<Checkpoint> run_transform(const Extension& transform, const Chec
   int applied = 0;
   check(bound.apply(bound.self, &call, &applied));
   if (applied == 0) return nullptr;
+
+  catalog.derive_the_rest(!operands.all().empty());
   catalog.conclude();
+  record_derivations(input, *made, catalog.derivations(), transform.name).applied.insert(&transform);
+  made->recipe += recipe_of_transform(input, operands.all(), catalog.named_files());
   return made;
 }
 
-void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view dtype, Session& session) {
+void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view dtype, Session& session,
+                      std::span<const Step> steps) {
   const std::shared_ptr<const Ledger> earlier = checkpoint->ledger;
-  if (earlier && earlier->is_edited && dtype.empty()) return;
   for (const Extension* transform : session.context().registry.of_kind(ExtensionKind::transform)) {
+    if (transform->has(FERRY_EXTENSION_ON_REQUEST)) continue;
+    const auto step = std::find_if(steps.begin(), steps.end(), [&](const Step& one) {
+      return one.transform == transform->name && one.operands.empty();
+    });
+    const bool is_named = step != steps.end();
+    const bool was_asked_before = earlier && earlier->is_edited && dtype.empty();
     const bool has_applied = earlier && earlier->applied.contains(transform);
-    if (transform->is_on_request || (has_applied && transform->name != repeatable_transform)) continue;
-    auto made = run_transform(*transform, *checkpoint, {}, dtype, session);
-    if (!made) continue;
-    record(*checkpoint, *made, *transform, false);
-    checkpoint = std::move(made);
+    if (!is_named && (was_asked_before || (has_applied && !transform->has(FERRY_EXTENSION_EACH_CAST)))) continue;
+
+    const Session::StepOptions options{session, *transform, is_named ? step->settings : Settings{}};
+    if (auto made = run_transform(*transform, *checkpoint, {}, dtype, session)) {
+      checkpoint = std::move(made);
+    } else if (is_named) {
+      session.warn(concat("the transform ", quote(transform->name), " changed nothing"));
+    }
   }
 }
 
-void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Extension& transform, const Operands& operands,
-                std::string_view dtype, Session& session) {
-  auto made = run_transform(transform, *checkpoint, operands, dtype, session);
-  if (!made) return;
-  const bool has_operands = !operands.all().empty();
-  record(*checkpoint, *made, transform, has_operands);
-  for (const Tensor& old : checkpoint->tensors()) {
-    const std::size_t index = made->find(old.name);
-    if (has_operands && index != FERRY_NO_TENSOR && is_castable(old.dtype) && is_castable(made->tensor(index).dtype))
-      made->tensor(index).dtype = old.dtype;
+void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Step& step, std::string_view dtype, Session& session) {
+  const Extension& transform = transform_named(step.transform, session.context().registry);
+  if (!transform.has(FERRY_EXTENSION_ON_REQUEST) && step.operands.empty()) return;
+  const auto dequantise = [&](std::unique_ptr<Checkpoint>& one) {
+    if (transform.has(FERRY_EXTENSION_WANTS_FLOATS)) apply_transforms(one, dtype::f32.name, session);
+  };
+  const Operands operands{*checkpoint, transform, step.operands, dequantise};
+  if (operands.all().empty() && !step.operands.empty()) return;
+  // With a cast, the input has been dequantised already.
+  if (dtype.empty()) dequantise(checkpoint);
+
+  const Session::StepOptions options{session, transform, step.settings};
+  if (auto made = run_transform(transform, *checkpoint, operands, dtype, session)) {
+    checkpoint = std::move(made);
+  } else if (step.operands.empty()) {
+    session.warn(concat("the transform ", quote(transform.name), " changed nothing"));
   }
-  made->find_ties();
-  checkpoint = std::move(made);
 }
 
 }  // namespace ferry::core

@@ -20,6 +20,8 @@ class Worker {
 
   void run(const Task& task) {
     if (task.tile) return within_tensor(task.segment->tensor->name, [&] { write_tile(task); });
+    // A computation has the memory of this thread's tile for its own.
+    if (task.segment->is_computed()) tile_.release();
     if (task.end > task.segment->end()) return write_block(task, task.begin, task.end);
     for (std::uint64_t begin = task.begin; begin < task.end;) {
       const std::uint64_t end = std::min(task.end, task.segment->cut(block_end(begin, block_bytes_)));

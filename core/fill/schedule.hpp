@@ -21,6 +21,7 @@ struct Segment {
 
   std::uint64_t end() const { return offset + size; }
   bool is_sequential() const { return size > 0 && tensor != nullptr && tensor->chunks.front().source->is_sequential(); }
+  bool is_computed() const { return size > 0 && tensor != nullptr && tensor->chunks.front().source->is_computed(); }
   /// The last place up to `limit` at which it can be cut.
   std::uint64_t cut(std::uint64_t limit) const;
 };

@@ -9,6 +9,7 @@ namespace ferry::core {
 class Scratch {
  public:
   Bytes get(std::size_t size);
+  void release() { *this = {}; }
 
  private:
   std::unique_ptr<std::byte[]> memory_;

@@ -59,8 +59,6 @@ void saturate(const Castable& from, const Castable& to, std::span<const std::byt
 
 }  // namespace
 
-bool is_castable(const Dtype& type) { return find_castable(type) != nullptr; }
-
 Dtype castable_dtype_named(std::string_view name) {
   const std::string lowered = lower_case(name.starts_with("torch.") ? name.substr(6) : name);
   for (const Castable& one : castable) {

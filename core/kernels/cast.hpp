@@ -6,8 +6,6 @@
 
 namespace ferry::core {
 
-/// F64, F32, F16 and BF16 are.
-bool is_castable(const Dtype& type);
 /// Takes "BF16", "bf16", "bfloat16", "half", "fp32" and the like.
 Dtype castable_dtype_named(std::string_view name);
 

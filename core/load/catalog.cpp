@@ -72,14 +72,13 @@ bool Catalog::wants(std::string_view tensor_name) const {
   return root.empty() || tensor_name == root || is_under(tensor_name, root);
 }
 
-void Catalog::copy_tensor(const Tensor& tensor, std::string_view name) {
-  Tensor copy = tensor;
+void Catalog::copy_tensor(const Checkpoint& from, std::size_t index, std::string_view name) {
+  Tensor copy = from.tensor(index);
   copy.name = name;
   checkpoint_.add(std::move(copy));
 }
 
-void Catalog::add_chunk(std::size_t tensor_index, const ferry_chunk& described) {
-  Tensor& tensor = checkpoint_.tensor(tensor_index);
+void add_described_chunk(Tensor& tensor, const ferry_chunk& described) {
   const auto axes = [&](const std::uint64_t* values) {
     return values == nullptr ? Shape{} : Shape{values, values + tensor.shape.size()};
   };

@@ -12,6 +12,7 @@ class Catalog : public ferry_catalog {
  public:
   Catalog(Session& session, Checkpoint& checkpoint, std::shared_ptr<const Folder> folder = {}, int depth = 0)
       : session_(session), checkpoint_(checkpoint), folder_(std::move(folder)), depth_(depth) {}
+  virtual ~Catalog() = default;
 
   Checkpoint& checkpoint() const { return checkpoint_; }
 
@@ -24,8 +25,7 @@ class Catalog : public ferry_catalog {
   std::string_view root;
   bool wants(std::string_view tensor_name) const;
 
-  void copy_tensor(const Tensor& tensor, std::string_view name);
-  void add_chunk(std::size_t tensor_index, const ferry_chunk& described);
+  virtual void copy_tensor(const Checkpoint& from, std::size_t index, std::string_view name);
   const Source& open_file(std::string_view name);
   std::unique_ptr<Checkpoint> open_child(const Source& source, std::string_view name, std::string_view format_name);
   void load_subfolder(std::string_view name);
@@ -38,5 +38,8 @@ class Catalog : public ferry_catalog {
   /// The names that files were opened by, under their plainest form.
   std::map<std::string, std::set<std::string>> spellings_;
 };
+
+/// Adds a chunk as a plugin describes it.
+void add_described_chunk(Tensor& tensor, const ferry_chunk& described);
 
 }  // namespace ferry::core

@@ -141,6 +141,18 @@ const Source* Checkpoint::companion(std::string_view file_name) const {
   return arena_->model_folder && stays_inside(file_name) ? arena_->model_folder->open(*arena_, file_name) : nullptr;
 }
 
+const Source* Checkpoint::companion_for_plugin(std::string_view file_name) const {
+  const Source* file = companion(file_name);
+  const std::lock_guard lock{cache_mutex_};
+  if (file != nullptr) given_companions_.emplace(file_name, file);
+  return file;
+}
+
+std::map<std::string, const Source*> Checkpoint::companions_given_to_plugins() const {
+  const std::lock_guard lock{cache_mutex_};
+  return given_companions_;
+}
+
 std::vector<std::string> Checkpoint::companions() const {
   constexpr unsigned deepest_subfolder = 16;
   std::vector<std::string> names;

@@ -54,6 +54,9 @@ class Checkpoint : public ferry_checkpoint {
 
   /// A file of the model folder, as edited. Null if there is none.
   const Source* companion(std::string_view file_name) const;
+  /// As `companion`, and remembered: what a transform reads there decides its values, so resuming must check it.
+  const Source* companion_for_plugin(std::string_view file_name) const;
+  std::map<std::string, const Source*> companions_given_to_plugins() const;
   /// Sorted.
   std::vector<std::string> companions() const;
   /// No content removes it.
@@ -84,6 +87,7 @@ class Checkpoint : public ferry_checkpoint {
   Value tree_;
   std::map<std::string, const Source*, std::less<>> edited_companions_;
   mutable std::mutex cache_mutex_;
+  mutable std::map<std::string, const Source*> given_companions_;
   mutable std::unique_ptr<CValue> c_metadata_;
   mutable std::unique_ptr<CValue> c_tree_;
 };

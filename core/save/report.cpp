@@ -5,6 +5,13 @@
 namespace ferry::core {
 namespace {
 
+constexpr std::array<std::pair<std::uint32_t, std::string_view>, 4> action_words{{
+    {FERRY_ACTION_DEQUANTISED, "dequantised"},
+    {FERRY_ACTION_REARRANGED, "rearranged"},
+    {FERRY_ACTION_FOLDED, "folded"},
+    {FERRY_ACTION_TRANSFORMED, "transformed"},
+}};
+
 class Report {
  public:
   Report(const Checkpoint& written, const std::deque<Output>& outputs)
@@ -21,11 +28,16 @@ class Report {
       if (entry.tensor != FERRY_NO_TENSOR) is_accounted[entry.tensor] = true;
     }
     json_ += R"(],"added":[)";
+    std::multimap<std::size_t, std::string_view> inputs_of;
+    for (const Ledger::Branch& branch : ledger.branches)
+      inputs_of.emplace(branch.tensor, ledger.entries[branch.entry].name);
     for (std::size_t index = 0; index < is_accounted.size(); ++index) {
       if (is_accounted[index]) continue;
       begin_item();
       add_output(index);
-      json_ += '}';
+      json_ += R"(,"inputs":[)";
+      for (auto [input, end] = inputs_of.equal_range(index); input != end; ++input) add_text(input->second);
+      json_ += "]}";
     }
     return std::move(json_ += "]}\n");
   }
@@ -84,10 +96,10 @@ class Report {
     if (entry.is_dropped_tie) return add_text("tied");
     const Tensor& tensor = written_.tensor(entry.tensor);
     if (tensor.name != entry.name) add_text("renamed");
-    if (entry.is_dequantised) add_text("dequantised");
-    if (entry.is_folded) add_text("folded");
-    if (entry.is_transformed) add_text("transformed");
-    if (!entry.is_dequantised && tensor.dtype != entry.dtype) add_text("cast");
+    for (const auto& [action, word] : action_words) {
+      if ((entry.actions & action) != 0) add_text(word);
+    }
+    if ((entry.actions & FERRY_ACTION_DEQUANTISED) == 0 && tensor.dtype != entry.dtype) add_text("cast");
     if (stored_as(entry.tensor) != entry.tensor) add_text("tied");
     if (json_.back() == '[') add_text("copied");
   }

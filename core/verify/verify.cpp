@@ -1,6 +1,6 @@
 #include "verify/verify.hpp"
 
-#include "edit/prepare.hpp"
+#include "edit/transforms.hpp"
 #include "ferry/url.hpp"
 #include "fill/executor.hpp"
 #include "kernels/finite.hpp"

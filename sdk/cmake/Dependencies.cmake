@@ -9,7 +9,6 @@ function(ferry_check_dependencies)
       hwy/highway.h=libhwy-dev
       libdeflate.h=libdeflate-dev
       nlohmann/json.hpp=nlohmann-json3-dev
-      openblas_config.h=libopenblas-serial-dev
       openssl/evp.h=libssl-dev
       re2/re2.h=libre2-dev
       zlib.h=zlib1g-dev
@@ -23,7 +22,7 @@ function(ferry_check_dependencies)
     string(REPLACE = ";" pair ${pair})
     list(POP_FRONT pair header package)
     unset(folder)
-    find_path(folder ${header} PATH_SUFFIXES openblas-serial openblas NO_CACHE)
+    find_path(folder ${header} NO_CACHE)
     if(NOT folder)
       string(APPEND missing " ${package}")
     endif()

@@ -71,7 +71,7 @@ TEST_CASE("every built-in plugin passes the conformance suite") {
 
 TEST_CASE("every sample plugin passes the conformance suite") {
   for (const char* name :
-       {"slab/slab", "vec/vec", "per_layer/per_layer", "house_rules/house_rules", "shared_memory/shm"})
+       {"slab/slab", "vec/vec", "clip/clip", "per_layer/per_layer", "house_rules/house_rules", "shared_memory/shm"})
     check_conforms(built(concat("samples/", name, ".so")));
   check_conforms(built("samples/slab/slab.so"), {"-o", "slab-alignment=1"});
 }
@@ -133,6 +133,8 @@ TEST_CASE("a plugin that crashes or exits or hangs fails a check and the suite g
 }
 
 TEST_CASE("the conformance suite catches faults in the other kinds") {
+  check_caught("counts-threads", "threads", "has wrong values");
+  check_caught("needs-alignment", "offsets", "are read alone");
   check_caught("forgets-tensors", "plans", "it left out tensor");
   check_caught("denies-nothing", "verdicts", "'os.system': it is no longer denied");
   check_caught("restores-nothing", "restoring", "has wrong values");

@@ -16,10 +16,10 @@ if [[ $generator == DEB ]]; then
   dpkg-deb --raw-extract made/*.deb unpacked
   prefix=$work/unpacked/usr
   says 0 "libdeflate" grep ^Depends: unpacked/DEBIAN/control
-  says 1 "" grep -E '^Depends:.*(mpi|cuda|blas|tensorferry|-dev)' unpacked/DEBIAN/control
+  says 1 "" grep -E '^Depends:.*(mpi|cuda|tensorferry|-dev)' unpacked/DEBIAN/control
   says 0 "ldconfig" cat unpacked/DEBIAN/triggers
   ls "$prefix"/share/{man/man1/ferry.1.gz,zsh/vendor-completions/_ferry,doc/tensorferry/copyright}
-  says 0 "OpenBLAS" cat "$prefix/share/doc/tensorferry/licenses/OpenBLAS.txt"
+  says 0 "Apache" cat "$prefix/share/doc/tensorferry/licenses/Highway.txt"
 else
   tar -xf made/*.tar.gz -C unpacked --strip-components=1
   prefix=$work/unpacked

@@ -7,8 +7,8 @@ fixtures=$source_folder/tests/fixtures
 
 source "$source_folder/tests/install/common.sh"
 
-# tutorial LANGUAGE: the first block of code in that language.
-tutorial() { awk -v start='```'"$1" 'on && /^```/ {exit} on; $0 == start {on = 1}' "$source_folder/docs/plugins.md"; }
+# tutorial LANGUAGE [PAGE]: the first block of code in that language, by default in plugins.md.
+tutorial() { awk -v start='```'"$1" 'on && /^```/ {exit} on; $0 == start {on = 1}' "$source_folder/docs/${2:-plugins.md}"; }
 
 cmake --install "$build_folder" --prefix "$work/first" >/dev/null
 mv first moved
@@ -128,6 +128,17 @@ blocks 0: 16 bytes
 blocks 1: 16 bytes
   blocks.1.q.weight 2
 END
+
+echo "== The tutorial for a transform, as printed"
+mkdir scale
+(
+  cd scale
+  tutorial cmake transforms.md >CMakeLists.txt
+  tutorial cpp transforms.md >scale.cpp
+  cp ../direct.safetensors model.safetensors
+  says 0 "pass  transform scale  threads" bash -ec "$(tutorial bash transforms.md)"
+  says 1 "weight" ferry diff model.safetensors halved.safetensors
+)
 
 echo "== The tutorial, as printed"
 mkdir idx

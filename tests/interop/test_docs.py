@@ -31,9 +31,8 @@ FENCED = re.compile(r"^ *```(.*?)\n(.*?)^ *```\n", re.DOTALL | re.MULTILINE)
 RUN_ELSEWHERE = {
     ("docs/recipes.md", "sh"): math.inf,  # test_recipes.py
     ("docs/python.md", "python"): math.inf,  # test_python_docs.py
-    ("docs/plugins.md", "cmake"): 1,  # tests/install/run.sh, as the next two
-    ("docs/plugins.md", "cpp"): 1,
-    ("docs/plugins.md", "bash"): 1,
+    # tests/install/run.sh
+    **{(f"docs/{page}.md", tag): 1 for page in ("plugins", "transforms") for tag in ("cmake", "cpp", "bash")},
 }
 
 # A block with one of these commands is not run.

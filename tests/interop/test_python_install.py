@@ -74,5 +74,5 @@ def test_pip_installs_the_package_and_the_command(requirement, tmp_path):
     (package,) = Path("environment").glob("lib/python*/site-packages/tensorferry")
     assert {"py.typed", "_native.pyi"} <= set(os.listdir(package))
     assert [path.name for path in package.glob("lib/libferry*")] == ["libferry.so"]
-    assert {"OpenBLAS.txt", "nanobind.txt"} <= set(os.listdir(package / "share/doc/tensorferry/licenses"))
+    assert {"Highway.txt", "nanobind.txt"} <= set(os.listdir(package / "share/doc/tensorferry/licenses"))
     assert (programs / "ferry-mergekit").exists()

@@ -124,6 +124,28 @@ class EmptyLocation final : public Location {
   std::shared_ptr<std::string> memory_ = std::make_shared<std::string>(4096, '\0');
 };
 
+/// Replaces every tensor by bytes that depend on where a read starts, or on the number of threads.
+class UnsteadyTransform final : public Transform {
+ public:
+  bool apply(const TransformInput& input, Catalog& catalog) const override {
+    for (std::size_t index = 0; index < input.checkpoint.size(); ++index) {
+      const TensorInfo tensor = input.checkpoint.tensor(index);
+      const Source bytes = catalog.compute(tensor.byte_size, {}, std::make_unique<Bytes>(catalog.budget().threads));
+      catalog.add_dense(tensor.name, tensor.dtype, {tensor.shape.begin(), tensor.shape.end()}, bytes, 0);
+    }
+    return true;
+  }
+
+ private:
+  struct Bytes final : ComputedBytes {
+    explicit Bytes(unsigned thread_count) : threads(thread_count) {}
+    void read(std::uint64_t offset, std::span<std::byte> buffer) const override {
+      std::fill(buffer.begin(), buffer.end(), std::byte(has("counts-threads") ? threads : offset % 4));
+    }
+    unsigned threads;
+  };
+};
+
 }  // namespace
 }  // namespace ferry
 
@@ -131,6 +153,8 @@ FERRY_PLUGIN(plugin) {
   using namespace ferry;
   const About about{.name = "faulty"};
   if (has("forgets-tensors")) return plugin.add_planner(about, std::make_shared<ForgetfulPlanner>());
+  if (has("counts-threads") || has("needs-alignment"))
+    return plugin.add_transform(about, std::make_shared<UnsteadyTransform>());
   if (has("denies-nothing")) return plugin.add_policy(about, std::make_shared<TrustingPolicy>());
   if (has("restores-nothing")) return plugin.add_location(about, std::make_shared<EmptyLocation>());
   const std::uint32_t traits = has("drops-metadata")    ? FERRY_HOLDS_METADATA

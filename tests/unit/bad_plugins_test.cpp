@@ -137,7 +137,7 @@ const std::map<std::string, Trial> trials{
      }},
     {"transform",
      [](Bench& bench, const Answer& reply) {
-       bench.add("transform", "bad", ferry_transform{0, answering}, reply);
+       bench.add("transform", "bad", ferry_transform{0, answering, nullptr}, reply);
        bench.save();
      }},
     {"codec",
@@ -221,13 +221,15 @@ TEST_CASE("bad plugins: nonsense in an answer is refused by name") {
   }
   SUBCASE("a transform's tensor without bytes") {
     bench.add("transform", "bad",
-              ferry_transform{0, [](void*, const ferry_transform_call* call, int* applied) {
+              ferry_transform{0,
+                              [](void*, const ferry_transform_call* call, int* applied) {
                                 const Shape shape{4};
                                 const ferry_tensor tensor = to_c(TensorInfo{"hollow", dtype::f32, shape});
                                 std::size_t index = 0;
                                 *applied = 1;
                                 return call->host->add_tensor(call->catalog, &tensor, &index);
-                              }});
+                              },
+                              nullptr});
     CHECK_CONTAINS(message(save), "tensor 'hollow'");
   }
   SUBCASE("a writer's tensor that is not there") {

@@ -24,6 +24,7 @@ struct Setup {
   std::vector<std::string> samples;
   Settings read_settings;
   Settings write_settings;
+  std::vector<std::string> operands;  ///< For a transform, as typed.
 };
 
 /// With the installed plugins and the user's, and silent.
@@ -72,6 +73,7 @@ struct Check {
 };
 
 std::vector<Check> format_checks();
+std::vector<Check> transform_checks();
 /// For the other kinds. May be empty.
 std::vector<Check> checks_for_kind(std::string_view kind);
 /// That a plugin's manifest agrees with the plugin.

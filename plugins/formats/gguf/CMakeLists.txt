@@ -1,1 +1,1 @@
-ferry_builtin_plugin()
+ferry_builtin_plugin(LIBRARIES support_ggml)

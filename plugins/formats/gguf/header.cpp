@@ -4,7 +4,7 @@
 
 #include "ferry/cursor.hpp"
 #include "format.hpp"
-#include "tensor_types.hpp"
+#include "ggml/tensor_types.hpp"
 
 namespace ferry::gguf {
 namespace {
@@ -78,7 +78,7 @@ class Parser {
       for (std::size_t axis = rank; axis-- > 0;) read.shape[axis] = number(8, "its shape");
       read.dtype = tensor_type();
       read.offset = number(8, "its offset");
-      if (!has_whole_rows(read.dtype, read.shape)) {
+      if (!ggml::has_whole_rows(read.dtype, read.shape)) {
         malformed("the rows of shape ", shape_text(read.shape), " do not fill whole ", read.dtype.name, " blocks of ",
                   read.dtype.block_elements);
       }
@@ -88,7 +88,7 @@ class Parser {
 
   Dtype tensor_type() {
     const auto type_number = std::uint32_t(number(4, "its type"));
-    if (const auto type = dtype_of(type_number)) return *type;
+    if (const auto type = ggml::dtype_of(type_number)) return *type;
     throw Error(Errc::unsupported, concat("ggml type ", type_number, " is not known, so neither is its size"),
                 "it may be withdrawn, new, or a fork's own; get the model in another quantisation");
   }

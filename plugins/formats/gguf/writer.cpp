@@ -1,8 +1,8 @@
 #include "writer.hpp"
 
 #include "format.hpp"
+#include "ggml/tensor_types.hpp"
 #include "metadata.hpp"
-#include "tensor_types.hpp"
 
 namespace ferry::gguf {
 namespace {
@@ -66,12 +66,12 @@ void warn_of_ggml_limits(const std::vector<TensorInfo>& tensors, const Session& 
 }
 
 void append_entry(std::string& bytes, const TensorInfo& tensor, std::uint64_t offset) {
-  const auto type_number = type_number_of(tensor.dtype);
+  const auto type_number = ggml::type_number_of(tensor.dtype);
   if (!type_number) {
     throw Error(Errc::unsupported, "GGUF has no dtype " + printable(tensor.dtype.name),
                 "pick a part without it with --root, or write a format that has it, such as .safetensors or .pt");
   }
-  if (!has_whole_rows(tensor.dtype, tensor.shape)) {
+  if (!ggml::has_whole_rows(tensor.dtype, tensor.shape)) {
     throw Error(Errc::unsupported,
                 concat("GGUF needs whole ", tensor.dtype.name, " blocks in each row of ", shape_text(tensor.shape)),
                 "dequantise it with --dtype");

@@ -14,7 +14,7 @@ constexpr std::string_view peft_prefix = "base_model.model.";
 double scalar_of(const CheckpointView& checkpoint, std::size_t index, const Session& session) {
   const TensorInfo tensor = checkpoint.tensor(index);
   const bool is_integer = is_one_of(tensor.dtype.name, "I64 I32 I16 I8 U64 U32 U16 U8");
-  if (element_count(tensor.shape) != 1 || !(is_integer || is_plain_float(tensor.dtype)))
+  if (element_count(tensor.shape) != 1 || !(is_integer || is_castable(tensor.dtype)))
     malformed("tensor ", quote(tensor.name), " should be one number");
   const Source source = checkpoint.tensor_source(index);
   source.verify();
@@ -161,8 +161,6 @@ class Reader {
 };
 
 }  // namespace
-
-bool is_plain_float(const Dtype& type) { return is_one_of(type.name, "F32 BF16 F16 F64"); }
 
 Adapter::Adapter(const Operand& given, const Session& session) : operand(given) { Reader{*this, session}.read(); }
 

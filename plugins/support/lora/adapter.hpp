@@ -41,6 +41,4 @@ struct Adapter {
 };
 
 /// F64, F32, F16 and BF16 are.
-bool is_plain_float(const Dtype& type);
-
 }  // namespace ferry::lora

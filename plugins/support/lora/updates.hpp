@@ -11,6 +11,9 @@ inline constexpr ferry_option unmatched_option{
     "lora-unmatched", "error|skip", "An adapter tensor that matches nothing or cannot be folded (default error)",
     FERRY_OPTION_WRITE};
 
+/// PEFT's names for an adapter's weights, in the form of ferry_transform's `operand_files`.
+inline constexpr const char* peft_weight_files = "adapter_model.safetensors adapter_model.bin";
+
 /// What one adapter does to one module.
 struct Update {
   const Operand* operand;

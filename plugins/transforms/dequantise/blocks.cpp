@@ -2,7 +2,9 @@
 // they pack those three. Each layout below lists its fields in order; a "half" is an F16.
 #include "blocks.hpp"
 
-#include "half.hpp"
+#include "common/small_floats.hpp"
+#include "ferry/source.hpp"
+#include "ggml/tensor_types.hpp"
 
 namespace ferry::dequantise {
 namespace {
@@ -10,6 +12,8 @@ namespace {
 using Packed = const std::uint8_t*;
 template <std::size_t count>
 using Levels = std::array<std::int8_t, count>;
+
+float half_at(Packed bytes) { return f16_to_float(load_le<std::uint16_t>(bytes)); }
 
 /// Splits bytes into fields of `bits`. Of each `run` bytes, all the lowest fields come first, then all the next.
 template <std::size_t count, unsigned bits, std::size_t run>
@@ -166,20 +170,27 @@ void mxfp4(Packed block, std::byte* floats) {
   put_run<32>(look_up(nibbles(block + 1), doubled), 0, scale, 0, floats);
 }
 
-template <void (*expand_one)(Packed, std::byte*), std::uint32_t elements, std::uint32_t bytes>
-constexpr BlockType block_type(std::string_view name) {
-  return {{name, elements, bytes}, [](Packed blocks, std::size_t count, std::byte* floats) {
-            for (std::size_t at = 0; at < count; ++at)
-              expand_one(blocks + at * bytes, floats + at * elements * sizeof(float));
-          }};
+template <void (*expand_one)(Packed, std::byte*)>
+void expand_blocks(const Dtype& type, Packed blocks, std::size_t count, std::byte* floats) {
+  const std::size_t stored_bytes = type.block_bytes;
+  const std::size_t float_bytes = type.block_elements * sizeof(float);
+  for (std::size_t at = 0; at < count; ++at) expand_one(blocks + at * stored_bytes, floats + at * float_bytes);
 }
 
 constexpr std::array known_types{
-    block_type<q4_0, 32, 18>("Q4_0"),   block_type<q4_1, 32, 20>("Q4_1"),     block_type<q5_0, 32, 22>("Q5_0"),
-    block_type<q5_1, 32, 24>("Q5_1"),   block_type<q8_0, 32, 34>("Q8_0"),     block_type<q2_k, 256, 84>("Q2_K"),
-    block_type<q3_k, 256, 110>("Q3_K"), block_type<q4_k, 256, 144>("Q4_K"),   block_type<q5_k, 256, 176>("Q5_K"),
-    block_type<q6_k, 256, 210>("Q6_K"), block_type<iq4_nl, 32, 18>("IQ4_NL"), block_type<iq4_xs, 256, 136>("IQ4_XS"),
-    block_type<mxfp4, 32, 17>("MXFP4"),
+    BlockType{ggml::type_named("Q4_0"), expand_blocks<q4_0>},
+    BlockType{ggml::type_named("Q4_1"), expand_blocks<q4_1>},
+    BlockType{ggml::type_named("Q5_0"), expand_blocks<q5_0>},
+    BlockType{ggml::type_named("Q5_1"), expand_blocks<q5_1>},
+    BlockType{ggml::type_named("Q8_0"), expand_blocks<q8_0>},
+    BlockType{ggml::type_named("Q2_K"), expand_blocks<q2_k>},
+    BlockType{ggml::type_named("Q3_K"), expand_blocks<q3_k>},
+    BlockType{ggml::type_named("Q4_K"), expand_blocks<q4_k>},
+    BlockType{ggml::type_named("Q5_K"), expand_blocks<q5_k>},
+    BlockType{ggml::type_named("Q6_K"), expand_blocks<q6_k>},
+    BlockType{ggml::type_named("IQ4_NL"), expand_blocks<iq4_nl>},
+    BlockType{ggml::type_named("IQ4_XS"), expand_blocks<iq4_xs>},
+    BlockType{ggml::type_named("MXFP4"), expand_blocks<mxfp4>},
 };
 
 }  // namespace

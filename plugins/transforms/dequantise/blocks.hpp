@@ -8,7 +8,7 @@ namespace ferry::dequantise {
 struct BlockType {
   Dtype dtype;
   /// Neither side needs any alignment.
-  void (*expand)(const std::uint8_t* blocks, std::size_t count, std::byte* floats);
+  void (*expand)(const Dtype& type, const std::uint8_t* blocks, std::size_t count, std::byte* floats);
 };
 
 std::span<const BlockType> block_types();

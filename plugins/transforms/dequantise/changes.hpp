@@ -5,14 +5,14 @@
 #include <map>
 #include <set>
 
-#include "ferry/catalog.hpp"
+#include "ferry/tiled.hpp"
 
 namespace ferry::dequantise {
 
 struct Expansion {
-  std::vector<std::size_t> inputs;  ///< Tensors.
-  /// Gives F32 bytes from the sources of those.
-  std::function<std::unique_ptr<ComputedBytes>(std::span<const Source> inputs)> make;
+  std::vector<std::size_t> inputs;  ///< Tensors, the weight first.
+  /// Computes F32 from the sources of those.
+  std::function<std::unique_ptr<Tiled>(std::span<const Source> inputs)> make;
 };
 
 /// By the index of the tensor.

@@ -2,23 +2,26 @@
 #pragma once
 
 #include "blocks.hpp"
-#include "floats.hpp"
+#include "ferry/tiled.hpp"
 
 namespace ferry::dequantise {
 
-class Expanded final : public GroupedFloats {
+class Expanded final : public Tiled {
  public:
-  Expanded(Source blocks, const BlockType& type)
-      : GroupedFloats(type.dtype.block_elements), blocks_(blocks), type_(type) {}
+  Expanded(Source blocks, const BlockType& type) : blocks_(blocks), type_(type) {}
 
- private:
-  void expand(std::uint64_t first, std::size_t count, std::byte* floats) const override {
-    const std::size_t size = type_.dtype.block_bytes;
-    const auto stored = std::make_unique_for_overwrite<std::uint8_t[]>(count * size);
-    blocks_.read(first * size, stored.get(), count * size);
-    type_.expand(stored.get(), count, floats);
+  TileSizes sizes() const override {
+    return {.tile_elements = type_.dtype.block_elements, .scratch_bytes = type_.dtype.block_bytes};
+  }
+  std::vector<Source> inputs() const override { return {blocks_}; }
+
+  void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override {
+    const Dtype& type = type_.dtype;
+    blocks_.read(tile.first / type.block_elements * type.block_bytes, scratch.data(), scratch.size());
+    type_.expand(type, as_span<std::uint8_t>(scratch).data(), tile.count / type.block_elements, out.data());
   }
 
+ private:
   Source blocks_;
   const BlockType& type_;
 };

@@ -19,6 +19,7 @@ void add_tensors(const CheckpointView& input, const Changes& changes, Catalog& c
     const TensorInfo tensor = input.tensor(index);
     const std::size_t added =
         catalog.add_tensor({tensor.name, dtype::f32, tensor.shape, tensor.location, tensor.has_data});
+    catalog.derive(added, index, FERRY_ACTION_DEQUANTISED);
     if (!tensor.has_data || tensor.byte_size == 0) continue;
     std::vector<std::size_t> firsts;
     for (const std::size_t read : planned->second.inputs) firsts.push_back(input.tensor(read).tied_to.value_or(read));
@@ -27,7 +28,7 @@ void add_tensors(const CheckpointView& input, const Changes& changes, Catalog& c
       std::vector<Source> sources;
       sources.reserve(firsts.size());
       for (const std::size_t read : firsts) sources.push_back(input.tensor_source(read));
-      floats = catalog.compute(byte_size(dtype::f32, tensor.shape), sources, planned->second.make(sources));
+      floats = compute_tiles(catalog, dtype::f32, element_count(tensor.shape), planned->second.make(sources));
     }
     catalog.add_chunk(added, {floats});
   }
@@ -58,6 +59,8 @@ FERRY_PLUGIN(plugin) {
                         .options = {{"fp8-unscaled", "keep|cast",
                                      "What --dtype does with an FP8 tensor that has no scale", FERRY_OPTION_WRITE},
                                     {"fp8-block", "ROWSxCOLUMNS",
-                                     "The weights that one FP8 scale covers, if no config says", FERRY_OPTION_WRITE}}},
+                                     "The weights that one FP8 scale covers, if no config says", FERRY_OPTION_WRITE}},
+                        // It finds nothing to expand twice, but has metadata to keep true to each cast.
+                        .flags = FERRY_EXTENSION_EACH_CAST},
                        std::make_shared<ferry::dequantise::Dequantise>());
 }

@@ -43,10 +43,12 @@ std::uint64_t Scaled::first_scale_of(std::uint64_t row) const {
   return index;
 }
 
-void Scaled::expand(std::uint64_t first, std::size_t count, std::byte* floats) const {
+void Scaled::compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const {
   const auto [length, block] = grid_.back();
-  const auto codes = std::make_unique_for_overwrite<std::uint8_t[]>(count);
-  codes_.read(first, codes.get(), count);
+  const std::uint64_t first = tile.first;
+  const std::size_t count = tile.count;
+  const std::span<std::uint8_t> codes = as_span<std::uint8_t>(scratch);
+  codes_.read(first, codes.data(), count);
   ScaleWindow scales{scales_, scale_type_};
   for (std::size_t done = 0; done < count;) {
     const std::uint64_t row_scale = first_scale_of((first + done) / length);
@@ -54,7 +56,7 @@ void Scaled::expand(std::uint64_t first, std::size_t count, std::byte* floats) c
     const std::uint64_t end = std::min<std::uint64_t>(length, column + count - done);
     for (std::uint64_t scale = column / block; column < end; ++scale) {
       const std::size_t run = std::min(end, (scale + 1) * block) - column;
-      expand_(&codes[done], run, scales.at(row_scale, scale), floats + done * sizeof(float));
+      expand_(&codes[done], run, scales.at(row_scale, scale), &out[done * sizeof(float)]);
       column += run;
       done += run;
     }

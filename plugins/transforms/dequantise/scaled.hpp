@@ -1,25 +1,27 @@
 // An FP8 weight times its scales, seen as F32 bytes.
 #pragma once
 
-#include "floats.hpp"
+#include "ferry/tiled.hpp"
 #include "fp8_codes.hpp"
 #include "scale_grid.hpp"
 
 namespace ferry::dequantise {
 
-class Scaled final : public GroupedFloats {
+class Scaled final : public Tiled {
  public:
   /// With no source of scales, every scale is 1.
   Scaled(Source codes, const Dtype& code_type, Source scales, const Dtype& scale_type, ScaleGrid grid)
-      : GroupedFloats(1),
-        codes_(codes),
+      : codes_(codes),
         expand_(expander_for(code_type)),
         scales_(scales),
         scale_type_(scale_type),
         grid_(std::move(grid)) {}
 
+  TileSizes sizes() const override { return {.scratch_bytes = 1}; }
+  std::vector<Source> inputs() const override { return scales_ ? std::vector{codes_, scales_} : std::vector{codes_}; }
+  void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
+
  private:
-  void expand(std::uint64_t first, std::size_t count, std::byte* floats) const override;
   std::uint64_t first_scale_of(std::uint64_t row) const;
 
   Source codes_;

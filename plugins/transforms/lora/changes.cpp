@@ -2,13 +2,14 @@
 
 #include <cmath>
 
+#include "adapter_floats.hpp"
 #include "lora/fit.hpp"
 
 namespace ferry::lora {
 namespace {
 
 void require_plain_float(const TensorInfo& tensor) {
-  if (is_plain_float(tensor.dtype)) return;
+  if (is_castable(tensor.dtype)) return;
   throw Error(Errc::unsupported,
               concat("the base's tensor ", quote(tensor.name), " is ", printable(tensor.dtype.name),
                      ", and nothing can be folded into quantised weights"),
@@ -18,8 +19,8 @@ void require_plain_float(const TensorInfo& tensor) {
 /// Makes one adapter's steps for one tensor, whose shape is that of the saved one if there is one.
 class StepMaker {
  public:
-  StepMaker(const Update& update, std::string name, ShapeView shape, const Session& session)
-      : update_(update), name_(std::move(name)), shape_(shape), session_(session) {}
+  StepMaker(const Update& update, std::string name, ShapeView shape, Catalog& catalog)
+      : update_(update), name_(std::move(name)), shape_(shape), catalog_(catalog) {}
 
   std::vector<Step> for_weight() && {
     require_fit_to_weight(update_, name_, shape_);
@@ -37,7 +38,9 @@ class StepMaker {
   }
 
  private:
-  Floats floats(Role role) const { return {update_.operand->checkpoint, *update_.module[role], session_}; }
+  Floats floats(Role role, Use use = Use::once) const {
+    return adapter_floats(update_.operand->checkpoint, *update_.module[role], use, catalog_);
+  }
 
   float with_strength(double scale) const {
     const auto factor = float(scale * update_.operand->strength);
@@ -46,10 +49,13 @@ class StepMaker {
   }
 
   void add_product() {
-    Product product{
-        {floats(Role::b), false}, {floats(Role::a), true}, update_.module.rank, with_strength(update_.module.scale)};
-    if (update_.is_transposed) std::swap(product.of_rows, product.of_columns);
-    steps_.emplace_back(std::move(product));
+    // Every tile needs all of the factor that runs along the columns, and only its own rows of the other.
+    const Role of_rows = update_.is_transposed ? Role::a : Role::b;
+    const Role of_columns = update_.is_transposed ? Role::b : Role::a;
+    steps_.emplace_back(Product{{floats(of_rows), of_rows == Role::a},
+                                {floats(of_columns, Use::repeatedly), of_columns == Role::a},
+                                update_.module.rank,
+                                with_strength(update_.module.scale)});
   }
 
   void add_addend(Role role, double scale) {
@@ -60,13 +66,13 @@ class StepMaker {
   const Update& update_;
   std::string name_;
   ShapeView shape_;
-  const Session& session_;
+  Catalog& catalog_;
   std::vector<Step> steps_;
 };
 
 class Gatherer {
  public:
-  Gatherer(const Base& base, const Session& session) : base_(base), session_(session) {}
+  Gatherer(const Base& base, Catalog& catalog) : base_(base), catalog_(catalog) {}
 
   void save(const Update& update, Role role) {
     if (!update.has(role)) return;
@@ -79,7 +85,7 @@ class Gatherer {
 
     Change& change = at(place);
     if (change.saved && !has_same_bytes(*change.saved, saved)) {
-      session_.warn(concat("the adapters ", quote(change.saved_by->name), " and ", quote(update.operand->name),
+      catalog_.warn(concat("the adapters ", quote(change.saved_by->name), " and ", quote(update.operand->name),
                            " each replace ", quote(old.name), "; the later one's is kept"));
     }
     change.saved = saved;
@@ -91,11 +97,11 @@ class Gatherer {
     const Target& target = *update.target;
     if (update.has(Role::a) || update.has(Role::diff)) {
       const std::size_t place = place_of(target, base_);
-      add(place, {&update, StepMaker{update, base_.weight_name(target), shape_at(place), session_}.for_weight()});
+      add(place, {&update, StepMaker{update, base_.weight_name(target), shape_at(place), catalog_}.for_weight()});
     }
     if (update.has(Role::b_bias) || update.has(Role::diff_b)) {
       const std::string name{base_.checkpoint().tensor(*target.bias).name};
-      add(*target.bias, {&update, StepMaker{update, name, shape_at(*target.bias), session_}.for_bias()});
+      add(*target.bias, {&update, StepMaker{update, name, shape_at(*target.bias), catalog_}.for_bias()});
     }
   }
 
@@ -117,7 +123,7 @@ class Gatherer {
   void add(std::size_t place, Contribution contribution) { at(place).contributions.push_back(std::move(contribution)); }
 
   const Base& base_;
-  const Session& session_;
+  Catalog& catalog_;
   Changes changes_;
 };
 
@@ -140,8 +146,8 @@ Held held_at(std::size_t place, const Base& base) {
   return {base.checkpoint(), place == base.checkpoint().size() ? *base.head()->weight : place};
 }
 
-Changes gather_changes(const std::vector<Update>& updates, const Base& base, const Session& session) {
-  Gatherer gatherer{base, session};
+Changes gather_changes(const std::vector<Update>& updates, const Base& base, Catalog& catalog) {
+  Gatherer gatherer{base, catalog};
   const auto for_each_update = [&](const auto& work) {
     for (const Update& update : updates)
       within([&] { return "adapter " + quote(update.operand->name); }, [&] { work(update); });

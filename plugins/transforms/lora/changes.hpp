@@ -1,6 +1,8 @@
 // What the adapters do to each tensor of the base, checked against its shape.
 #pragma once
 
+#include <map>
+
 #include "fold.hpp"
 #include "lora/updates.hpp"
 
@@ -38,6 +40,6 @@ std::size_t place_of(const Target& target, const Base& base);
 /// The base's tensor at a place; for an implied head, the embedding.
 Held held_at(std::size_t place, const Base& base);
 
-Changes gather_changes(const std::vector<Update>& updates, const Base& base, const Session& session);
+Changes gather_changes(const std::vector<Update>& updates, const Base& base, Catalog& catalog);
 
 }  // namespace ferry::lora

@@ -7,59 +7,68 @@
 namespace ferry::lora {
 namespace {
 
-// Smaller tiles stay in the L2 cache, but BLAS packs all of a factor again for each.
-constexpr std::uint64_t tile_values = 256 << 10;
-// The kernels of OpenBLAS take this many rows at a time.
-constexpr std::uint64_t row_group = 12;
-// A factor is read and kept in panels of this length and depth.
-constexpr std::uint64_t panel_length = Blas::longest_side;
-constexpr std::uint64_t panel_depth = Blas::deepest;
+// Smaller tiles stay in the L2 cache, but each reads all of a factor again.
+constexpr std::uint64_t largest_tile = 256 << 10;
+// The product kernel takes this many rows at a time.
+constexpr std::uint64_t row_group = 6;
+// The sums of a pass depend on its tiles, so their size does not follow the budget. A longer row needs a pass.
+constexpr std::uint64_t largest_pass_tile = 64 << 10;
+constexpr std::size_t least_scratch_floats = 1 << 10;
 
-std::uint64_t rows_of_tile(std::uint64_t columns) {
-  const std::uint64_t rows = std::max<std::uint64_t>(tile_values / columns, 1);
-  return rows < row_group ? rows : rows - rows % row_group;
-}
-
-/// From `at` to the end of its panel, or to `end`.
-std::uint64_t rest_of_panel(std::uint64_t at, std::uint64_t end) {
-  return std::min(panel_length - at % panel_length, end - at);
-}
-
-/// A unit of length zero has no direction, and stays zero.
+/// A column or row of length zero has no direction, and stays zero.
 std::vector<float> factors_for(const Floats& magnitudes, std::uint64_t first, const std::vector<double>& squares) {
   std::vector<float> factors(squares.size());
-  magnitudes.read_finite(first, factors);
+  magnitudes.read(first, factors);
   for (std::size_t unit = 0; unit < factors.size(); ++unit)
     factors[unit] = squares[unit] == 0 ? 0 : float(factors[unit] / std::sqrt(squares[unit]));
   return factors;
 }
 
-std::span<float> row_of(const Tile& tile, std::span<float> values, std::size_t row) {
-  return values.subspan(row * tile.columns, tile.columns);
-}
-
-void add_unit_squares(const Tile& tile, std::span<float> values, bool is_by_column, double* squares) {
-  for (std::size_t row = 0; row < tile.rows; ++row) {
-    if (is_by_column) {
-      add_squares(row_of(tile, values, row), squares);
-    } else {
-      squares[row] += sum_of_squares(row_of(tile, values, row));
-    }
+void add_addend(const Addend& addend, const Patch& patch, std::span<float> scratch) {
+  for (std::size_t at = 0; at < patch.values.size(); at += scratch.size()) {
+    const std::size_t count = std::min(scratch.size(), patch.values.size() - at);
+    add_scaled(patch.values.subspan(at, count), addend.values.read(patch.first + at, scratch.first(count)).data(),
+               addend.factor);
   }
 }
 
 }  // namespace
 
-Fold::Fold(Floats start, ShapeView shape, std::vector<Step> steps, std::shared_ptr<Workshop> workshop)
-    : start_(std::move(start)),
+Fold::Fold(const Floats& start, ShapeView shape, std::vector<Step> steps, const ferry_budget& budget)
+    : start_(start),
       steps_(std::move(steps)),
-      workshop_(std::move(workshop)),
       rows_(shape.empty() ? 1 : shape[0]),
       columns_(element_count(shape) / rows_),
-      tile_rows_(rows_of_tile(columns_)),
-      tile_columns_(std::min(columns_, tile_values)),
-      tiles_per_row_((columns_ - 1) / tile_columns_ + 1),
-      first_passes_(steps_.size()) {}
+      scratch_floats_(least_scratch_floats) {
+  // The thread's memory goes half to the tile and half to the factors' panels.
+  const std::uint64_t half = budget.thread_bytes / sizeof(float) / 2;
+  tile_elements_ = std::clamp<std::uint64_t>(half, least_scratch_floats, largest_tile);
+  if (!has_long_rows()) {
+    const std::uint64_t rows = std::max<std::uint64_t>(tile_elements_ / columns_, 1);
+    tile_elements_ = (rows < row_group ? rows : rows - rows % row_group) * columns_;
+  }
+  for (std::size_t step = 0; step < steps_.size(); ++step) {
+    if (const auto* product = std::get_if<Product>(&steps_[step]))
+      scratch_floats_ = std::max(scratch_floats_, product->scratch_floats(half));
+    const auto* rescaling = std::get_if<Rescaling>(&steps_[step]);
+    if (rescaling != nullptr && (rescaling->is_by_column || has_long_rows())) passes_.push_back({step});
+  }
+}
+
+bool Fold::has_long_rows() const { return columns_ > largest_pass_tile; }
+
+std::uint64_t Fold::pass_tile_elements() const {
+  return std::min(rows_ * columns_, has_long_rows() ? largest_pass_tile : largest_pass_tile / columns_ * columns_);
+}
+
+TileSizes Fold::sizes() const {
+  return {.tile_elements = tile_elements_,
+          .scratch_bytes = scratch_floats_ * sizeof(float),
+          .pass_count = passes_.size(),
+          .pass_tile_elements = pass_tile_elements(),
+          .pass_scratch_bytes = (scratch_floats_ + pass_tile_elements()) * sizeof(float),
+          .partial_bytes = std::min(columns_, largest_pass_tile) * sizeof(double)};
+}
 
 std::vector<Source> Fold::inputs() const {
   std::vector<Source> sources{start_.source()};
@@ -76,121 +85,82 @@ std::vector<Source> Fold::inputs() const {
   return sources;
 }
 
-bool Fold::spans_tiles(const Rescaling& rescaling) const {
-  return rescaling.is_by_column ? tile_rows_ < rows_ : tiles_per_row_ > 1;
+std::vector<Patch> Fold::patches_of(const Tile& tile, std::span<float> values) const {
+  std::vector<Patch> patches;
+  for (std::uint64_t first = tile.first; !values.empty();) {
+    const std::uint64_t column = first % columns_;
+    const std::size_t columns = std::min<std::uint64_t>(columns_ - column, values.size());
+    const std::size_t rows = columns == columns_ ? values.size() / columns : 1;
+    patches.push_back({first / columns_, column, rows, columns, first, values.first(rows * columns)});
+    first += rows * columns;
+    values = values.subspan(rows * columns);
+  }
+  return patches;
 }
 
-bool Fold::needs_first_pass() const {
-  return std::any_of(steps_.begin(), steps_.end(), [this](const Step& step) {
-    return std::holds_alternative<Rescaling>(step) && spans_tiles(std::get<Rescaling>(step));
-  });
+void Fold::compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const {
+  for (const Patch& patch : patches_of(tile, as_span<float>(out)))
+    apply_steps(patch, steps_.size(), as_span<float>(scratch));
 }
 
-std::uint64_t Fold::tile_count() const { return ((rows_ - 1) / tile_rows_ + 1) * tiles_per_row_; }
-
-std::uint64_t Fold::tile_with(std::uint64_t value_index) const {
-  return value_index / columns_ / tile_rows_ * tiles_per_row_ + value_index % columns_ / tile_columns_;
-}
-
-Tile Fold::tile(std::uint64_t index) const {
-  const std::uint64_t row = index / tiles_per_row_ * tile_rows_;
-  const std::uint64_t column = index % tiles_per_row_ * tile_columns_;
-  return {row, column, std::min(tile_rows_, rows_ - row), std::min(tile_columns_, columns_ - column),
-          row * columns_ + column};
-}
-
-void Fold::compute(const Tile& tile, std::span<float> values, std::size_t step_count) const {
-  start_.read(tile.first, values);
+void Fold::apply_steps(const Patch& patch, std::size_t step_count, std::span<float> scratch) const {
+  start_.read(patch.first, patch.values);
   for (std::size_t step = 0; step < step_count; ++step) {
-    if (const auto* addend = std::get_if<Addend>(&steps_[step])) {
-      std::vector<float> addends(values.size());
-      addend->values.read_finite(tile.first, addends);
-      add_scaled(values, addends.data(), addend->factor);
-    } else if (std::holds_alternative<Product>(steps_[step])) {
-      add_product(step, tile, values.data());
+    if (const auto* product = std::get_if<Product>(&steps_[step])) {
+      product->add_to(patch, scratch);
+    } else if (const auto* addend = std::get_if<Addend>(&steps_[step])) {
+      add_addend(*addend, patch, scratch);
     } else {
-      rescale(step, tile, values);
+      rescale(step, patch);
     }
   }
 }
 
-std::shared_ptr<Slot> Fold::panel(std::size_t step, bool is_of_rows, std::uint64_t begin,
-                                  std::uint64_t first_rank) const {
-  const auto& product = std::get<Product>(steps_[step]);
-  const Factor& factor = is_of_rows ? product.of_rows : product.of_columns;
-  const std::uint64_t whole_length = is_of_rows ? rows_ : columns_;
-  const std::size_t length = rest_of_panel(begin, whole_length);
-  const std::size_t depth = std::min(panel_depth, product.rank - first_rank);
-  const std::uint64_t first =
-      factor.is_rank_major ? first_rank * whole_length + begin : begin * product.rank + first_rank;
-  auto slot = workshop_->panels.slot({owner(), 2 * step + (is_of_rows ? 1 : 0), first}, length * depth);
-  slot->fill([&](std::span<float> values) {
-    const std::uint64_t stride = factor.is_rank_major ? whole_length : product.rank;
-    const std::size_t line = factor.is_rank_major ? length : depth;
-    if (line == stride) return factor.values.read_finite(first, values);
-    for (std::size_t at = 0; at < values.size() / line; ++at)
-      factor.values.read_finite(first + at * stride, values.subspan(at * line, line));
-  });
-  return slot;
+void Fold::rescale(std::size_t step, const Patch& patch) const {
+  const auto& rescaling = std::get<Rescaling>(steps_[step]);
+  const auto pass = std::find_if(passes_.begin(), passes_.end(), [step](const Pass& one) { return one.step == step; });
+  if (rescaling.is_by_column) {
+    for (std::size_t row = 0; row < patch.rows; ++row) multiply_each(patch.row_at(row), &pass->factors[patch.column]);
+  } else if (pass != passes_.end()) {
+    for (std::size_t row = 0; row < patch.rows; ++row) multiply(patch.row_at(row), pass->factors[patch.row + row]);
+  } else {
+    std::vector<double> squares(patch.rows);
+    for (std::size_t row = 0; row < patch.rows; ++row) squares[row] = sum_of_squares(patch.row_at(row));
+    const std::vector<float> factors = factors_for(rescaling.magnitudes, patch.row, squares);
+    for (std::size_t row = 0; row < patch.rows; ++row) multiply(patch.row_at(row), factors[row]);
+  }
 }
 
-void Fold::add_product(std::size_t step, const Tile& tile, float* values) const {
-  const auto& product = std::get<Product>(steps_[step]);
-  for (std::uint64_t rank = 0; rank < product.rank; rank += panel_depth) {
-    const std::size_t depth = std::min(panel_depth, product.rank - rank);
-    // The part of a panel from `at` on. BLAS takes the left one as [length, depth] and the right as [depth, length].
-    const auto from = [&](const Slot& slot, const Factor& factor, std::uint64_t at, bool is_left) -> Matrix {
-      const std::span<const float> all = slot.values();
-      if (factor.is_rank_major) return {&all[at % panel_length], all.size() / depth, is_left};
-      return {&all[at % panel_length * depth], depth, !is_left};
-    };
-    for (std::uint64_t row = tile.row, rows = 0; row < tile.row + tile.rows; row += rows) {
-      rows = rest_of_panel(row, tile.row + tile.rows);
-      const auto left = panel(step, true, row - row % panel_length, rank);
-      for (std::uint64_t column = tile.column, columns = 0; column < tile.column + tile.columns; column += columns) {
-        columns = rest_of_panel(column, tile.column + tile.columns);
-        const auto right = panel(step, false, column - column % panel_length, rank);
-        workshop_->blas.add_product(product.factor, from(*left, product.of_rows, row, true),
-                                    from(*right, product.of_columns, column, false), rows, columns, depth,
-                                    values + (row - tile.row) * tile.columns + (column - tile.column), tile.columns);
+// The partial sums start at the tile's first column, wrapping round, or at its first row.
+void Fold::measure(const Tile& tile, std::span<std::byte> partial, std::span<std::byte> scratch) const {
+  const Pass& pass = passes_[tile.pass];
+  const std::span<float> floats = as_span<float>(scratch);
+  double* const sums = as_span<double>(partial).data();
+  for (const Patch& patch : patches_of(tile, floats.subspan(scratch_floats_, tile.count))) {
+    apply_steps(patch, pass.step, floats.first(scratch_floats_));
+    for (std::size_t row = 0; row < patch.rows; ++row) {
+      if (rescaling_of(pass).is_by_column) {
+        add_squares(patch.row_at(row), sums + (patch.first - tile.first));
+      } else {
+        sums[patch.row + row - tile.first / columns_] += sum_of_squares(patch.row_at(row));
       }
     }
   }
 }
 
-void Fold::rescale(std::size_t step, const Tile& tile, std::span<float> values) const {
-  const auto& rescaling = std::get<Rescaling>(steps_[step]);
-  const std::uint64_t first_unit = rescaling.is_by_column ? tile.column : tile.row;
-  std::vector<float> own_factors;
-  if (!spans_tiles(rescaling)) {
-    std::vector<double> squares(rescaling.is_by_column ? tile.columns : tile.rows);
-    add_unit_squares(tile, values, rescaling.is_by_column, squares.data());
-    own_factors = factors_for(rescaling.magnitudes, first_unit, squares);
-  }
-  const float* factors = own_factors.empty() ? &first_pass(step)[first_unit] : own_factors.data();
-  for (std::size_t row = 0; row < tile.rows; ++row) {
-    if (rescaling.is_by_column) {
-      multiply_each(row_of(tile, values, row), factors);
-    } else {
-      multiply(row_of(tile, values, row), factors[row]);
-    }
-  }
-}
-
-const std::vector<float>& Fold::first_pass(std::size_t step) const {
-  FirstPass& pass = first_passes_[step];
-  const std::lock_guard lock{pass.mutex};
-  if (!pass.factors.empty()) return pass.factors;
-  const auto& rescaling = std::get<Rescaling>(steps_[step]);
-  std::vector<double> squares(rescaling.is_by_column ? columns_ : rows_);
-  std::vector<float> values;
-  for (std::uint64_t index = 0; index < tile_count(); ++index) {
-    const Tile one = tile(index);
-    values.resize(one.size());
-    compute(one, values, step);
-    add_unit_squares(one, values, rescaling.is_by_column, &squares[rescaling.is_by_column ? one.column : one.row]);
-  }
-  return pass.factors = factors_for(rescaling.magnitudes, 0, squares);
+void Fold::combine(const Tile& tile, std::span<const std::byte> partial) {
+  Pass& pass = passes_[tile.pass];
+  const bool is_by_column = rescaling_of(pass).is_by_column;
+  pass.squares.resize(is_by_column ? columns_ : rows_);
+  const std::uint64_t first_row = tile.first / columns_;
+  const std::uint64_t end = tile.first + tile.count;
+  const std::uint64_t first = is_by_column ? tile.first % columns_ : first_row;
+  const std::uint64_t count =
+      is_by_column ? std::min<std::uint64_t>(columns_, tile.count) : (end - 1) / columns_ + 1 - first_row;
+  const auto sums = as_span<const double>(partial);
+  for (std::size_t at = 0; at < count; ++at) pass.squares[(first + at) % pass.squares.size()] += sums[at];
+  if (end == rows_ * columns_)
+    pass.factors = factors_for(rescaling_of(pass).magnitudes, 0, std::exchange(pass.squares, {}));
 }
 
 }  // namespace ferry::lora

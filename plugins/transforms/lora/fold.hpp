@@ -1,27 +1,11 @@
-// The arithmetic of one folded tensor, a tile at a time.
+// The arithmetic of one folded tensor.
 #pragma once
 
 #include <variant>
 
-#include "blas.hpp"
-#include "cache.hpp"
-#include "floats.hpp"
+#include "product.hpp"
 
 namespace ferry::lora {
-
-/// A or B: [rank, length] if it is rank-major, else [length, rank].
-struct Factor {
-  Floats values;
-  bool is_rank_major;
-};
-
-/// Adds `factor` times the product of a factor that runs along the rows and one that runs along the columns.
-struct Product {
-  Factor of_rows;
-  Factor of_columns;
-  std::uint64_t rank;
-  float factor;
-};
 
 /// Adds `factor` times a tensor of the same shape.
 struct Addend {
@@ -37,66 +21,41 @@ struct Rescaling {
 
 using Step = std::variant<Product, Addend, Rescaling>;
 
-/// What all folds of one checkpoint share, so that memory does not grow with their number.
-struct Workshop {
-  Blas blas;
-  Cache panels{64 << 20};
-  Cache tiles{32 << 20};
-};
-
-/// Whole rows, or a piece of one long row; so its values lie together in the tensor.
-struct Tile {
-  std::uint64_t row;
-  std::uint64_t column;
-  std::size_t rows;
-  std::size_t columns;
-  std::uint64_t first;  ///< The index of its first value in the tensor.
-
-  std::size_t size() const { return rows * columns; }
-};
-
-/// Tiles depend on the shape alone, which makes the values the same however they are asked for. Safe from many threads.
-class Fold {
+/// Computes F32. The tensor is seen as a matrix of its first axis by all the others.
+class Fold final : public Tiled {
  public:
-  /// The tensor must not be empty. It is seen as a matrix of its first axis by all the others.
-  Fold(Floats start, ShapeView shape, std::vector<Step> steps, std::shared_ptr<Workshop> workshop);
+  /// The tensor must not be empty.
+  Fold(const Floats& start, ShapeView shape, std::vector<Step> steps, const ferry_budget& budget);
 
-  const Floats& start() const { return start_; }
-  Workshop& workshop() const { return *workshop_; }
-  /// Its mark on what it keeps in the workshop.
-  std::uintptr_t owner() const { return reinterpret_cast<std::uintptr_t>(this); }
-  std::vector<Source> inputs() const;
-  /// Whether no tile can be made before all have been read.
-  bool needs_first_pass() const;
-
-  std::uint64_t tile_count() const;
-  std::uint64_t tile_with(std::uint64_t value_index) const;
-  Tile tile(std::uint64_t index) const;
-  void compute(const Tile& tile, std::span<float> values) const { compute(tile, values, steps_.size()); }
+  TileSizes sizes() const override;
+  std::vector<Source> inputs() const override;
+  void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
+  /// Each pass finds the lengths for one Rescaling whose columns or rows do not fit in a tile.
+  void measure(const Tile& tile, std::span<std::byte> partial, std::span<std::byte> scratch) const override;
+  void combine(const Tile& tile, std::span<const std::byte> partial) override;
 
  private:
-  /// Of a Rescaling that spans tiles.
-  struct FirstPass {
-    std::mutex mutex;
-    std::vector<float> factors;
+  struct Pass {
+    std::size_t step;
+    std::vector<double> squares = {};  ///< For each column or row, while the pass runs.
+    std::vector<float> factors = {};   ///< Once it has ended.
   };
 
-  void compute(const Tile& tile, std::span<float> values, std::size_t step_count) const;
-  void add_product(std::size_t step, const Tile& tile, float* values) const;
-  std::shared_ptr<Slot> panel(std::size_t step, bool is_of_rows, std::uint64_t begin, std::uint64_t first_rank) const;
-  void rescale(std::size_t step, const Tile& tile, std::span<float> values) const;
-  bool spans_tiles(const Rescaling& rescaling) const;
-  const std::vector<float>& first_pass(std::size_t step) const;
+  std::vector<Patch> patches_of(const Tile& tile, std::span<float> values) const;
+  /// Starts from the base's values, and takes the first `step_count` steps.
+  void apply_steps(const Patch& patch, std::size_t step_count, std::span<float> scratch) const;
+  void rescale(std::size_t step, const Patch& patch) const;
+  const Rescaling& rescaling_of(const Pass& pass) const { return std::get<Rescaling>(steps_[pass.step]); }
+  bool has_long_rows() const;
+  std::uint64_t pass_tile_elements() const;
 
   Floats start_;
   std::vector<Step> steps_;
-  std::shared_ptr<Workshop> workshop_;
   std::uint64_t rows_;
   std::uint64_t columns_;
-  std::uint64_t tile_rows_;
-  std::uint64_t tile_columns_;
-  std::uint64_t tiles_per_row_;
-  mutable std::vector<FirstPass> first_passes_;  ///< By step.
+  std::uint64_t tile_elements_;
+  std::size_t scratch_floats_;
+  std::vector<Pass> passes_;
 };
 
 }  // namespace ferry::lora

@@ -1,7 +1,6 @@
 // Folds LoRA adapters into a base. A folded tensor is computed as F32, which the core then rounds once.
-#include "ferry/plugin.hpp"
-
-#include "folded.hpp"
+#include "adapter_floats.hpp"
+#include "ferry/transform.hpp"
 #include "model_files.hpp"
 #include "rounding.hpp"
 #include "ties.hpp"
@@ -22,25 +21,14 @@ class Assembler {
     const Held start = change->saved.value_or(old);
     const TensorInfo before = old.info();
     const TensorInfo tensor = start.info();
-    const Dtype rounded = final_dtype_ && is_plain_float(*final_dtype_) ? *final_dtype_ : before.dtype;
-    // The core rounds a tensor to the dtype that its name had, and a new head had none.
-    const bool is_new = place == base_.checkpoint().size();
-    const bool needs_rounding = tensor.dtype != before.dtype && (is_new || !is_plain_float(tensor.dtype));
     if (change->saved) ++replaced_;
-    if ((change->contributions.empty() && !needs_rounding) || tensor.byte_size == 0)
-      return catalog_.copy_tensor(start.checkpoint, start.index, name);
-
-    const Dtype type = is_new ? *standard_dtype(rounded.name) : dtype::f32;
-    Source& bytes = computed_[change];
-    if (!bytes) {
-      const auto fold = fold_of(*change, start);
-      bytes = catalog_.compute(byte_size(type, tensor.shape), fold->inputs(),
-                               std::make_unique<Folded>(fold, type, catalog_));
-      sample_.offer(fold, rounded);
-    }
-    catalog_.add_chunk(catalog_.add_tensor({name, type, tensor.shape, before.location}), {bytes});
-    if (!change->contributions.empty()) ++folded_;
-    narrows_f64_ |= tensor.dtype == dtype::f64 && rounded == dtype::f64;
+    const bool is_computed = !change->contributions.empty() && tensor.byte_size > 0;
+    if (tensor.dtype != before.dtype) require_foldable(tensor);
+    View values{catalog_, start.checkpoint, start.index};
+    if (is_computed) values = View{catalog_, dtype::f32, values.shape(), folded_values(*change, start, before.dtype)};
+    if (values.dtype() != before.dtype) values = values.rounded_to(before.dtype);
+    catalog_.derive(values.add_as(name, before.location), old.index, FERRY_ACTION_FOLDED);
+    if (is_computed) ++folded_;
   }
 
   void report(std::size_t adapters) const {
@@ -51,18 +39,27 @@ class Assembler {
   }
 
  private:
-  std::shared_ptr<const Fold> fold_of(const Change& change, const Held& start) const {
+  /// Tied tensors have one Change, and stay tied by sharing its source.
+  Source folded_values(const Change& change, const Held& start, const Dtype& base_dtype) {
+    Source& values = computed_[&change];
+    if (values) return values;
     std::vector<Step> steps;
     for (const Contribution& one : change.contributions) steps.insert(steps.end(), one.steps.begin(), one.steps.end());
-    return std::make_shared<Fold>(Floats{start.checkpoint, start.index, catalog_}, start.info().shape, std::move(steps),
-                                  workshop_);
+    const Floats before{start.checkpoint, start.index};
+    auto fold = std::make_unique<Fold>(before, start.info().shape, std::move(steps), catalog_.budget());
+    const bool is_quick_to_sample = fold->sizes().pass_count == 0;
+    values = compute_tiles(catalog_, dtype::f32, before.count(), std::move(fold));
+
+    const Dtype rounded = final_dtype_.value_or(base_dtype);
+    if (is_quick_to_sample) sample_.offer(before, Floats{values}, rounded);
+    narrows_f64_ |= start.info().dtype == dtype::f64 && rounded == dtype::f64;
+    return values;
   }
 
   const Base& base_;
   std::optional<Dtype> final_dtype_;
   Catalog& catalog_;
-  std::shared_ptr<Workshop> workshop_ = std::make_shared<Workshop>();
-  std::map<const Change*, Source> computed_;  ///< Tied tensors stay tied by sharing a source.
+  std::map<const Change*, Source> computed_;
   RoundingSample sample_;
   std::size_t folded_ = 0;
   std::size_t replaced_ = 0;
@@ -89,6 +86,8 @@ class Folding final : public Transform {
     assembler.report(input.operands.size());
     return true;
   }
+
+  const char* operand_files() const override { return peft_weight_files; }
 };
 
 }  // namespace

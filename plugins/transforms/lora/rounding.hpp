@@ -1,19 +1,19 @@
 // Measuring how much of an update a 16-bit result loses.
 #pragma once
 
-#include "fold.hpp"
+#include "ferry/tiled.hpp"
 
 namespace ferry::lora {
 
 class RoundingSample {
  public:
-  /// `type` is what the fold will be rounded to.
-  void offer(std::shared_ptr<const Fold> fold, const Dtype& type);
-  /// Computes one tile each of a few of the folds.
+  /// One tensor before and after its fold, and the type that it will be rounded to.
+  void offer(const Floats& before, const Floats& after, const Dtype& type);
+  /// Reads the start of a few of the tensors.
   void report(const Session& session) const;
 
  private:
-  std::vector<std::shared_ptr<const Fold>> folds_;
+  std::vector<std::pair<Floats, Floats>> tensors_;
   Dtype dtype_;
 };
 

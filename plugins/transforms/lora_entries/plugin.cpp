@@ -122,6 +122,8 @@ class Entries final : public Transform {
     for (std::size_t entry = metadata.entry_count(); entry-- > 0;) catalog.remove_metadata(metadata.key_at(entry).text);
     return true;
   }
+
+  const char* operand_files() const override { return peft_weight_files; }
 };
 
 }  // namespace

@@ -45,9 +45,7 @@ class Catalog : public Session {
 
   /// Views that are not empty must have the tensor's rank.
   void add_chunk(std::size_t tensor, const Chunk& chunk) {
-    const ferry_chunk described{
-        sizeof(ferry_chunk),         chunk.flags,           axes_or_null(chunk.origin), axes_or_null(chunk.extent),
-        axes_or_null(chunk.strides), chunk.source.handle(), chunk.byte_offset};
+    const ferry_chunk described = to_c(chunk);
     check(host()->add_chunk(handle_, tensor, &described));
   }
 
@@ -106,6 +104,26 @@ class Catalog : public Session {
     check(host()->source_compute(handle_, &computed, &source));
     return {host(), source};
   }
+
+  /// Opens a path or URL that the user gave in an option, never one from a file. Resuming checks its bytes.
+  Source open_named(std::string_view path) {
+    const ferry_source* source = nullptr;
+    check(host()->open_named(handle_, to_c(path), &source));
+    return {host(), source};
+  }
+
+  /// Gives an added tensor of floats another float type. The values are rounded once, to the last type that they get.
+  void round_tensor(std::size_t tensor, const Dtype& type) {
+    check(host()->round_tensor(handle_, tensor, to_c(type.name)));
+  }
+  /// Says that an added tensor's dtype is final, so that the user's cast passes it by.
+  void fix_dtype(std::size_t tensor) { check(host()->fix_dtype(handle_, tensor)); }
+  /// Tells the report which tensor of a transform's input an added one comes from, and by which FERRY_ACTION_*.
+  void derive(std::size_t tensor, std::size_t input_tensor, std::uint32_t actions) {
+    check(host()->derive(handle_, tensor, input_tensor, actions));
+  }
+
+  ferry_catalog* handle() const { return handle_; }
 
  private:
   ferry_catalog* handle_;

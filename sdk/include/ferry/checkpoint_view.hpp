@@ -58,6 +58,11 @@ struct Chunk {
   std::uint32_t flags = 0;  ///< FERRY_CHUNK_*
 };
 
+inline ferry_chunk to_c(const Chunk& chunk) {
+  return {sizeof(ferry_chunk),         chunk.flags,           axes_or_null(chunk.origin), axes_or_null(chunk.extent),
+          axes_or_null(chunk.strides), chunk.source.handle(), chunk.byte_offset};
+}
+
 class CheckpointView {
  public:
   CheckpointView(const ferry_host* host, const ferry_checkpoint* handle) : host_(host), handle_(handle) {}
@@ -90,6 +95,15 @@ class CheckpointView {
     const ferry_source* source = nullptr;
     check(host_->get_tensor_source(handle_, index, &source));
     return {host_, source};
+  }
+
+  /// A float tensor's dense values and their type: the one asked for, or else the one that they are stored in.
+  /// A cast that is pending is skipped, so nothing is rounded twice.
+  std::pair<Source, Dtype> float_source(std::size_t index, const Dtype& wanted = {}) const {
+    ferry_dtype type = to_c(wanted);
+    const ferry_source* source = nullptr;
+    check(host_->get_float_source(handle_, index, &type, &source));
+    return {{host_, source}, from_c(type)};
   }
 
   /// A file such as "config.json" in the model folder that it was read from.

@@ -57,6 +57,11 @@ inline std::optional<Dtype> standard_dtype(std::string_view name) {
   return std::nullopt;
 }
 
+/// Whether it is one of the four types that casts convert among.
+inline bool is_castable(const Dtype& type) {
+  return type == dtype::f32 || type == dtype::bf16 || type == dtype::f16 || type == dtype::f64;
+}
+
 inline ferry_dtype to_c(const Dtype& type) { return {to_c(type.name), type.block_elements, type.block_bytes}; }
 inline Dtype from_c(const ferry_dtype& type) { return {view(type.name), type.block_elements, type.block_bytes}; }
 

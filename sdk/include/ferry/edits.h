@@ -27,12 +27,21 @@ typedef struct ferry_edit_operand {
   double strength; /* With 0 the operand is left out, and not opened. */
 } ferry_edit_operand;
 
-/* A transform plugin that runs on request. It is left out if it has operands and all of them are. */
+/* A transform plugin that runs on request. It is left out if it has operands and all of them are. Naming an automatic
+ * one only gives it options: it still runs once, in its usual place. */
 typedef struct ferry_edit_step {
   const char* transform;
   const ferry_edit_operand* operands;
   size_t operand_count;
 } ferry_edit_step;
+
+typedef struct ferry_settings {
+  const ferry_setting* items;
+  size_t count;
+} ferry_settings;
+
+/* The transform that folds `adapters` in. A plugin can override it by taking this name. */
+#define FERRY_ADAPTER_TRANSFORM "lora"
 
 enum { FERRY_OVERFLOW_ERROR = 0, FERRY_OVERFLOW_SATURATE = 1, FERRY_OVERFLOW_INFINITY = 2 };
 
@@ -48,7 +57,7 @@ typedef struct ferry_edits {
   size_t rename_count;
   const char* added_prefix;
   /* The automatic transforms run here, and dequantise if there is a `dtype`. */
-  const ferry_edit_operand* adapters; /* Folded in by the transform "lora". */
+  const ferry_edit_operand* adapters; /* Folded in by FERRY_ADAPTER_TRANSFORM. */
   size_t adapter_count;
   const ferry_edit_step* steps;
   size_t step_count;
@@ -62,6 +71,8 @@ typedef struct ferry_edits {
   /* Writing options, for the transforms ("lora-unmatched"). The others are ignored, so a save's list will do. */
   const ferry_setting* settings;
   size_t setting_count;
+  /* [step_count] Options for each step alone, which win over `settings`. May be NULL. Since 1.1. */
+  const ferry_settings* step_settings;
 } ferry_edits;
 
 /* Safe from many threads. The result keeps alive what it needs of `checkpoint` and of the operands, which stay as they

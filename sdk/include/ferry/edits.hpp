@@ -25,6 +25,7 @@ struct EditOperand {
 struct EditStep {
   std::string transform;
   std::vector<EditOperand> operands = {};
+  Settings settings = {};  ///< Options for this step alone.
 };
 
 enum class OnOverflow : std::uint32_t {
@@ -66,8 +67,12 @@ class CEdits {
   explicit CEdits(const Edits& edits)
       : metadata_(settings_to_c(edits.metadata)), settings_(settings_to_c(edits.settings)) {
     for (const Rename& rule : edits.renames) renames_.push_back({rule.pattern.c_str(), rule.replacement.c_str()});
-    for (const EditStep& step : edits.steps)
+    for (const EditStep& step : edits.steps) {
       steps_.push_back({step.transform.c_str(), keep(step.operands), step.operands.size()});
+      step_settings_.push_back(
+          {kept_settings_.emplace_back(settings_to_c(step.settings)).data(), step.settings.size()});
+    }
+    described.step_settings = step_settings_.data();
     described.includes = keep(edits.includes);
     described.excludes = keep(edits.excludes);
     described.stripped_prefixes = keep(edits.stripped_prefixes);
@@ -109,6 +114,8 @@ class CEdits {
   std::vector<ferry_setting> settings_;
   std::vector<ferry_rename> renames_;
   std::vector<ferry_edit_step> steps_;
+  std::vector<ferry_settings> step_settings_;
+  std::deque<std::vector<ferry_setting>> kept_settings_;
   std::deque<std::vector<const char*>> texts_;
   std::deque<std::vector<ferry_edit_operand>> operands_;
 };

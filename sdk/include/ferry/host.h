@@ -46,6 +46,61 @@ typedef struct ferry_computed {
   void (*release)(void* self); /* Called once, also when source_compute fails. May be NULL. */
 } ferry_computed;
 
+/* A run of a tensor's elements to compute or to measure, and the memory for that. */
+typedef struct ferry_tile {
+  uint32_t struct_size;
+  uint32_t pass; /* When measuring: which pass this is, counted from 0. */
+  uint64_t first;
+  size_t count;
+  void* out; /* Aligned for the dtype. When measuring: `partial_bytes` of zeros, aligned for any type. */
+  size_t out_bytes;
+  void* scratch; /* Aligned for any type, and not cleared. */
+  size_t scratch_bytes;
+} ferry_tile;
+
+enum { FERRY_TILED_REREAD = 1 /* Its bytes are read many times, so tiles stay cached while there is room. */ };
+
+/* A tensor's elements that a plugin computes a tile at a time. The core aligns reads to tiles, caches the tiles that a
+ * read cuts through, and keeps that cache within the memory budget. */
+typedef struct ferry_tiled {
+  uint32_t struct_size;
+  uint32_t flags;
+  ferry_dtype dtype;
+  uint64_t element_count;
+  uint64_t tile_elements; /* What can only be computed together: whole blocks of the dtype. The last may be shorter. */
+  uint64_t scratch_bytes; /* For each tile that one call computes. */
+  /* Passes over all elements that must end before any is computed, as for a norm. They run on the first read. */
+  uint64_t pass_count;
+  uint64_t pass_tile_elements; /* If this does not depend on the budget, neither does the result. */
+  uint64_t pass_scratch_bytes;
+  uint64_t partial_bytes;            /* Of what `measure` finds in one tile. */
+  const ferry_source* const* inputs; /* What it reads; a conversion verifies their checksums. */
+  size_t input_count;
+  void* self;
+  /* Fills `out` for one tile or several in a row. Called from many threads at once. */
+  ferry_error* (*compute)(void* self, const ferry_tile* tile);
+  /* Fills `out` with a tile's partial result. Called from many threads at once. May be NULL if there is no pass. */
+  ferry_error* (*measure)(void* self, const ferry_tile* tile);
+  /* Takes in the partial result in `out`. Called once for each tile, in order, and by one thread at a time. */
+  ferry_error* (*combine)(void* self, const ferry_tile* tile);
+  void (*release)(void* self); /* Called once, also when source_tiled fails. May be NULL. */
+} ferry_tiled;
+
+typedef struct ferry_budget {
+  uint32_t struct_size;
+  uint32_t threads;
+  uint64_t memory_bytes; /* The whole budget, as --memory gives it. */
+  uint64_t thread_bytes; /* What one call of a computation may use for its tile and scratch memory. */
+} ferry_budget;
+
+/* What a transform did to a tensor, for the report. */
+enum {
+  FERRY_ACTION_TRANSFORMED = 1, /* Anything that has no word of its own. */
+  FERRY_ACTION_DEQUANTISED = 2,
+  FERRY_ACTION_FOLDED = 4,
+  FERRY_ACTION_REARRANGED = 8 /* The same values, cut, joined or in another order. */
+};
+
 typedef struct ferry_codec_step {
   const char* codec; /* The name of a codec plugin. */
   int64_t parameter; /* The codec's own: a level, an element size. */
@@ -230,6 +285,32 @@ typedef struct ferry_host {
   /* Converts `count` values among F64, F32, F16 and BF16, rounding to nearest even. Fails if a finite value would
    * become infinite. The two ranges must not overlap. */
   ferry_error* (*cast_floats)(ferry_str from, ferry_str to, const void* in, size_t count, void* out);
+  /* Fails if the job that this thread works for was cancelled, and lets it show progress. For long loops. */
+  ferry_error* (*poll)(void);
+
+  /* ---- Transforming. Since 1.1, as is `poll`. ---- */
+
+  ferry_error* (*get_budget)(ferry_session* session, ferry_budget* budget);
+  /* The dense values of an F64, F32, F16 or BF16 tensor in one of those types. A cast that is pending is skipped, so
+   * nothing is rounded twice. If `dtype` has no name, it is set to the type that they are stored in. */
+  ferry_error* (*get_float_source)(const ferry_checkpoint* checkpoint, size_t index, ferry_dtype* dtype,
+                                   const ferry_source** source);
+  /* The dense bytes of a tensor that is not added, from chunks that cover it. Floats are cast if `dtype` is not empty.
+   */
+  ferry_error* (*source_gather)(ferry_catalog* catalog, const ferry_tensor* tensor, const ferry_chunk* const* chunks,
+                                size_t chunk_count, ferry_str dtype, const ferry_source** source);
+  ferry_error* (*source_tiled)(ferry_catalog* catalog, const ferry_tiled* tiled, const ferry_source** source);
+  /* Opens a path or URL that the user gave in an option, never one from a file. Resuming checks its bytes. */
+  ferry_error* (*open_named)(ferry_catalog* catalog, ferry_str path, const ferry_source** source);
+  /* Gives an added tensor of floats another float type. The values are rounded once, to the last type that they get. */
+  ferry_error* (*round_tensor)(ferry_catalog* catalog, size_t tensor, ferry_str dtype);
+  /* Says that an added tensor's dtype is final, so that the user's cast passes it by. */
+  ferry_error* (*fix_dtype)(ferry_catalog* catalog, size_t tensor);
+  /* Says that an added tensor comes from a tensor of the transform's input, by FERRY_ACTION_* or, with 0, unchanged.
+   * Call it for each such input; copy_tensor does so itself. Without a call, a tensor comes from the input's of the
+   * same name. If it differs from that one, it counts as transformed, or where there are operands as folded and is
+   * then rounded to that one's float type. */
+  ferry_error* (*derive)(ferry_catalog* catalog, size_t tensor, size_t input_tensor, uint32_t actions);
 } ferry_host;
 
 #ifdef __cplusplus

@@ -165,6 +165,8 @@ class Transform {
   /// Describes a new checkpoint and returns true, or returns false to let the input pass. The catalog starts with
   /// the input's metadata, tree and companions.
   virtual bool apply(const TransformInput& input, Catalog& catalog) const = 0;
+  /// The files that stand for a folder given as an operand; see ferry_transform. The text must outlive the plugin.
+  virtual const char* operand_files() const { return nullptr; }
 };
 
 }  // namespace ferry

@@ -12,6 +12,9 @@
 extern "C" {
 #endif
 
+/* The transform that lists an adapter's entries for this reader. */
+#define FERRY_LORA_ENTRIES_TRANSFORM "lora-entries"
+
 typedef struct ferry_lora ferry_lora;
 
 typedef struct ferry_lora_options {

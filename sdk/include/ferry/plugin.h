@@ -179,6 +179,9 @@ typedef struct ferry_transform {
   uint32_t struct_size;
   /* Describes the new checkpoint and sets `*applied`, or leaves it 0 to let the input pass. */
   ferry_error* (*apply)(void* self, const ferry_transform_call* call, int* applied);
+  /* Names of files, separated by spaces. An operand that is a folder with one of them is opened by that file, and
+   * either way has that folder's companions. May be NULL. */
+  const char* operand_files;
 } ferry_transform;
 
 /* ---- Kind "signer", revision 1. It has the name of the format whose files it signs. ---- */
@@ -222,7 +225,12 @@ typedef struct ferry_option {
   uint32_t direction;
 } ferry_option;
 
-enum { FERRY_EXTENSION_ON_REQUEST = 1 /* A transform that runs, and is loaded, only when it is asked for by name. */ };
+/* Of transforms. */
+enum {
+  FERRY_EXTENSION_ON_REQUEST = 1,  /* It runs, and is loaded, only when it is asked for by name. */
+  FERRY_EXTENSION_EACH_CAST = 2,   /* An automatic one that runs again for each new cast, even on its own result. */
+  FERRY_EXTENSION_WANTS_FLOATS = 4 /* One on request whose input and operands are dequantised first. */
+};
 
 typedef struct ferry_extension {
   uint32_t struct_size;

@@ -69,7 +69,8 @@ class Plugin {
     add("signer", std::move(about), detail::signer_table(), std::move(signer));
   }
   void add_transform(About about, std::shared_ptr<Transform> transform) {
-    add("transform", std::move(about), detail::transform_table(), std::move(transform));
+    const ferry_transform table = detail::transform_table(transform->operand_files());
+    add("transform", std::move(about), table, std::move(transform));
   }
   /// `about.name` is the scheme.
   void add_store(About about, std::shared_ptr<Store> store) {

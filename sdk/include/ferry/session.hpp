@@ -94,7 +94,13 @@ class Session {
 
   Caster caster() const { return Caster{host_}; }
 
- protected:
+  ferry_budget budget() const {
+    auto budget = sized<ferry_budget>();
+    check(host_->get_budget(session_, &budget));
+    return budget;
+  }
+
+  /// The C table, which lives as long as the plugin is loaded.
   const ferry_host* host() const { return host_; }
 
  private:

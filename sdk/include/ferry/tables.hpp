@@ -140,16 +140,17 @@ inline ferry_signer signer_table() {
   return table;
 }
 
-inline ferry_transform transform_table() {
-  return {sizeof(ferry_transform), [](void* self, const ferry_transform_call* call, int* applied) {
-            return guard([&] {
-              Catalog catalog{call->host, call->session, call->catalog};
-              TransformInput input{{call->host, call->input}, view(call->dtype), {}};
-              for (const ferry_operand& operand : std::span{call->operands, call->operand_count})
-                input.operands.push_back({{call->host, operand.checkpoint}, operand.strength, view(operand.name)});
-              *applied = as<Transform>(self).apply(input, catalog) ? 1 : 0;
-            });
-          }};
+inline ferry_transform transform_table(const char* operand_files) {
+  const auto apply = [](void* self, const ferry_transform_call* call, int* applied) {
+    return guard([&] {
+      Catalog catalog{call->host, call->session, call->catalog};
+      TransformInput input{{call->host, call->input}, view(call->dtype), {}};
+      for (const ferry_operand& operand : std::span{call->operands, call->operand_count})
+        input.operands.push_back({{call->host, operand.checkpoint}, operand.strength, view(operand.name)});
+      *applied = as<Transform>(self).apply(input, catalog) ? 1 : 0;
+    });
+  };
+  return {sizeof(ferry_transform), apply, operand_files};
 }
 
 }  // namespace ferry::detail

@@ -1,10 +1,12 @@
-#include "tensor_types.hpp"
+// ggml's tensor types, by the numbers that a file gives them.
+#pragma once
 
-namespace ferry::gguf {
-namespace {
+#include "ferry/dtype.hpp"
+
+namespace ferry::ggml {
 
 // The numbers left out are of types that ggml has withdrawn.
-constexpr std::array<std::pair<std::uint32_t, Dtype>, 34> tensor_types{{
+inline constexpr std::array<std::pair<std::uint32_t, Dtype>, 34> tensor_types{{
     {0, dtype::f32},
     {1, dtype::f16},
     {2, {"Q4_0", 32, 18}},
@@ -41,24 +43,17 @@ constexpr std::array<std::pair<std::uint32_t, Dtype>, 34> tensor_types{{
     {41, {"Q1_0", 128, 18}},
 }};
 
-}  // namespace
-
-std::optional<Dtype> dtype_of(std::uint32_t type_number) {
-  for (const auto& [number, type] : tensor_types) {
-    if (number == type_number) return type;
-  }
-  return std::nullopt;
+/// Does not compile for a name that is not in the table.
+consteval Dtype type_named(std::string_view name) {
+  return std::find_if(tensor_types.begin(), tensor_types.end(),
+                      [name](const auto& one) { return one.second.name == name; })
+      ->second;
 }
 
-std::optional<std::uint32_t> type_number_of(const Dtype& type) {
-  for (const auto& [number, known] : tensor_types) {
-    if (known == type) return number;
-  }
-  return std::nullopt;
-}
+std::optional<Dtype> dtype_of(std::uint32_t type_number);
+std::optional<std::uint32_t> type_number_of(const Dtype& type);
 
-bool has_whole_rows(const Dtype& type, ShapeView shape) {
-  return (shape.empty() ? 1 : shape.back()) % type.block_elements == 0;
-}
+/// ggml lets no block reach from one row into the next.
+bool has_whole_rows(const Dtype& type, ShapeView shape);
 
-}  // namespace ferry::gguf
+}  // namespace ferry::ggml

@@ -1,0 +1,51 @@
+#include "adapter_floats.hpp"
+
+#include "loops.hpp"
+
+namespace ferry::lora {
+namespace {
+
+constexpr std::uint64_t cached_tile_elements = 16 << 10;
+
+class FiniteFloats final : public Tiled {
+ public:
+  FiniteFloats(std::string_view name, const Floats& values, bool is_cached)
+      : name_(name), values_(values), is_cached_(is_cached) {}
+
+  TileSizes sizes() const override {
+    return is_cached_ ? TileSizes{.tile_elements = cached_tile_elements, .flags = FERRY_TILED_REREAD} : TileSizes{};
+  }
+  std::vector<Source> inputs() const override { return {values_.source()}; }
+
+  void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
+    if (are_finite(values_.read(tile.first, as_span<float>(out)))) return;
+    throw Error(Errc::malformed, concat("the adapter's tensor ", quote(name_), " holds a NaN or an infinity"),
+                "its training diverged; use an earlier save");
+  }
+
+ private:
+  std::string name_;
+  Floats values_;
+  bool is_cached_;
+};
+
+}  // namespace
+
+void require_foldable(const TensorInfo& tensor) {
+  if (is_castable(tensor.dtype)) return;
+  throw Error(Errc::unsupported,
+              concat("tensor ", quote(tensor.name), " is ", printable(tensor.dtype.name), ", which cannot be folded"),
+              "save the adapter as F32, BF16 or F16");
+}
+
+Floats adapter_floats(const CheckpointView& adapter, std::size_t index, Use use, Catalog& catalog) {
+  const TensorInfo tensor = adapter.tensor(index);
+  require_foldable(tensor);
+  const Floats values{adapter, index};
+  // What is too large for the cache would be pushed out before its next use, and is better read as it is needed.
+  const bool is_cached = use == Use::repeatedly && values.source().size() <= catalog.budget().thread_bytes;
+  return Floats{compute_tiles(catalog, dtype::f32, values.count(),
+                              std::make_unique<FiniteFloats>(tensor.name, values, is_cached))};
+}
+
+}  // namespace ferry::lora
