@@ -1,7 +1,8 @@
 #include "annex/annex.hpp"
 
 #include "annex/typed_text.hpp"
-#include "ferry/tree.hpp"
+#include "annex/withholding.hpp"
+#include "ferry/plain_values.hpp"
 #include "json/plain.hpp"
 #include "json/tagged.hpp"
 #include "model/ledger.hpp"
@@ -12,6 +13,7 @@ namespace {
 using Kind = Value::Kind;
 
 constexpr std::int64_t annex_version = 1;
+constexpr std::size_t most_named_values = 8;
 
 /// Whether the names alone say all that the tree does.
 bool is_flat(const Value& tree) {
@@ -55,6 +57,43 @@ const Value& whole_tree(const Checkpoint& checkpoint) {
   return checkpoint.tree() == without_ties ? with_ties : checkpoint.tree();
 }
 
+/// How the plain values of a tree get into a format that has no place for the tree.
+enum class ValueRoute {
+  carried,     ///< In "ferry.tree".
+  own,         ///< The same, and they stay the file's own: it is saved again in the format that it had.
+  own_stored,  ///< The format stores them as items beside the tensors, so "ferry.tree" needs only their places.
+  withheld
+};
+
+ValueRoute route_of_values(const Checkpoint& checkpoint, std::string_view format, std::uint32_t traits,
+                           const Session& session) {
+  if (checkpoint.format_of_values.empty() || session.option("with-values") == "true") return ValueRoute::carried;
+  if ((traits & FERRY_MIRRORS_TREE) == 0) return ValueRoute::withheld;
+  // A container makes files of its own for what it mirrors. A single file has only its metadata for that.
+  if ((traits & FERRY_IS_CONTAINER) != 0 && has_named_parts(checkpoint.tree())) return ValueRoute::own_stored;
+  return format == checkpoint.format_of_values ? ValueRoute::own : ValueRoute::withheld;
+}
+
+/// Adds the members "tree", "own_values" and "withheld", as far as they have anything to say.
+void pack_tree(const Checkpoint& checkpoint, ValueRoute route, Value& annex, Session& session) {
+  std::vector<std::string> withheld;
+  if (const Value& whole = whole_tree(checkpoint); !is_flat(whole)) {
+    Value tree = whole;
+    if (route == ValueRoute::withheld) withheld = withhold_values(tree);
+    if (route == ValueRoute::own_stored) withheld = blank_values(tree);
+    if (!is_flat(tree)) annex.append("tree", std::move(tree));
+    if (route == ValueRoute::own || route == ValueRoute::own_stored) annex.append("own_values", Value::boolean(true));
+  }
+  if (!withheld.empty()) {
+    session.note(concat("left out the plain values ", quote_some(withheld, most_named_values),
+                        "; to carry them in the output's metadata, pass --with-values"));
+  }
+  withheld.insert(withheld.end(), checkpoint.withheld_values.begin(), checkpoint.withheld_values.end());
+  Value record = Value::list();
+  for (const std::string& name : names_for_record(withheld)) record.items.push_back(Value::string(name));
+  if (!record.items.empty()) annex.append("withheld", std::move(record));
+}
+
 void report_locations(const Checkpoint& checkpoint, Session& session) {
   std::set<std::string_view> tags;
   for (const Tensor& tensor : checkpoint.tensors()) {
@@ -63,7 +102,7 @@ void report_locations(const Checkpoint& checkpoint, Session& session) {
   if (!tags.empty()) session.note("this format stores no locations; dropped the tags " + quote_some(tags));
 }
 
-void report_dropped(const Checkpoint& checkpoint, const Value& annex, Session& session) {
+void report_dropped(const Checkpoint& checkpoint, std::uint32_t traits, Session& session) {
   std::vector<std::string_view> keys;
   keys.reserve(checkpoint.metadata().entry_count());
   for (std::size_t at = 0; at < checkpoint.metadata().entry_count(); ++at)
@@ -71,10 +110,11 @@ void report_dropped(const Checkpoint& checkpoint, const Value& annex, Session& s
   // That key only says which framework saved it.
   std::erase(keys, "format");
   if (!keys.empty()) session.note("this format stores no metadata; dropped " + quote_some(keys));
-  if (annex.find("tree") != nullptr && !checkpoint.tree().is(Kind::tensor))
+  if ((traits & FERRY_HOLDS_TREE) == 0 && !is_flat(whole_tree(checkpoint)) && !checkpoint.tree().is(Kind::tensor))
     session.warn("this format stores only named tensors; dropped the nesting and the other values");
-  if (annex.find("ties") != nullptr) session.note("this format stores no ties; tied tensors became separate copies");
-  if (annex.find("aliases") != nullptr)
+  if ((traits & FERRY_HOLDS_TIES) == 0 && !ties_of(checkpoint).items.empty())
+    session.note("this format stores no ties; tied tensors became separate copies");
+  if (!aliases_of(checkpoint).items.empty())
     session.note("this format stores no metadata; the dropped ties are not recorded");
 }
 
@@ -82,6 +122,15 @@ const Value* member(const Value& annex, std::string_view key, Kind kind) {
   const Value* value = annex.find(key);
   if (value != nullptr && !value->is(kind)) malformed(quote(key), " has the wrong type");
   return value;
+}
+
+void restore_tree(Checkpoint& checkpoint, Value tree, bool has_own_values) {
+  if (has_own_values) {
+    fill_in_values(tree, checkpoint.tree());
+  } else {
+    checkpoint.format_of_values.clear();
+  }
+  checkpoint.set_tree(std::move(tree));
 }
 
 void restore_ties(Checkpoint& checkpoint, const Value& ties) {
@@ -139,7 +188,12 @@ void unpack(Checkpoint& checkpoint, const std::string& text, Session& session) {
   const Value* ties = member(annex, "ties", Kind::list);
   const Value* aliases = member(annex, "aliases", Kind::dict);
   const Value* types = member(annex, "types", Kind::dict);
-  if (const Value* tree = annex.find("tree")) checkpoint.set_tree(*tree);
+  const Value* own_values = member(annex, "own_values", Kind::boolean);
+  if (const Value* withheld = member(annex, "withheld", Kind::list)) {
+    for (const Value& name : withheld->items) checkpoint.withheld_values.push_back(name.text);
+  }
+  if (const Value* tree = annex.find("tree"))
+    restore_tree(checkpoint, *tree, own_values != nullptr && own_values->bits != 0);
   if (ties != nullptr) restore_ties(checkpoint, *ties);
   if (aliases != nullptr) restore_aliases(checkpoint, *aliases, session);
   if (types != nullptr) restore_types(checkpoint, *types, session);
@@ -147,21 +201,26 @@ void unpack(Checkpoint& checkpoint, const std::string& text, Session& session) {
 
 }  // namespace
 
-Value pack_metadata(const Checkpoint& checkpoint, std::uint32_t traits, Session& session) {
+Packed pack_metadata(const Checkpoint& checkpoint, std::string_view format, std::uint32_t traits, Session& session) {
   const auto lacks = [traits](std::uint32_t trait) { return (traits & trait) == 0; };
+  if (lacks(FERRY_HOLDS_LOCATIONS)) report_locations(checkpoint, session);
+  Packed packed{Value::dict()};
+  const ValueRoute route = route_of_values(checkpoint, format, traits, session);
+  if (route == ValueRoute::withheld && lacks(FERRY_HOLDS_TREE) && !lacks(FERRY_MIRRORS_TREE))
+    withhold_values(packed.tree.emplace(checkpoint.tree()));
+  if (lacks(FERRY_HOLDS_METADATA | FERRY_HOLDS_TYPED_METADATA)) {
+    report_dropped(checkpoint, traits, session);
+    return packed;
+  }
+
   Value annex = Value::dict();
   annex.append("version", Value::integer(annex_version));
-  if (const Value& tree = whole_tree(checkpoint); lacks(FERRY_HOLDS_TREE) && !is_flat(tree)) annex.append("tree", tree);
+  if (lacks(FERRY_HOLDS_TREE)) pack_tree(checkpoint, route, annex, session);
   if (Value aliases = aliases_of(checkpoint); !aliases.items.empty()) annex.append("aliases", std::move(aliases));
   if (Value ties = ties_of(checkpoint); lacks(FERRY_HOLDS_TIES) && !ties.items.empty())
     annex.append("ties", std::move(ties));
-  if (lacks(FERRY_HOLDS_LOCATIONS)) report_locations(checkpoint, session);
-  if (lacks(FERRY_HOLDS_METADATA | FERRY_HOLDS_TYPED_METADATA)) {
-    report_dropped(checkpoint, annex, session);
-    return Value::dict();
-  }
 
-  Value metadata = checkpoint.metadata();
+  Value& metadata = packed.metadata = checkpoint.metadata();
   Value types = Value::dict();
   for (std::size_t at = 0; lacks(FERRY_HOLDS_TYPED_METADATA) && at < metadata.entry_count(); ++at) {
     Value& value = metadata.value_at(at);
@@ -177,7 +236,7 @@ Value pack_metadata(const Checkpoint& checkpoint, std::uint32_t traits, Session&
     append_tagged_json(text.text, annex);
     metadata.append(annex_key, std::move(text));
   }
-  return metadata;
+  return packed;
 }
 
 bool unpack_metadata(Checkpoint& checkpoint, Session& session) {
@@ -196,6 +255,13 @@ bool unpack_metadata(Checkpoint& checkpoint, Session& session) {
   }
   checkpoint.remove_metadata(annex_key);
   return true;
+}
+
+void report_withheld_values(const Checkpoint& checkpoint, Session& session) {
+  if (checkpoint.withheld_values.empty()) return;
+  session.note(concat("the plain values ", quote_some(checkpoint.withheld_values, most_named_values),
+                      " were left out when this checkpoint was written; to have them, convert its original again with "
+                      "--with-values"));
 }
 
 }  // namespace ferry::core

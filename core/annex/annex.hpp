@@ -8,10 +8,19 @@ namespace ferry::core {
 
 inline constexpr std::string_view annex_key = "ferry.tree";
 
-/// The metadata for a format with these traits (FERRY_HOLDS_*). Reports what is lost all the same.
-Value pack_metadata(const Checkpoint& checkpoint, std::uint32_t traits, Session& session);
+struct Packed {
+  Value metadata;
+  /// Set if the writer must be shown this in place of the checkpoint's tree, since it would copy withheld values.
+  std::optional<Value> tree = {};
+};
+
+/// What to write in a format with these traits (FERRY_HOLDS_*). Reports what is lost or withheld.
+Packed pack_metadata(const Checkpoint& checkpoint, std::string_view format, std::uint32_t traits, Session& session);
 
 /// Restores the tree, former ties and metadata types from the key, if it is there and usable.
 bool unpack_metadata(Checkpoint& checkpoint, Session& session);
+
+/// Tells the user if the source file was written without some plain values.
+void report_withheld_values(const Checkpoint& checkpoint, Session& session);
 
 }  // namespace ferry::core

@@ -57,7 +57,7 @@ ferry_error* ferry_set_metadata(ferry_checkpoint* checkpoint, ferry_str key, con
 }
 
 ferry_error* ferry_set_tree(ferry_checkpoint* checkpoint, const ferry_value* tree) {
-  return guard([&] { behind<Checkpoint>(checkpoint).set_tree(from_c(required(tree, "tree"))); });
+  return guard([&] { behind<Checkpoint>(checkpoint).set_given_tree(from_c(required(tree, "tree"))); });
 }
 
 ferry_error* ferry_map_locations(ferry_checkpoint* handle, ferry_error* (*map)(void*, const ferry_tensor*, ferry_str*),

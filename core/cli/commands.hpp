@@ -28,6 +28,7 @@ struct SourceArguments {
   std::vector<std::string> location_map;
   bool no_verify = false;
   std::string companions;
+  bool follows_links = false;
 };
 
 struct EditArguments {
@@ -55,6 +56,7 @@ struct DestinationArguments {
   bool force = false;
   bool sync = false;
   bool resume = false;
+  bool with_values = false;
   std::string executor;
   std::string ranks;
   std::vector<std::string> splits;

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <map>
+#include <set>
 
 #include "edit_flags.hpp"
 #include "ferry/url.hpp"
@@ -25,10 +27,11 @@ ferry_save_result save(const Checkpoint& checkpoint, const std::string& path, Sa
   return checkpoint.save(path, options);
 }
 
-/// The planners' flags are short for their options.
+/// These flags are short for their options.
 Settings writing_settings(const DestinationArguments& destination) {
   Settings settings = parse_settings(destination.settings, "-o");
   if (!destination.layout_like.empty()) settings.emplace_back("layout-like", destination.layout_like);
+  if (destination.with_values) settings.emplace_back("with-values", "true");
   if (!destination.ranks.empty()) settings.emplace_back("ranks", destination.ranks);
   std::string splits;
   for (const std::string& rule : destination.splits) splits += concat(splits.empty() ? "" : ",", rule);
@@ -94,6 +97,23 @@ std::string summary(const ferry_save_result& result, const DestinationArguments&
                      size_text(double(result.byte_count) / seconds));
 }
 
+/// Whoever publishes the folder should see what went along. Each name is shown, unless its subfolder has many.
+std::string companions_summary(const std::vector<std::string>& companions) {
+  constexpr std::size_t most_in_subfolder = 12;
+  const auto subfolder_of = [](const std::string& name) { return name.substr(0, name.find('/') + 1); };
+  std::map<std::string, std::size_t> counts;
+  for (const std::string& name : companions) ++counts[subfolder_of(name)];
+  std::set<std::string> shown;
+  for (const std::string& name : companions) {
+    const std::string subfolder = subfolder_of(name);
+    const bool is_folded = !subfolder.empty() && counts[subfolder] > most_in_subfolder;
+    shown.insert(is_folded ? concat(subfolder, " (", count_of(counts[subfolder], "file"), ')') : name);
+  }
+  std::string line;
+  for (const std::string& name : shown) line += concat(line.empty() ? "companions: " : ", ", printable(name));
+  return line.empty() ? line : line + '\n';
+}
+
 }  // namespace
 
 int convert(const CommonArguments& common, const SourceArguments& source, const DestinationArguments& destination) {
@@ -106,23 +126,24 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
   const Settings settings = writing_settings(destination);
   const std::optional<Edits> edits = edits_of(destination.edits, destination.dtype, settings);
   std::string report;
-  const SaveOptions options{.format = destination.format,
-                            .dtype = edits ? "" : destination.dtype,
-                            .max_shard_bytes = destination.max_shard_size.empty()
-                                                   ? 0
-                                                   : parse_size(destination.max_shard_size, "--max-shard-size"),
-                            .force = destination.force,
-                            .sync = destination.sync,
-                            .settings = settings,
-                            .dry_run = destination.dry_run,
-                            .resume = destination.resume,
-                            .executor = destination.executor,
-                            .report = destination.dry_run || !destination.report_file.empty() ? &report : nullptr};
+  SaveOptions options{.format = destination.format,
+                      .dtype = edits ? "" : destination.dtype,
+                      .max_shard_bytes = destination.max_shard_size.empty()
+                                             ? 0
+                                             : parse_size(destination.max_shard_size, "--max-shard-size"),
+                      .force = destination.force,
+                      .sync = destination.sync,
+                      .settings = settings,
+                      .dry_run = destination.dry_run,
+                      .resume = destination.resume,
+                      .executor = destination.executor,
+                      .report = destination.dry_run || !destination.report_file.empty() ? &report : nullptr};
   Workspace workspace{common};
   require_effect(destination, workspace.context());
   // Only rank 0 speaks, and which process that is shows only at the end.
   if (!destination.executor.empty()) workspace.hold_notices();
   const Checkpoint checkpoint = open_edited(workspace, source, edits);
+  if (!checkpoint.folder_name().empty() && !is_one_file(destination, workspace.context())) options.report = &report;
   const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet || destination.dry_run);
   if (result.rank != 0) {
     workspace.drop_notices();
@@ -132,20 +153,23 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
   workspace.release_notices();
   if (!destination.report_file.empty()) write_report(destination.report_file, report);
 
+  const std::vector<std::string> companions = companions_in(report);
+
   // Where standard output is taken, the result cannot go there.
   const auto say = fills_output || destination.report_file == "-" ? print_to_error_stream : print;
   if (common.json) {
     say(fmt::format(
         R"({{"source":{},"source_format":{},"destination":{},"format":{},"tensor_count":{},"cast_count":{},)"
-        R"("file_count":{},"bytes":{},"seconds":{:.6f},{}{}}})"
+        R"("file_count":{},"bytes":{},"companions":{},"seconds":{:.6f},{}{}}})"
         "\n",
         json_string(without_secrets(source.path)), json_string(checkpoint.format()), json_string(destination.path),
         json_string(result.format), result.tensor_count, result.cast_count, result.file_count, result.byte_count,
-        seconds, workspace.notices_json(), destination.dry_run ? R"(,"dry_run":true,"report":)" + report : ""));
+        json_array(companions, json_string), seconds, workspace.notices_json(),
+        destination.dry_run ? R"(,"dry_run":true,"report":)" + report : ""));
     return 0;
   }
   if (destination.dry_run && destination.report_file != "-") print_plan(report);
-  if (!common.quiet) say(summary(result, destination, seconds));
+  if (!common.quiet) say(summary(result, destination, seconds) + companions_summary(companions));
   return 0;
 }
 

@@ -183,6 +183,7 @@ class Grammar {
 
   void add_reading(CLI::App& verb) {
     add_list(verb, "-i", source_.settings, "KEY=VALUE", "A reading option; 'ferry plugins' lists them");
+    verb.add_flag("--follow-links", source_.follows_links, "Follow symbolic links out of a model's folder");
     add_list(verb, "--allow", common_.allowed, "MODULE.NAME", "Treat this pickle global as a known data type");
     verb.add_flag("--strict", common_.strict, "Refuse unknown pickle globals too");
     add_list(verb, "--limit", common_.limits, "NAME=N", "Set header-bytes, tensors, rank, depth, objects or expansion");
@@ -221,6 +222,8 @@ class Grammar {
                   "Continue an interrupted conversion, or start one that can be continued");
     verb.add_option("--companions", source_.companions, "Take config and tokenizer files from this model")
         ->type_name("DIR");
+    verb.add_flag("--with-values", destination_.with_values,
+                  "Carry a file's plain values, such as a trainer's settings, in the output's metadata");
     verb.add_option("--layout-like", destination_.layout_like, "Put each tensor in the shard that this index names")
         ->type_name("INDEX");
     verb.add_option("--ranks", destination_.ranks, "Cut the tensors among this many ranks")->type_name("N");
@@ -232,8 +235,8 @@ class Grammar {
 
   void add_edits(CLI::App& verb) {
     EditArguments& edits = destination_.edits;
-    add_list(verb, "--include", edits.includes, "GLOB", "Take only the tensors that match");
-    add_list(verb, "--exclude", edits.excludes, "GLOB", "Leave out the tensors that match");
+    add_list(verb, "--include", edits.includes, "GLOB", "Take only the tensors and plain values that match");
+    add_list(verb, "--exclude", edits.excludes, "GLOB", "Leave out the tensors and plain values that match");
     add_list(verb, "--strip-prefix", edits.stripped_prefixes, "PREFIX", "Take this off the front of names");
     add_list(verb, "--rename", edits.renames, "REGEX=TEXT", "Replace matches in names");
     verb.add_option("--add-prefix", edits.added_prefix, "Put this before every name")->type_name("PREFIX");

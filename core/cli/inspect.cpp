@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "ferry/compare.hpp"
-#include "ferry/tree.hpp"
+#include "ferry/plain_values.hpp"
 #include "name_tree.hpp"
 #include "progress.hpp"
 #include "table.hpp"
@@ -40,6 +40,16 @@ Totals totals_of(const Checkpoint& checkpoint) {
   return totals;
 }
 
+std::string value_json(const Value& value);
+
+std::string object_json(const Value& object) {
+  std::string json = R"({"class":)" + json_string(object.text);
+  if (!object.arguments().items.empty()) json += R"(,"arguments":)" + value_json(object.arguments());
+  if (!object.state().is(Value::Kind::null)) json += R"(,"state":)" + value_json(object.state());
+  if (!object.contents().is(Value::Kind::null)) json += R"(,"contents":)" + value_json(object.contents());
+  return json + '}';
+}
+
 /// What JSON has no form for is shown as a string.
 std::string value_json(const Value& value) {
   using enum Value::Kind;
@@ -52,6 +62,7 @@ std::string value_json(const Value& value) {
     case list:
     case tuple:
     case set: return json_array(value.items, value_json);
+    case object: return object_json(value);
     case dict: break;
     default: return json_string(key_text(value));
   }
@@ -89,6 +100,15 @@ std::string piece_json(const Piece& piece) {
                 shape_text(piece.extent), '}');
 }
 
+void print_values_json(const Checkpoint& checkpoint) {
+  print(R"(,"values":{)");
+  const char* separator = "";
+  for_each_named_value(checkpoint.tree(), [&separator](const std::string& name, const Value& value) {
+    print(concat(std::exchange(separator, ","), json_string(name), ':', value_json(value)));
+  });
+  print("}");
+}
+
 void print_json(const Checkpoint& checkpoint, const InspectArguments& wanted, const Hashes& hashes,
                 const Workspace& workspace) {
   const Totals totals = totals_of(checkpoint);
@@ -96,6 +116,7 @@ void print_json(const Checkpoint& checkpoint, const InspectArguments& wanted, co
                R"(,"parameters":)", totals.parameters, R"(,"bytes":)", totals.bytes, R"(,"metadata":)",
                value_json(checkpoint.metadata()), R"(,"roots":)", json_array(checkpoint.likely_roots(), json_string),
                ',', workspace.notices_json()));
+  print_values_json(checkpoint);
   if (wanted.hash) print(R"(,"hash":)" + json_string(hashes.checkpoint));
   if (wanted.tree) print(R"(,"name_tree":)" + name_tree_json(checkpoint));
   print(R"(,"tensors":[)");
@@ -124,16 +145,23 @@ std::string remarks_on(const TensorInfo& tensor, const Checkpoint& checkpoint) {
   return remarks;
 }
 
+void print_entry(std::string_view name, const Value& value) {
+  const std::string text = value.is(Value::Kind::string) ? value.text : value_json(value);
+  print(concat("  ", printable(name), ": ", printable(text.substr(0, longest_shown_value)),
+               text.size() > longest_shown_value ? "...\n" : "\n"));
+}
+
 void print_heading(const Checkpoint& checkpoint) {
   print(concat("format: ", printable(checkpoint.format()), '\n'));
   const Value metadata = checkpoint.metadata();
   if (!metadata.items.empty()) print("metadata:\n");
-  for (std::size_t at = 0; at < metadata.entry_count(); ++at) {
-    const Value& value = metadata.value_at(at);
-    const std::string text = value.is(Value::Kind::string) ? value.text : value_json(value);
-    print(concat("  ", printable(metadata.key_at(at).text), ": ", printable(text.substr(0, longest_shown_value)),
-                 text.size() > longest_shown_value ? "...\n" : "\n"));
-  }
+  for (std::size_t at = 0; at < metadata.entry_count(); ++at)
+    print_entry(metadata.key_at(at).text, metadata.value_at(at));
+  const char* heading = "values:\n";
+  for_each_named_value(checkpoint.tree(), [&heading](const std::string& name, const Value& value) {
+    print(std::exchange(heading, ""));
+    print_entry(name, value);
+  });
   print("\n");
 }
 

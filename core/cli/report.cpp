@@ -89,6 +89,16 @@ void write_report(const std::string& path, std::string_view json) {
                 concat("cannot write the report to ", quote(path), ": ", std::generic_category().message(errno)));
 }
 
+std::vector<std::string> companions_in(std::string_view json) {
+  // They come before the files and tensors, which would take long to parse in a large model's report.
+  const std::size_t end = json.find(R"(,"files":[)");
+  if (end == std::string_view::npos) return {};
+  const Value head = parse_json(concat(json.substr(0, end), '}'), UINT64_MAX);
+  std::vector<std::string> names;
+  for (const Value& name : head.require("companions", Value::Kind::list).items) names.push_back(name.text);
+  return names;
+}
+
 void print_plan(std::string_view json) {
   const Value report = parse_json(json, UINT64_MAX);
   const std::vector<Value>& inputs = report.find("tensors")->items;

@@ -33,7 +33,9 @@ Settings parse_settings(const std::vector<std::string>& pairs, std::string_view 
 }
 
 OpenOptions open_options(const SourceArguments& source) {
-  return {source.format, source.root, !source.no_verify, parse_settings(source.settings, "-i"), source.companions};
+  Settings settings = parse_settings(source.settings, "-i");
+  if (source.follows_links) settings.emplace_back("follow-links", "true");
+  return {source.format, source.root, !source.no_verify, std::move(settings), source.companions};
 }
 
 Workspace::Workspace(const CommonArguments& common)

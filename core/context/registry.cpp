@@ -12,6 +12,8 @@ Registry::Registry(const ferry_host* host, Warn warn) : host_(host), warn_(std::
           0,
           {},
           {{"mmap", "off|private|shared", "Map input files instead of reading them (default off)", FERRY_OPTION_READ},
+           {"follow-links", "true|false", "Follow symbolic links out of a model's folder", FERRY_OPTION_READ},
+           {"with-values", "true|false", "Carry a file's plain values in the output's metadata", FERRY_OPTION_WRITE},
            {"skip-data", "true|false", "Give zeros of the right shapes, and read no tensor data", FERRY_OPTION_READ},
            {"skip-data", "true|false", "Write a full-size skeleton with zeros for tensor data", FERRY_OPTION_WRITE}},
           {}});

@@ -4,6 +4,7 @@
 
 #include "edit/rearrange.hpp"
 #include "edit/scales.hpp"
+#include "edit/value_selection.hpp"
 #include "ferry/names.hpp"
 #include "model/ledger.hpp"
 
@@ -26,6 +27,28 @@ std::string glob_hint(const Checkpoint& checkpoint, const std::string& glob) {
   return example_hint(checkpoint.tensor(0).name);
 }
 
+/// Marks the tensors whose names match, and returns whether there are any.
+bool mark_matching(const Checkpoint& checkpoint, const std::string& glob, std::vector<bool>& matched) {
+  bool matches_any = false;
+  std::size_t index = 0;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (matches_glob(tensor.name, glob)) matched[index] = matches_any = true;
+    ++index;
+  }
+  return matches_any;
+}
+
+/// As `matching`, but a glob may be meant for plain values alone.
+std::vector<bool> selected_by(const Checkpoint& checkpoint, const Texts& globs, std::string_view flag) {
+  std::vector<bool> matched(checkpoint.tensors().size());
+  for (const std::string& glob : globs) {
+    if (mark_matching(checkpoint, glob, matched) || matches_a_value(checkpoint, glob)) continue;
+    throw Error(Errc::not_found, concat(flag, ' ', quote(glob), " matches no tensor or plain value"),
+                glob_hint(checkpoint, glob));
+  }
+  return matched;
+}
+
 class Namer {
  public:
   explicit Namer(const Checkpoint& source)
@@ -34,8 +57,8 @@ class Namer {
   const NewNames& names() const { return names_; }
 
   void select(const Naming& naming) {
-    const std::vector<bool> included = matching(source_, naming.includes, "--include");
-    const std::vector<bool> excluded = matching(source_, naming.excludes, "--exclude");
+    const std::vector<bool> included = selected_by(source_, naming.includes, "--include");
+    const std::vector<bool> excluded = selected_by(source_, naming.excludes, "--exclude");
     for (std::size_t index = 0; index < names_.size(); ++index) {
       const std::size_t weight = weight_of_[index] == FERRY_NO_TENSOR ? index : weight_of_[index];
       if ((naming.includes.empty() || included[index] || included[weight]) && !excluded[index] && !excluded[weight]) {
@@ -132,13 +155,7 @@ class Namer {
 std::vector<bool> matching(const Checkpoint& checkpoint, const Texts& globs, std::string_view flag) {
   std::vector<bool> matched(checkpoint.tensors().size());
   for (const std::string& glob : globs) {
-    bool matches_any = false;
-    std::size_t index = 0;
-    for (const Tensor& tensor : checkpoint.tensors()) {
-      if (matches_glob(tensor.name, glob)) matched[index] = matches_any = true;
-      ++index;
-    }
-    if (!matches_any) matches_nothing(flag, glob, glob_hint(checkpoint, glob));
+    if (!mark_matching(checkpoint, glob, matched)) matches_nothing(flag, glob, glob_hint(checkpoint, glob));
   }
   return matched;
 }
@@ -151,7 +168,8 @@ std::unique_ptr<Checkpoint> select_and_rename(const Checkpoint& source, const Na
   for (const auto& [pattern, replacement] : naming.renames) namer.rename(pattern, replacement);
   namer.add_prefix(naming.added_prefix);
 
-  auto made = rearranged(source, namer.names(), arena);
+  auto made = rearranged(source, tree_of_selected_values(source, naming), namer.names(), arena);
+  std::erase_if(made->withheld_values, [&naming](const std::string& name) { return !is_selected(name, naming); });
   const std::vector<std::size_t> moved_to = moves_of(namer.names());
   if (const auto parted = namer.parted_scales(*made, moved_to); !parted.empty()) {
     const std::string fault = concat("the rules part quantised weights from their scales (", quote_some(parted),

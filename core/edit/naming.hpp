@@ -5,7 +5,8 @@
 
 namespace ferry::core {
 
-/// Scales go with their weights. If a rule parts them all the same, that is a warning, or an error if `needs_scales`.
+/// The selection applies to plain values too. Scales go with their weights. If a rule parts them all the same, that is
+/// a warning, or an error if `needs_scales`.
 std::unique_ptr<Checkpoint> select_and_rename(const Checkpoint& source, const Naming& naming, bool needs_scales,
                                               const std::shared_ptr<Arena>& arena, Session& session);
 

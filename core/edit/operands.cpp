@@ -18,8 +18,9 @@ std::unique_ptr<Checkpoint> open_operand(const Checkpoint& base, std::string pat
   std::string companions;
   if (const std::size_t name = path.rfind('/') + 1; is_one_of(path.substr(name), operand_files))
     companions = name == 0 ? "." : path.substr(0, name);
-  return open_checkpoint(base.arena().shared_context(),
-                         {.origin = {path}, .verifies = base.arena().verifies, .companions = companions});
+  OpenRequest request{.origin = {path}, .verifies = base.arena().verifies, .companions = companions};
+  if (base.follows_links) request.settings["follow-links"] = "true";
+  return open_checkpoint(base.arena().shared_context(), request);
 }
 
 std::string name_for_messages(const OperandRequest& request) {

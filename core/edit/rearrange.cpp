@@ -1,6 +1,6 @@
 #include "edit/rearrange.hpp"
 
-#include "ferry/tree.hpp"
+#include "ferry/plain_values.hpp"
 
 namespace ferry::core {
 namespace {
@@ -33,24 +33,32 @@ class TreeFollower {
     if (node.is(Kind::tensor)) return follow_tensor(node, risen);
     if (node.items.empty()) return true;
     if (node.is(Kind::dict)) return follow_dict(node, path, risen);
-    if (node.is(Kind::object)) {
-      bool stays = true;
-      for (Value& part : node.items) {
-        stays = follow(part, path, risen);
-        if (!stays && part.is(Kind::tensor)) part = {};
-      }
-      return stays || (node.bits & FERRY_OBJECT_INCIDENTAL) == 0;
-    }
-    bool stays = false;
+    if (node.is(Kind::object)) return follow_object(node, path, risen);
+    bool has_lost = false;
     for (std::size_t at = 0; at < node.items.size(); ++at) {
+      if (follow_child(node.items[at], path, Value::integer(std::int64_t(at)), risen)) continue;
       // Null, so that later items keep their indices.
-      if (follow_child(node.items[at], path, Value::integer(std::int64_t(at)), risen)) {
-        stays = true;
-      } else {
-        node.items[at] = {};
-      }
+      node.items[at] = {};
+      has_lost = true;
     }
-    return stays;
+    return !has_lost || holds_anything(node);
+  }
+
+  bool follow_object(Value& object, const std::string& path, std::vector<Value>& risen) {
+    bool has_lost = false;
+    for (Value& part : object.items) {
+      if (follow(part, path, risen)) continue;
+      if (part.is(Kind::tensor)) part = {};
+      has_lost = true;
+    }
+    return !has_lost || holds_anything(object);
+  }
+
+  static bool holds_anything(const Value& container) {
+    bool holds = false;
+    for_each_named_part(container,
+                        [&holds](const Value& /*key*/, const Value& part) { holds |= !part.is(Kind::null); });
+    return holds;
   }
 
   bool follow_child(Value& child, const std::string& path, const Value& key, std::vector<Value>& risen) {
@@ -119,6 +127,11 @@ std::vector<std::size_t> moves_of(const NewNames& names) {
 
 std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, const NewNames& names,
                                        const std::shared_ptr<Arena>& arena) {
+  return rearranged(source, source.tree(), names, arena);
+}
+
+std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, Value tree, const NewNames& names,
+                                       const std::shared_ptr<Arena>& arena) {
   auto made = source.without_tensors(arena);
   for (std::size_t index = 0; index < names.size(); ++index) {
     const std::optional<std::string>& name = names[index];
@@ -134,7 +147,7 @@ std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, const NewNames&
     tensor.name = *name;
     made->add(std::move(tensor));
   }
-  made->set_tree(TreeFollower{source, names}.follow(source.tree()));
+  made->set_tree(TreeFollower{source, names}.follow(std::move(tree)));
   made->find_ties();
   return made;
 }

@@ -15,4 +15,8 @@ std::vector<std::size_t> moves_of(const NewNames& names);
 std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, const NewNames& names,
                                        const std::shared_ptr<Arena>& arena);
 
+/// The same, with `tree` in place of the source's.
+std::unique_ptr<Checkpoint> rearranged(const Checkpoint& source, Value tree, const NewNames& names,
+                                       const std::shared_ptr<Arena>& arena);
+
 }  // namespace ferry::core

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "io/arena.hpp"
+#include "io/links.hpp"
 #include "os/system.hpp"
 
 namespace ferry::core {
@@ -29,7 +30,8 @@ std::optional<os::Status> status_if_visible(const os::Path& path) {
 
 class LocalFolder final : public Folder {
  public:
-  explicit LocalFolder(os::Path path) : path_(std::move(path)), absolute_(std::filesystem::absolute(path_ / ".")) {
+  LocalFolder(os::Path path, Links links) : path_(std::move(path)), absolute_(std::filesystem::absolute(path_ / ".")) {
+    if (links == Links::checked) links_.emplace(absolute_);
     std::error_code ignored;
     name_ = std::filesystem::canonical(absolute_, ignored).filename();
   }
@@ -51,6 +53,10 @@ class LocalFolder final : public Folder {
                 "the download or copy is incomplete; fetch that file into the same folder");
   }
 
+  void require_no_stray_link(std::string_view file_name) const override {
+    if (const auto error = links_ ? links_->find_stray(file_name) : std::nullopt) throw Error{*error};
+  }
+
  private:
   /// The path as it was given, which reads best in messages, unless the working folder has changed since.
   const os::Path& here() const { return std::filesystem::absolute(path_ / ".") == absolute_ ? path_ : absolute_; }
@@ -64,9 +70,11 @@ class LocalFolder final : public Folder {
       throw Error(Errc::unsupported, concat("links lead to folders such as ", quote(prefix), " in too many ways"),
                   "remove some of them, or name the checkpoint's file");
     }
+    // A stray link may lead to the root of the file system. The subfolders behind it are listed as if they were files.
+    const bool is_stray = links_ && links_->find_stray(prefix).has_value();
     for (const std::string& entry : entries) {
       const auto status = status_if_visible(folder / entry);
-      if (!status || status->kind != os::Status::Kind::folder) {
+      if (is_stray || !status || status->kind != os::Status::Kind::folder) {
         found.push_back(prefix + entry);
         continue;
       }
@@ -82,11 +90,14 @@ class LocalFolder final : public Folder {
   os::Path path_;
   os::Path absolute_;
   std::string name_;
+  std::optional<LinkCheck> links_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Folder> local_folder(const os::Path& path) { return std::make_shared<LocalFolder>(path); }
+std::shared_ptr<const Folder> local_folder(const os::Path& path, Links links) {
+  return std::make_shared<LocalFolder>(path, links);
+}
 
 bool stays_inside(std::string_view name) {
   if (name.empty() || name.front() == '/' || name.find_first_of(std::string_view{"\\\0", 2}) != std::string_view::npos)

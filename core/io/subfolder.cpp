@@ -23,6 +23,10 @@ class Subfolder final : public Folder {
     return whole_->open(arena, concat(prefix_, file_name));
   }
 
+  void require_no_stray_link(std::string_view file_name) const override {
+    whole_->require_no_stray_link(concat(prefix_, file_name));
+  }
+
  private:
   std::shared_ptr<const Folder> whole_;
   std::string prefix_;

@@ -93,6 +93,7 @@ std::unique_ptr<Input> Origin::open(Arena& arena, Session& session) const {
   if (is_url(path)) return open_stored(open_url(path, arena.shared_context(), session), arena);
 
   const os::Path given{path};
+  const Links links = session.option("follow-links") == "true" ? Links::trusted : Links::checked;
   const auto status = os::status(given);
   if (!status) {
     if (os::name_exists(given))
@@ -102,11 +103,11 @@ std::unique_ptr<Input> Origin::open(Arena& arena, Session& session) const {
   }
   if (status->kind == os::Status::Kind::folder) {
     require_no_unfinished_move(given);
-    return std::make_unique<Input>(local_folder(given));
+    return std::make_unique<Input>(local_folder(given, links));
   }
   if (status->kind == os::Status::Kind::other) return unnamed(open_stream(arena, {given, os::File::Mode::stream}));
   // The folder is the path's as given: in a Hugging Face cache, the file itself lies elsewhere.
-  return std::make_unique<Input>(arena.open_file(given), given.filename(), local_folder(given.parent_path()));
+  return std::make_unique<Input>(arena.open_file(given), given.filename(), local_folder(given.parent_path(), links));
 }
 
 }  // namespace ferry::core

@@ -3,6 +3,7 @@
 #include "annex/annex.hpp"
 #include "ferry/names.hpp"
 #include "load/catalog.hpp"
+#include "load/linked_files.hpp"
 #include "load/root.hpp"
 #include "load/tree_limits.hpp"
 #include "model/reconcile.hpp"
@@ -77,16 +78,20 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
   auto checkpoint = std::make_unique<Checkpoint>(arena);
   checkpoint->name = request.origin.label();
   checkpoint->recipe = recipe_of(request);
+  checkpoint->follows_links = session.option("follow-links") == "true";
   within([&] { return "cannot open " + request.origin.label(); },
          [&] {
            load(*checkpoint, request, session);
            require_not_replaced(*arena);
+           if (!checkpoint->follows_links) require_links_to_weights(*checkpoint, request.origin.path, session);
+           checkpoint->format_of_values = arena->parts.size() == 1 ? arena->parts.front().format : checkpoint->format;
            const bool was_packed = unpack_metadata(*checkpoint, session);
            check_tree(checkpoint->tree(), context->limits);
            check_ties(*checkpoint, context->limits);
            const TreeChanges changes = reconcile_tree(*checkpoint);
            if (was_packed) report(changes, session);
            if (!request.root.empty()) checkpoint = select_root(*checkpoint, request.root);
+           report_withheld_values(*checkpoint, session);
          });
   if (!request.companions.empty()) arena->model_folder = companion_folder({request.companions}, *arena, session);
   if (session.option("skip-data") == "true") {

@@ -78,6 +78,8 @@ std::unique_ptr<Checkpoint> select_root(const Checkpoint& checkpoint, std::strin
   }
   if (selected->tensors().empty()) no_such_root(checkpoint, root);
   selected->find_ties();
+  std::erase_if(selected->withheld_values, [root](const std::string& name) { return !is_under(name, root); });
+  for (std::string& name : selected->withheld_values) name = without_root(name, root);
   for (Ledger::DroppedTie& tie : record_moves(checkpoint, *selected, moved_to, "root").dropped_ties)
     tie.name = without_root(tie.name, root);
   return selected;

@@ -43,6 +43,9 @@ std::unique_ptr<Checkpoint> Checkpoint::without_tensors(const std::shared_ptr<Ar
   made->tree_ = tree_;
   made->edited_companions_ = edited_companions_;
   made->recipe = recipe;
+  made->format_of_values = format_of_values;
+  made->withheld_values = withheld_values;
+  made->follows_links = follows_links;
   made->ledger = ledger;
   return made;
 }
@@ -130,6 +133,12 @@ void Checkpoint::set_tree(Value tree) {
   tree_ = std::move(tree);
 }
 
+void Checkpoint::set_given_tree(Value tree) {
+  set_tree(std::move(tree));
+  format_of_values.clear();
+  withheld_values.clear();
+}
+
 const ferry_value* Checkpoint::cached(std::unique_ptr<CValue>& cache, const Value& value) const {
   const std::lock_guard lock{cache_mutex_};
   if (!cache) cache = std::make_unique<CValue>(value);
@@ -138,7 +147,9 @@ const ferry_value* Checkpoint::cached(std::unique_ptr<CValue>& cache, const Valu
 
 const Source* Checkpoint::companion(std::string_view file_name) const {
   if (const auto edited = edited_companions_.find(file_name); edited != edited_companions_.end()) return edited->second;
-  return arena_->model_folder && stays_inside(file_name) ? arena_->model_folder->open(*arena_, file_name) : nullptr;
+  if (!arena_->model_folder || !stays_inside(file_name)) return nullptr;
+  arena_->model_folder->require_no_stray_link(file_name);
+  return arena_->model_folder->open(*arena_, file_name);
 }
 
 const Source* Checkpoint::companion_for_plugin(std::string_view file_name) const {

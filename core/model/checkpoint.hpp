@@ -47,12 +47,14 @@ class Checkpoint : public ferry_checkpoint {
 
   const Value& tree() const { return tree_; }
   void set_tree(Value tree);
+  /// For a tree that a program hands over: its plain values are meant to be saved, in any format.
+  void set_given_tree(Value tree);
 
   /// For the C side. Valid until the metadata or tree changes.
   const ferry_value* c_metadata() const { return cached(c_metadata_, metadata_); }
   const ferry_value* c_tree() const { return cached(c_tree_, tree_); }
 
-  /// A file of the model folder, as edited. Null if there is none.
+  /// A file of the model folder, as edited. Null if there is none. Fails if a stray link leads to it.
   const Source* companion(std::string_view file_name) const;
   /// As `companion`, and remembered: what a transform reads there decides its values, so resuming must check it.
   const Source* companion_for_plugin(std::string_view file_name) const;
@@ -71,6 +73,13 @@ class Checkpoint : public ferry_checkpoint {
   std::string name;  ///< The path that it was opened by, quoted, for messages.
   /// The options of opening and editing that made it. With its sources, they decide its values.
   std::string recipe;
+  /// The format of the source file, if the tree's plain values are that file's own. They then go into the metadata of
+  /// another format only on request. Empty if they came from a program, or from such metadata.
+  std::string format_of_values;
+  /// Globs for the plain values that were left out when the source file was written.
+  std::vector<std::string> withheld_values;
+  /// Whether it was opened with the option "follow-links", which then holds for the operands of its edits too.
+  bool follows_links = false;
   /// What became of each tensor that was opened. Null while that is nothing.
   std::shared_ptr<const Ledger> ledger;
   /// The first tensor that an embedder added for each address, dtype and shape.

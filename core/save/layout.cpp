@@ -1,6 +1,5 @@
 #include "save/layout.hpp"
 
-#include "annex/annex.hpp"
 #include "load/root.hpp"
 
 namespace ferry::core {
@@ -93,8 +92,8 @@ void Layout::supersede(std::string_view name) {
 }
 
 // No one part can hold the tree of several, nor a tie between two.
-const Value& Layout::metadata_for_parts(const Format& format) {
-  if (packed_metadata_) return *packed_metadata_;
+const Packed& Layout::packed_for_parts(const Format& format) {
+  if (packed_) return *packed_;
   std::uint32_t traits = format.traits;
   if (plan_->parts().size() > 1) traits &= ~std::uint32_t{FERRY_HOLDS_TREE};
   for (std::size_t index = 0; index < checkpoint_->tensors().size(); ++index) {
@@ -102,7 +101,7 @@ const Value& Layout::metadata_for_parts(const Format& format) {
     if (first != FERRY_NO_TENSOR && (plan_->is_cut() || plan_->part_of()[first] != plan_->part_of()[index]))
       traits &= ~std::uint32_t{FERRY_HOLDS_TIES};
   }
-  return packed_metadata_.emplace(pack_metadata(*checkpoint_, traits, job_.session));
+  return packed_.emplace(pack_metadata(*checkpoint_, format.name(), traits, job_.session));
 }
 
 void Layout::write_part(std::size_t part, std::string_view format_name, std::string_view name,
@@ -115,7 +114,7 @@ void Layout::write_part(std::size_t part, std::string_view format_name, std::str
                 concat("format ", quote(format_.name()), " cannot have ", quote(format_name), " write part ", part));
   }
   // Plain strings go into every part; what may be large or is needed once goes into the first.
-  const Value& packed = metadata_for_parts(format);
+  const auto& [packed, shown_tree] = packed_for_parts(format);
   Value metadata = Value::dict();
   for (std::size_t at = 0; at < packed.entry_count(); ++at) {
     const Value* original = checkpoint_->find_metadata(packed.key_at(at).text);
@@ -129,7 +128,7 @@ void Layout::write_part(std::size_t part, std::string_view format_name, std::str
     const Tensor& tensor = checkpoint_->tensor(planned.tensor);
     held->add(within_tensor(tensor.name, [&] { return tensor.slice(planned.box); }));
   }
-  if (plan_->parts().size() == 1) held->set_tree(checkpoint_->tree());
+  if (plan_->parts().size() == 1) held->set_tree(shown_tree.value_or(checkpoint_->tree()));
   reduce_to(format.traits, std::move(metadata), *held);
   parts_.emplace_back(job_, format, std::move(held), std::string{name}, this, part);
 }

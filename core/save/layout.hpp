@@ -3,6 +3,7 @@
 
 #include <list>
 
+#include "annex/annex.hpp"
 #include "context/formats.hpp"
 #include "publish/destination.hpp"
 #include "save/output.hpp"
@@ -56,7 +57,7 @@ class Layout : public ferry_layout {
   void lay_out(const Layout& outermost, std::size_t part_index);
   void require_laying_out() const;
   const Plan::Part& planned_part(std::size_t index) const;
-  const Value& metadata_for_parts(const Format& format);
+  const Packed& packed_for_parts(const Format& format);
 
   Job& job_;
   Format format_;
@@ -65,7 +66,7 @@ class Layout : public ferry_layout {
   std::optional<Plan> plan_;
   std::string part_format_;
   Shape zeros_;  // The origin of any whole tensor.
-  std::optional<Value> packed_metadata_;
+  std::optional<Packed> packed_;
   std::set<std::size_t> written_parts_;
   std::list<Layout> parts_;
   ferry_save_call call_{};

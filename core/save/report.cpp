@@ -19,7 +19,9 @@ class Report {
 
   std::string of(const Ledger& ledger) {
     json_ = concat(R"({"input_count":)", ledger.entries.size(), R"(,"output_count":)", written_.tensors().size(),
-                   R"(,"files":[)");
+                   R"(,"companions":[)");
+    add_companions();
+    json_ += R"(],"files":[)";
     for (const Output& output : outputs_) add_file(output);
     json_ += R"(],"tensors":[)";
     std::vector<bool> is_accounted(written_.tensors().size());
@@ -57,6 +59,17 @@ class Report {
   void add_member(std::string_view key, std::string_view text) {
     add_text(key);
     append_json_string(json_ += ':', text);
+  }
+
+  /// A folder's companions are written before its weights. An index, which may have its source's name too, follows
+  /// them.
+  void add_companions() {
+    if (outputs_.front().holds_tensors()) return;
+    const std::vector<std::string> offered = written_.companions();
+    for (const Output& output : outputs_) {
+      if (output.holds_tensors()) break;
+      if (std::binary_search(offered.begin(), offered.end(), output.name())) add_text(output.name());
+    }
   }
 
   void add_file(const Output& output) {

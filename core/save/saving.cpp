@@ -27,7 +27,8 @@ std::optional<Dtype> dtype_of(const SaveRequest& request) {
 
 std::shared_ptr<Arena> arena_over(const Route& route, const Checkpoint& source) {
   auto arena = std::make_shared<Arena>(source.arena().shared_context());
-  if (route.is_folder && os::status(route.folder)) arena->model_folder = subfolder(local_folder(route.folder), "", 1);
+  if (route.is_folder && os::status(route.folder))
+    arena->model_folder = subfolder(local_folder(route.folder, Links::trusted), "", 1);
   return arena;
 }
 
@@ -66,7 +67,9 @@ std::unique_ptr<Destination> Saving::open_destination(std::shared_ptr<Staging> s
 
 void Saving::lay_out(std::unique_ptr<Checkpoint> checkpoint, const Overrides& overrides) {
   const auto reduce = [&](const Format& format) {
-    reduce_to(format.traits, pack_metadata(*checkpoint, format.traits, session_), *checkpoint);
+    Packed packed = pack_metadata(*checkpoint, format.name(), format.traits, session_);
+    if (packed.tree) checkpoint->set_tree(std::move(*packed.tree));
+    reduce_to(format.traits, std::move(packed.metadata), *checkpoint);
   };
   if (!route_.container && !route_.is_folder && request_.max_shard_bytes == 0 && !overrides.plan) {
     reduce(*route_.format);

@@ -109,7 +109,7 @@ void Writer::set_metadata(std::string_view key, Value value) {
 }
 
 void Writer::set_tree(Value tree) {
-  describing([&] { checkpoint_->set_tree(std::move(tree)); });
+  describing([&] { checkpoint_->set_given_tree(std::move(tree)); });
 }
 
 Slot& Writer::add(Tensor tensor) {

@@ -100,7 +100,7 @@ TEST_CASE("hf-shards: one rank's file is not taken for whole tensors") {
 TEST_CASE("hf-shards: our own output keeps order and tree and shows any missing rank") {
   const TempDir dir;
   const Ferry context;
-  ferry_ok({"convert", fixture("checkpoint.pt"), dir / "all/", "--ranks", "2"});
+  ferry_ok({"convert", fixture("checkpoint.pt"), dir / "all/", "--ranks", "2", "--with-values"});
   const Checkpoint original = context.open(fixture("checkpoint.pt"));
   check_same_tensors(context.open(dir / "all"), original);
   CHECK(context.open(dir / "all").tree() == original.tree());

@@ -111,8 +111,10 @@ const std::vector<Target>& targets() {
 void write_samples(const Context& context, const fs::path& folder) {
   fs::copy(FIXTURE_FOLDER, folder, fs::copy_options::recursive);
   const fs::path made = folder / "made";
-  for (const fs::path name : {"checkpoint.pt", "namespace.pt", "views.pt", "plain.gguf"})
-    context.open(folder / name).save(made / name.stem().concat(".safetensors"));
+  for (const fs::path name : {"checkpoint.pt", "namespace.pt", "views.pt", "plain.gguf"}) {
+    const Checkpoint opened = context.open(folder / name);
+    opened.save(made / name.stem().concat(".safetensors"), {.settings = {{"with-values", "true"}}});
+  }
   const Checkpoint plain = context.open(folder / "plain.gguf");
   plain.save(made / "plain.pt", {.settings = {{"protocol", "5"}, {"alignment", "1"}}});
   context.open(folder / "megatensors_zstd.mega")

@@ -109,7 +109,7 @@ def test_shared_storage_is_saved_with_views_dense_and_one_name_for_a_tie():
     embedding = buffer[:12].view(4, 3)
     state = {"lm_head.weight": embedding, "wte.weight": embedding, "a": buffer[12:18], "b": buffer[18:].view(2, 3).T}
     torch.save({"model": state, "step": 3}, "in.pt")
-    convert("in.pt", "out.safetensors", "--tied", "drop")
+    convert("in.pt", "out.safetensors", "--tied", "drop", "--with-values")
     kept = {f"model.{name}": tensor for name, tensor in state.items() if name != "lm_head.weight"}
     assert_same_tensors(load_file("out.safetensors"), kept)
     convert("out.safetensors", "back.pt")

@@ -69,7 +69,7 @@ def test_we_read_its_objects(name):
 @pytest.mark.parametrize("options", [(), ("-o", "compression=zstd", "-o", "shuffle=true", "-o", "checksum=sha256")])
 def test_it_reads_our_objects(name, options):
     torch.save(OBJECTS[name], "in.pt")
-    assert "TensorPlay will" not in convert("in.pt", "out.mega", *options)
+    assert "TensorPlay will" not in convert("in.pt", "out.mega", "--with-values", *options)
     assert_same_object(to_torch(tensorplay.load("out.mega")), OBJECTS[name])
     assert_same_object(through_torch("out.mega"), OBJECTS[name])
 
@@ -78,7 +78,7 @@ def test_every_dtype_goes_both_ways():
     tensors = {name: torch.tensor([[0, 1, 1], [1, 0, 1]]).to(getattr(torch, name)) for name in DTYPES.split()}
     tensorplay.save(to_tensorplay(tensors), "in.mega")
     assert_same_object(through_torch("in.mega"), tensors)
-    convert("back.pt", "out.mega")
+    convert("back.pt", "out.mega", "--with-values")
     assert_same_object(to_torch(tensorplay.load("out.mega")), tensors)
 
 
@@ -112,7 +112,7 @@ def test_a_tree_beyond_its_layout_is_reported_and_still_comes_back():
     optimizer.step()
     saved = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "blob": b"\0\xff", "tags": {1}}
     torch.save(saved, "in.pt")
-    said = convert("in.pt", "out.mega")
+    said = convert("in.pt", "out.mega", "--with-values")
     assert "TensorPlay will load bytes as hexadecimal text, every dict key as a string, sets as lists" in said
     assert_same_object(through_torch("out.mega"), saved)
     loaded = to_torch(tensorplay.load("out.mega"))

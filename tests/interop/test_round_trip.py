@@ -1,8 +1,10 @@
 """A training checkpoint comes back from a flat format as the object that it was."""
 
+import argparse
 import collections
 import json
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -45,7 +47,7 @@ def training_checkpoint():
 def test_the_object_comes_back_equal_with_its_ties(between):
     original = training_checkpoint()
     torch.save(original, "in.pt")
-    said = convert("in.pt", *between) + convert(between[0], "out.pt")
+    said = convert("in.pt", *between, "--with-values") + convert(between[0], "out.pt")
     assert "warning" not in said
     loaded = torch.load("out.pt", weights_only=True)
     assert_same_object(loaded, original)
@@ -55,15 +57,34 @@ def test_the_object_comes_back_equal_with_its_ties(between):
 @pytest.mark.parametrize("original", [torch.ones(2), [torch.ones(1), (torch.zeros(1),)], {"epoch": 1}, {}, 7])
 def test_any_root_comes_back(original):
     torch.save(original, "in.pt")
-    convert("in.pt", "between.safetensors")
+    convert("in.pt", "between.safetensors", "--with-values")
     convert("between.safetensors", "out.pt")
     assert_same_object(torch.load("out.pt", weights_only=True), original)
+
+
+def test_a_distributed_checkpoint_needs_no_flag_to_keep_the_values():
+    original = training_checkpoint()
+    torch.save(original, "in.pt")
+    convert("in.pt", "between/", "--to", "dcp")
+    convert("between/", "out.pt")
+    assert_same_object(torch.load("out.pt", weights_only=True), original)
+
+
+def test_only_tensors_and_their_nesting_come_back_by_default():
+    original = training_checkpoint()
+    torch.save(original | {"args": argparse.Namespace(token="hf_DUMMY")}, "in.pt")
+    assert "left out the plain values" in convert("in.pt", "between.safetensors")
+    assert b"hf_DUMMY" not in Path("between.safetensors").read_bytes()
+    assert "were left out" in convert("between.safetensors", "out.pt")
+    expected = {key: original[key] for key in ("model", "optimizer", "parameter", "needs_grad", "rng")}
+    del expected["optimizer"]["param_groups"]
+    assert_same_object(torch.load("out.pt", weights_only=True), expected)
 
 
 def test_edits_by_another_tool_are_kept():
     expected = training_checkpoint() | {"epoch": 1}
     torch.save(expected, "in.pt")
-    convert("in.pt", "between.safetensors")
+    convert("in.pt", "between.safetensors", "--with-values")
 
     tensors = load_file("between.safetensors")
     with safe_open("between.safetensors", "pt") as file:

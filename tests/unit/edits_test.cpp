@@ -116,11 +116,11 @@ TEST_CASE("edits: the tree follows renames and drops") {
         dict_of({{"net", dict_of({{"w", parameter("net.w")}, {"b", parameter("net.b")}})},
                  {"moments", Value::list({{}, Value::tensor("moments.1")})},
                  {"epoch", epoch}}));
-  CHECK(edit(made, {.includes = {"net.*"}, .stripped_prefixes = {"net.module."}}).tree() ==
+  CHECK(edit(made, {.includes = {"net.*", "epoch"}, .stripped_prefixes = {"net.module."}}).tree() ==
         dict_of({{"w", parameter("w")}, {"b", parameter("b")}, {"epoch", epoch}}));
   // The name of a dropped tensor is free for another.
   CHECK(edit(made, {.includes = {"*.w"}, .renames = {{"w$", "b"}}}).tree() ==
-        dict_of({{"net", dict_of({{"module.b", parameter("net.module.b")}})}, {"epoch", epoch}}));
+        dict_of({{"net", dict_of({{"module.b", parameter("net.module.b")}})}}));
   CHECK_CONTAINS(refusal(made, {.renames = {{"moments.0", "epoch"}}}), "'epoch' is also a part of the tree");
 
   Made listed{ferry};

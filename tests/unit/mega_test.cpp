@@ -269,7 +269,7 @@ TEST_CASE("mega: a zstd frame must hold exactly the tensor") {
 TEST_CASE("mega: a training checkpoint keeps its tree and its ties") {
   const Ferry ferry;
   const Checkpoint original = ferry.open(fixture("checkpoint.pt"));
-  const std::string bytes = saved(original);
+  const std::string bytes = saved(original, {{"with-values", "true"}});
   const TempDir dir;
   ferry.open_memory(as_span(bytes)).save(dir / "back.pt");
   const Checkpoint back = ferry.open(dir / "back.pt");

@@ -105,8 +105,10 @@ TEST_CASE("random trees and views survive every writer") {
     const RandomCheckpoint generated{seed};
     Ferry ferry;
     const Checkpoint original = generated.open(ferry);
-    for (const SaveOptions& way : ways) {
-      CAPTURE(&way - ways.data());
+    for (std::size_t index = 0; index < ways.size(); ++index) {
+      CAPTURE(index);
+      SaveOptions way = ways[index];
+      way.settings.emplace_back("with-values", "true");
       const TempDir dir;
       original.save(dir / "between/", way);
       check_same_tensors(ferry.open(dir / "between"), original);

@@ -44,6 +44,13 @@ DataFiles::Blob::Blob(const Source& file, std::uint64_t start, const Session& se
 
 void DataFiles::move_to(const Place& place) {
   if (file_ && std::string_view{path_}.substr(folder_.size()) == place.file) return;
+  // An item is taken as bytes if it is no archive, so naming ".env" or ".git/config" would copy that file.
+  for (const std::string_view part : split(place.file, '/')) {
+    if (part.starts_with('.') && part != "." && part != "..") {
+      throw Error(Errc::denied, concat("the data file ", quote(place.file), " is hidden"),
+                  "torch writes no such name; get the checkpoint from a source that you trust");
+    }
+  }
   path_ = concat(folder_, place.file);
   file_ = {};
   file_ = catalog_.open_file(path_);

@@ -37,6 +37,12 @@ void tell(const Session& session, std::string_view what, const std::set<std::str
   if (!shown.empty()) session.note(concat(what, ": ", quote_some(shown, most_listed)));
 }
 
+/// Hidden files are the owner's, and hold secrets as ".env" and ".netrc" do. Only Git LFS's patterns are the model's.
+bool is_private(std::string_view path) {
+  const std::string_view file = file_of(path);
+  return file.starts_with('.') && file != ".gitattributes";
+}
+
 class Choice {
  public:
   Choice(const CheckpointView& checkpoint, const std::vector<std::string>& names, const std::vector<Converted>& models,
@@ -55,6 +61,7 @@ class Choice {
 
   std::vector<std::string> conclude() {
     tell(session_, "left out trainer state", trainer_state_);
+    tell(session_, "left out hidden files", hidden_);
     tell(session_, "left out other weights", weights_);
     tell(session_, "left out the subfolders of a folder that has no config", strays_);
     tell(session_, "copied as they are, with their weights unconverted", submodels_);
@@ -84,9 +91,19 @@ class Choice {
     // Tokenizers and feature extractors keep their tables under these suffixes too.
     if (file.find("token") != std::string::npos) return false;
     if (matches_any(file, telling_names) || file.find("-of-") != std::string::npos) return true;
-    const auto source = suffix == ".bin" ? checkpoint_.companion(path) : std::nullopt;
-    const std::string head = source ? source->read(0, std::min<std::uint64_t>(source->size(), 4)) : "";
-    return head == "PK\3\4" || head.starts_with("\x80\2");
+    return suffix == ".bin" && has_torch_signature(path);
+  }
+
+  bool has_torch_signature(const std::string& path) const {
+    try {
+      const auto source = checkpoint_.companion(path);
+      const std::string head = source ? source->read(0, std::min<std::uint64_t>(source->size(), 4)) : "";
+      return head == "PK\3\4" || head.starts_with("\x80\2");
+    } catch (const Error& error) {
+      // A link that is not followed is an error only if the file is to be copied.
+      if (error.code() == Errc::denied) return false;
+      throw;
+    }
   }
 
   /// What kind of model the config in a folder is for; none if it has no config.
@@ -138,7 +155,7 @@ class Choice {
                                                                            : nullptr;
       if (list == nullptr) continue;
       list->insert(folder);
-      if (list == &submodels_) copied_.push_back(path);
+      if (list == &submodels_) copy_unless_private(path);
       return;
     }
     if (file_of(path) == ".git" || was_converted(path)) return;
@@ -151,6 +168,14 @@ class Choice {
     } else if (is_stray_adapter || is_weights(path)) {
       weights_.insert(path);
     } else {
+      copy_unless_private(path);
+    }
+  }
+
+  void copy_unless_private(const std::string& path) {
+    if (is_private(path)) {
+      hidden_.insert(path);
+    } else {
       copied_.push_back(path);
     }
   }
@@ -162,6 +187,7 @@ class Choice {
   std::map<std::string, Inner, std::less<>> inner_;
   std::vector<std::string> copied_;
   std::set<std::string> trainer_state_;
+  std::set<std::string> hidden_;
   std::set<std::string> weights_;
   std::set<std::string> strays_;
   std::set<std::string> submodels_;

@@ -27,6 +27,7 @@ struct Folders {
     try {
       return config::Config::of(source_has(path) ? checkpoint : layout.destination(), path, layout);
     } catch (const Error& error) {
+      if (error.code() == Errc::denied) throw;
       layout.warn(concat("the config was not checked against the weights: ", error.message()));
       return std::nullopt;
     }

@@ -1,4 +1,5 @@
 // Looking at, loading, building and saving checkpoints.
+#include "ferry/plain_values.hpp"
 #include "module.hpp"
 
 namespace ferry::python {
@@ -88,6 +89,14 @@ nb::tuple save(const Checkpoint& checkpoint, const nb::object& destination, nb::
   return to_python(result, report);
 }
 
+/// As a dict, by dotted name.
+nb::tuple plain_values(const Checkpoint& checkpoint) {
+  Value values = Value::dict();
+  for_each_named_value(checkpoint.tree(),
+                       [&](const std::string& name, const Value& value) { values.append(name, value); });
+  return to_python(values);
+}
+
 }  // namespace
 
 void bind_checkpoint(nb::module_& module) {
@@ -100,6 +109,7 @@ void bind_checkpoint(nb::module_& module) {
       .def("file_of", file_of)
       .def("metadata", [](const Checkpoint& self) { return to_python(self.metadata()); })
       .def("tree", [](const Checkpoint& self) { return to_python(self.tree()); })
+      .def("plain_values", plain_values)
       .def("likely_roots", &Checkpoint::likely_roots)
       .def("companions", [](const Checkpoint& self) { return unlocked([&] { return self.companions(); }); })
       .def("companion", companion)

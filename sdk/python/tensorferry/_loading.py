@@ -3,10 +3,10 @@
 import functools
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, Unpack
 
-from . import _dtypes, _options, _streams
+from . import _dtypes, _options, _streams, _values
 from ._checkpoint import Checkpoint, Device, SaveResult
 from ._context import Context, default_context
 from ._options import ConvertOptions, Edits, LoadOptions, Opening, OpenOptions, Path, Progress, SaveOptions
@@ -81,6 +81,8 @@ class Inspection:
     nbytes: int
     metadata: dict[str, Any]
     roots: list[str]
+    values: dict[str, Any] = field(default_factory=dict)
+    """The plain values, such as a trainer's settings, by their dotted names."""
 
 
 def inspect(source: Input, *, context: Context | None = None, **options: Unpack[LoadOptions]) -> Inspection:
@@ -95,4 +97,5 @@ def inspect(source: Input, *, context: Context | None = None, **options: Unpack[
             sum(info.nbytes for info in distinct),
             checkpoint.metadata,
             checkpoint.roots,
+            _values.Decoder("raw").decode(checkpoint._open.plain_values()),
         )

@@ -20,6 +20,8 @@ Pairs = list[tuple[str, str]]
 class SourceOptions(TypedDict, total=False):
     format: str | None
     read_options: Settings
+    follow_links: bool
+    """Follow symbolic links out of a model's folder."""
 
 
 class OpenOptions(SourceOptions, total=False):
@@ -59,6 +61,8 @@ class WriteOptions(_Transforming, total=False):
     sync: bool
     progress: Progress | None
     report: bool
+    with_values: bool
+    """Carry a source file's plain values, such as a trainer's settings, in the output's metadata."""
 
 
 class SaveOptions(Edits, WriteOptions, total=False):
@@ -106,6 +110,11 @@ def pairs_of(settings: Settings | None) -> Pairs:
     ]
 
 
+def _switch(name: str, is_on: object) -> Pairs:
+    """The setting that a keyword argument is short for."""
+    return [(name, "true")] if is_on else []
+
+
 def dtype_text(dtype: object) -> str:
     return "" if dtype is None else _dtypes.name_of(dtype)
 
@@ -125,7 +134,9 @@ class Opening(NamedTuple):
             options.get("root") or "",
             bool(options.get("verify", True)),
             path_text(companions) if companions else "",
-            pairs_of(options.get("read_options")) + ([("mmap", mmap)] if mmap else []),
+            pairs_of(options.get("read_options"))
+            + ([("mmap", mmap)] if mmap else [])
+            + _switch("follow-links", options.get("follow_links")),
         )
 
 
@@ -150,7 +161,7 @@ class Saving(NamedTuple):
             size_of(options.get("max_shard_size") or 0),
             bool(options.get("force")),
             bool(options.get("sync")),
-            pairs_of(options.get("write_options")),
+            pairs_of(options.get("write_options")) + _switch("with-values", options.get("with_values")),
             options.get("progress"),
             bool(options.get("report") or options.get("dry_run")),
             bool(options.get("dry_run")),
