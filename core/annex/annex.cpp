@@ -257,6 +257,34 @@ bool unpack_metadata(Checkpoint& checkpoint, Session& session) {
   return true;
 }
 
+void edit_trees_of_parts(Checkpoint& checkpoint, const std::function<void(Value& tree)>& change) {
+  const std::string suffix = concat('.', annex_key);
+  for (std::size_t at = checkpoint.metadata().entry_count(); at-- > 0;) {
+    const std::string key = checkpoint.metadata().key_at(at).text;
+    if (!key.ends_with(suffix)) continue;
+    Value annex;
+    try {
+      const std::uint64_t most_values = checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS);
+      annex = from_tagged_json(read_json(checkpoint.metadata().value_at(at).text, most_values));
+    } catch (const Error& error) {
+      if (error.code() == Errc::limit) throw;
+      // What cannot be read cannot be selected from, and would restore nothing.
+      checkpoint.remove_metadata(key);
+      continue;
+    }
+    for (std::size_t entry = 0; annex.is(Kind::dict) && entry < annex.entry_count(); ++entry) {
+      if (annex.key_at(entry).text != "tree") continue;
+      Value whole = Value::dict();
+      whole.append(key.substr(0, key.size() - suffix.size()), std::move(annex.value_at(entry)));
+      change(whole);
+      annex.value_at(entry) = whole.items.empty() ? Value{} : std::move(whole.value_at(0));
+    }
+    Value text = Value::string("");
+    append_tagged_json(text.text, annex);
+    checkpoint.set_metadata(key, std::move(text));
+  }
+}
+
 void report_withheld_values(const Checkpoint& checkpoint, Session& session) {
   if (checkpoint.withheld_values.empty()) return;
   session.note(concat("the plain values ", quote_some(checkpoint.withheld_values, most_named_values),

@@ -20,6 +20,10 @@ Packed pack_metadata(const Checkpoint& checkpoint, std::string_view format, std:
 /// Restores the tree, former ties and metadata types from the key, if it is there and usable.
 bool unpack_metadata(Checkpoint& checkpoint, Session& session);
 
+/// The parts of a checkpoint, such as a pipeline's components, keep their keys packed, as "PART.ferry.tree". This has
+/// `change` edit each such tree, which it gets inside a dict under the part's name, so that the names are whole.
+void edit_trees_of_parts(Checkpoint& checkpoint, const std::function<void(Value& tree)>& change);
+
 /// Tells the user if the source file was written without some plain values.
 void report_withheld_values(const Checkpoint& checkpoint, Session& session);
 

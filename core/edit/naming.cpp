@@ -169,7 +169,7 @@ std::unique_ptr<Checkpoint> select_and_rename(const Checkpoint& source, const Na
   namer.add_prefix(naming.added_prefix);
 
   auto made = rearranged(source, tree_of_selected_values(source, naming), namer.names(), arena);
-  std::erase_if(made->withheld_values, [&naming](const std::string& name) { return !is_selected(name, naming); });
+  select_values_in_metadata(*made, naming);
   const std::vector<std::size_t> moved_to = moves_of(namer.names());
   if (const auto parted = namer.parted_scales(*made, moved_to); !parted.empty()) {
     const std::string fault = concat("the rules part quantised weights from their scales (", quote_some(parted),

@@ -9,10 +9,10 @@ namespace ferry::core {
 /// Values that were withheld from the source file count, so that a glob works on it as it did on its original.
 bool matches_a_value(const Checkpoint& checkpoint, const std::string& glob);
 
-/// Whether a name matches an include, if there are any, and no exclude.
-bool is_selected(const std::string& name, const Naming& naming);
-
 /// The checkpoint's tree without the values that are not selected. All its tensors stay.
 Value tree_of_selected_values(const Checkpoint& checkpoint, const Naming& naming);
+
+/// Applies the selection to what is not in the tree: the packed trees of parts, and the names of withheld values.
+void select_values_in_metadata(Checkpoint& checkpoint, const Naming& naming);
 
 }  // namespace ferry::core

@@ -199,6 +199,19 @@ TEST_CASE("includes and excludes apply to plain values") {
                  "matches no tensor or plain value");
 }
 
+TEST_CASE("includes and excludes reach the values of a pipeline's components") {
+  const Trainer dir;
+  dir.write("pipe/model_index.json", "{}");
+  dir.convert("last.ckpt", {"pipe/vae/model.safetensors", "--with-values"});
+  dir.convert("last.ckpt", {"pipe/unet/model.safetensors"});
+  dir.convert("pipe", {"whole/"});
+  CHECK(dir.values_in("whole/vae") == dir.values_in("last.ckpt"));
+  dir.convert("pipe", {"unet.safetensors", "--include", "unet.*"});
+  CHECK_FALSE(dir.has_secret("unet.safetensors"));
+  dir.convert("pipe", {"less/", "--exclude", "vae.settings", "--exclude", "vae.history.0"});
+  CHECK(dir.values_in("less/vae") == Names{"optimizer.groups.0.lr", "epoch"});
+}
+
 TEST_CASE("values that were not selected are not missed") {
   const Trainer dir;
   CHECK(dir.convert("last.ckpt", {"chosen.safetensors", "--include", "model.*", "--strip-prefix", "model."}).empty());
