@@ -194,6 +194,32 @@ constexpr void add_loading_functions(ferry_host& host) {
   host.close_child = [](const ferry_checkpoint* child) { delete static_cast<const Checkpoint*>(child); };
 }
 
+constexpr void add_partial_loading_functions(ferry_host& host) {
+  host.refuse_reading = [](ferry_catalog* catalog, const ferry_str* name, ferry_str cause, ferry_str hint) {
+    return guard([&] {
+      behind<Catalog>(catalog).refuse_reading(
+          name == nullptr ? std::nullopt : std::optional{view(*name)},
+          {Errc::invalid_argument, std::string{view(cause)}, std::string{view(hint)}});
+    });
+  };
+  host.is_format_named = [](ferry_catalog* catalog) {
+    return static_cast<Catalog*>(catalog)->is_format_named() ? 1 : 0;
+  };
+  host.input_folder_name = [](ferry_catalog* catalog, ferry_str* name) {
+    return guard([&] { required(name, "name") = to_c(behind<Catalog>(catalog).input_folder_name()); });
+  };
+  host.has_neighbour = [](ferry_catalog* catalog, ferry_str name, int* found) {
+    return guard([&] { required(found, "found") = behind<Catalog>(catalog).has_neighbour(view(name)) ? 1 : 0; });
+  };
+  host.open_reference = [](ferry_catalog* handle, const ferry_checkpoint** reference) {
+    return guard([&] {
+      const ferry_checkpoint*& out = required(reference, "reference");
+      const auto& catalog = behind<Catalog>(handle);
+      out = catalog.open_reference ? catalog.open_reference().release() : nullptr;
+    });
+  };
+}
+
 constexpr void add_layout_functions(ferry_host& host) {
   host.assign = [](ferry_plan* handle, std::size_t part, std::size_t tensor, const std::uint64_t* origin,
                    const std::uint64_t* extent) {
@@ -271,6 +297,7 @@ constexpr ferry_host host_table = [] {
   add_source_functions(host);
   add_checkpoint_functions(host);
   add_loading_functions(host);
+  add_partial_loading_functions(host);
   add_layout_functions(host);
   add_output_functions(host);
   add_computing_functions(host);

@@ -4,6 +4,7 @@
 
 #include "edit/transforms.hpp"
 #include "kernels/cast.hpp"
+#include "model/refusal.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {
@@ -13,7 +14,10 @@ namespace {
 class Side {
  public:
   explicit Side(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {
-    naming([&] { require_proportionate(checkpoint); });
+    naming([&] {
+      for (const Tensor& tensor : checkpoint.tensors()) require_not_refused(tensor);
+      require_proportionate(checkpoint);
+    });
   }
 
   /// The tensor whose elements stand for this one's. Quantised ones are dequantised, where a plugin can, unless

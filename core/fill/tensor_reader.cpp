@@ -5,6 +5,7 @@
 #include "io/plain_sources.hpp"
 #include "kernels/cast.hpp"
 #include "kernels/fix_up.hpp"
+#include "model/refusal.hpp"
 
 namespace ferry::core {
 namespace {
@@ -154,6 +155,7 @@ void cast(const Tensor& tensor, ConstBytes stored, std::byte* out) {
 }
 
 void require_data(const Tensor& tensor) {
+  require_not_refused(tensor);
   if (tensor.has_data) return;
   throw Error(Errc::unsupported, concat("tensor ", quote(tensor.name), " is a meta tensor: it was saved without data"),
               "save the model again with its weights loaded, or pick a part that has them with --root");

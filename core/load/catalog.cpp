@@ -3,6 +3,7 @@
 #include "ferry/names.hpp"
 #include "io/subfolder.hpp"
 #include "load/diagnosis.hpp"
+#include "model/refusal.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {
@@ -34,6 +35,8 @@ void Catalog::load(const Input& input, std::string_view format_name) {
     malformed("it is itself a set of files, where one file was expected");
   session_.involve(*format.extension);
   checkpoint_.format = format.name();
+  if (!format_name.empty())
+    named_format_ = require_format(session_.context().registry, Access::read, format_name).name();
   if (format.has(FERRY_IS_CONTAINER) && folder_) checkpoint_.arena().model_folder = folder_;
   const ferry_load_call call = input.call(session_, this);
   try {
@@ -92,6 +95,22 @@ void add_described_chunk(Tensor& tensor, const ferry_chunk& described) {
   });
 }
 
+void Catalog::refuse_reading(std::optional<std::string_view> tensor_name, Error error) {
+  Refusal refusal{std::move(error)};
+  if (!tensor_name) {
+    for (std::size_t index = 0; index < checkpoint_.tensors().size(); ++index)
+      refusal.apply_to(checkpoint_.tensor(index));
+    return;
+  }
+  const std::size_t index = checkpoint_.find(*tensor_name);
+  if (index == FERRY_NO_TENSOR) throw Error(Errc::invalid_argument, "there is no tensor " + quote(*tensor_name));
+  refusal.apply_to(checkpoint_.tensor(index));
+}
+
+bool Catalog::has_neighbour(std::string_view name) const {
+  return neighbours.has(name, checkpoint_.arena().shared_context(), session_);
+}
+
 const Source& Catalog::open_file(std::string_view name) {
   if (!stays_inside(name)) {
     throw Error(Errc::denied, concat("the file name ", quote(name), " points outside the checkpoint's folder"),
@@ -117,7 +136,10 @@ std::unique_ptr<Checkpoint> Catalog::open_child(const Source& source, std::strin
   within([&] { return "in " + quote(name); },
          [&] {
            const Input input{source, os::Path{name}.filename(), folder_, true};
-           Catalog{session_, *child, folder_, depth_ + 1}.load(input, format_name);
+           Catalog inner{session_, *child, folder_, depth_ + 1};
+           inner.named_format_ = named_format_;
+           inner.neighbours = neighbours.of_child(name);
+           inner.load(input, format_name);
            // A loader that is verifying may compare the values of its children.
            if (session_.on_flaw) require_proportionate(*child, Ties::repeated);
          });
@@ -132,6 +154,9 @@ void Catalog::load_subfolder(std::string_view name) {
                 "the download or copy is incomplete");
   Catalog inner{session_, checkpoint_, input.folder(), depth_};
   inner.root = root;
+  inner.named_format_ = named_format_;
+  inner.neighbours = neighbours.of_child(concat(name, '/'));
+  inner.open_reference = open_reference;
   within([&] { return "in " + quote(name); }, [&] { inner.load(input, ""); });
 }
 

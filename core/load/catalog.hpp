@@ -1,7 +1,7 @@
 // The checkpoint that a loader or transform is describing, and loading through the format plugins.
 #pragma once
 
-#include "load/input.hpp"
+#include "load/neighbours.hpp"
 #include "model/checkpoint.hpp"
 
 struct ferry_catalog {};
@@ -30,11 +30,24 @@ class Catalog : public ferry_catalog {
   std::unique_ptr<Checkpoint> open_child(const Source& source, std::string_view name, std::string_view format_name);
   void load_subfolder(std::string_view name);
 
+  /// No name means every tensor.
+  void refuse_reading(std::optional<std::string_view> tensor_name, Error error);
+  bool is_format_named() const { return named_format_ == checkpoint_.format; }
+
+  Neighbours neighbours;
+  std::string_view input_folder_name() const { return session_.keep(neighbours.folder_name()); }
+  bool has_neighbour(std::string_view name) const;
+
+  /// Opens the model of the companions' folder, or gives null. Empty if the user named no such folder.
+  std::function<std::unique_ptr<Checkpoint>()> open_reference;
+
  private:
   Session& session_;
   Checkpoint& checkpoint_;
   std::shared_ptr<const Folder> folder_;
   int depth_;
+  /// The format that was asked for. One that the user names for a folder holds for the files in it.
+  std::string named_format_;
   /// The names that files were opened by, under their plainest form.
   std::map<std::string, std::set<std::string>> spellings_;
 };

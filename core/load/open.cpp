@@ -7,14 +7,34 @@
 #include "load/root.hpp"
 #include "load/tree_limits.hpp"
 #include "model/reconcile.hpp"
+#include "model/refusal.hpp"
 
 namespace ferry::core {
 namespace {
+
+void load(Checkpoint& checkpoint, const OpenRequest& request, Session& session);
+
+/// Null if the folder has no weights, or only such as are in doubt themselves.
+std::unique_ptr<Checkpoint> open_reference(const std::shared_ptr<Context>& context, const std::string& folder) {
+  Session session{*context, FERRY_OPTION_READ, {}, Session::Mode::quiet};
+  auto reference = std::make_unique<Checkpoint>(std::make_shared<Arena>(context));
+  try {
+    load(*reference, {{.path = folder}}, session);
+  } catch (const Error& error) {
+    if (error.code() == Errc::io || error.code() == Errc::cancelled) throw;
+    return nullptr;
+  }
+  const auto& tensors = reference->tensors();
+  return std::any_of(tensors.begin(), tensors.end(), is_refused) ? nullptr : std::move(reference);
+}
 
 void load(Checkpoint& checkpoint, const OpenRequest& request, Session& session) {
   const auto input = request.origin.open(checkpoint.arena(), session);
   Catalog catalog{session, checkpoint, input->folder()};
   catalog.root = request.root;
+  catalog.neighbours = {*input, request.origin.path};
+  if (!request.companions.empty())
+    catalog.open_reference = [&] { return open_reference(checkpoint.arena().shared_context(), request.companions); };
   catalog.load(*input, request.format);
 }
 

@@ -57,7 +57,7 @@ def save_many_distcp(ranks: int, folder: Path) -> None:
     shards = folder.with_name(f"{folder.name}-shards")
     save_many_shards(ranks, shards)
     options = ["--to", "dcp", "--ranks", str(ranks), *(f"--split=*.part.{odd}.*=1" for odd in range(1, 10, 2))]
-    subprocess.run([BUILD / "bin/ferry", "convert", shards, f"{folder}/", *options], check=True)
+    subprocess.run([BUILD / "bin/ferry", "convert", shards, f"{folder}/", "-i", f"ranks={ranks}", *options], check=True)
     shutil.rmtree(shards)
 
 

@@ -9,7 +9,9 @@ TENSORS = 300
 
 
 def consolidating(bench: Bench, source: str) -> Command:
-    return [BUILD / "bin/ferry", "convert", bench.input(source, MAKER), bench.out / "x.safetensors"]
+    """The source's name ends in its number of ranks, which torch's Hugging Face shards do not record."""
+    ranks = "ranks=" + source.rpartition("-")[2]
+    return [BUILD / "bin/ferry", "convert", bench.input(source, MAKER), bench.out / "x.safetensors", "-i", ranks]
 
 
 def few_ranks(bench: Bench, format_name: str) -> Job:

@@ -78,11 +78,13 @@ TEST_CASE("hf-shards: offsets that place nothing are refused") {
                  "overflows");
 }
 
-TEST_CASE("hf-shards: a gap in the ranks that leaves no hole is a warning") {
+TEST_CASE("hf-shards: a gap in the ranks that leaves no hole may hide lost tensors") {
   const TempDir dir;
   dir.write(shard(0), piece_file("[0]", R"("dtype":"U8","shape":[2])", 2));
   dir.write(shard(3), piece_file("[2]", R"("dtype":"U8","shape":[2])", 2));
-  CHECK_CONTAINS(ferry_ok({"inspect", dir.path()}).err, "is missing, with those of 1 other rank");
+  CHECK_CONTAINS(ferry_fails({"convert", dir.path(), dir / "out.pt"}), "is missing, with those of 1 other rank");
+  CHECK_CONTAINS(ferry_fails({"inspect", dir.path(), "-i", "ranks=4"}), "those of 2 of the 4 are missing");
+  ferry_ok({"convert", dir.path(), dir / "out.pt", "-i", "ranks=2"});
 }
 
 TEST_CASE("hf-shards: one rank's file is not taken for whole tensors") {
@@ -91,7 +93,7 @@ TEST_CASE("hf-shards: one rank's file is not taken for whole tensors") {
   CHECK_CONTAINS(ferry_fails({"convert", first, dir / "out.pt"}), "name its folder");
   fs::copy(fixture("hf_shards/" + shard(1)), dir / "renamed.safetensors");
   CHECK_CONTAINS(ferry_fails({"inspect", dir / "renamed.safetensors"}), "--from safetensors");
-  CHECK_CONTAINS(ferry_ok({"inspect", dir.path()}).err, "is one rank's file");
+  CHECK_CONTAINS(ferry_fails({"inspect", dir.path()}), "is one rank's file");
 
   CHECK_CONTAINS(ferry_ok({"convert", first, dir / "raw.safetensors", "--from", "safetensors"}).err, "only pieces");
   CHECK(shape_of(Ferry{}.open(dir / "raw.safetensors"), "rows") == Shape{2, 2});

@@ -53,17 +53,20 @@ TEST_CASE("the destination names the shards and their format") {
   CHECK(dir.names("c") == Names{"w.pt"});
 }
 
-TEST_CASE("the index decides the names and their order and an unlisted tensor is reported") {
+TEST_CASE("the index decides the names and their order and an unlisted tensor is kept") {
   const Sharded dir;
   dir.write(dir.index,
             "\xEF\xBB\xBF{\"weight_map\":{\"c\":\"" + dir.shard(2) + "\",\r\n\"b\":\"" + dir.shard(1) + "\"}}");
   const Outcome outcome = ferry_ok({"inspect", dir / "m"});
-  CHECK_CONTAINS(outcome.out, "\nc     BF16   [4]     8 B\nb     I64    [3]    24 B\n\n");
-  CHECK_CONTAINS(outcome.err, "warning: shard '" + dir.shard(2) +
-                                  "' holds 1 tensor that the index does not list there, left out: 'a'");
+  CHECK_CONTAINS(outcome.out, "total: 3 tensors");
+  CHECK(outcome.out.find("\nc ") < outcome.out.find("\nb "));
+  CHECK(outcome.out.find("\nb ") < outcome.out.find("\na "));
+  CHECK_CONTAINS(outcome.err,
+                 "warning: shard '" + dir.shard(2) +
+                     "' holds 1 tensor that the index does not list, kept as transformers keeps them: 'a'");
   const Outcome verified = run_ferry({"verify", dir / "m"});
   CHECK(verified.status == 1);
-  CHECK_CONTAINS(verified.out, "left out: 'a'");
+  CHECK_CONTAINS(verified.out, "that the index does not list");
 }
 
 TEST_CASE("an index that does not fit its shards is refused with the cause") {
@@ -93,10 +96,6 @@ TEST_CASE("an index that does not fit its shards is refused with the cause") {
   SUBCASE("an index that names itself") {
     dir.edit_index(dir.shard(1), "model.safetensors.index.json");
     CHECK_CONTAINS(dir.refusal(), "itself a set of files");
-  }
-  SUBCASE("no index") {
-    std::filesystem::remove(dir / dir.index);
-    CHECK_CONTAINS(dir.refusal(), "their index is missing");
   }
   SUBCASE("a single file beside the index") {
     dir.write("m/model.safetensors", read_file(small));

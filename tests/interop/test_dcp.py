@@ -140,7 +140,7 @@ def saved(tmp_path_factory):
 @pytest.fixture(scope="module")
 def loaded(saved):
     convert(saved / "plain", f"{saved}/our-dcp/", "--to", "dcp", "--ranks", 3, "--split=*=-1")
-    convert(saved / "shards", f"{saved}/our-shards/", "--ranks", 3, "--split=*=-1")
+    convert(saved / "shards", f"{saved}/our-shards/", "--ranks", 3, "--split=*=-1", "-i", "ranks=4")
     run_in(saved, 3, load_on_three_ranks)
     return [torch.load(saved / f"loaded-{rank}.pt") for rank in range(3)]
 
@@ -157,7 +157,7 @@ def in_order(state, like):
 
 @pytest.mark.parametrize("variant", ["plain", "threads", "file-per-item", "zstd", "by-rank", "payloads"])
 def test_dcp_gives_the_state_that_was_saved(saved, variant):
-    said = convert(saved / variant, "out.pt", "--strict")
+    said = convert(saved / variant, "out.pt", "--strict", "-i", "ranks=4")
     assert "warning" not in said
     expected = {"model": MODEL, **VALUES}
     assert_same_object(in_order(torch.load("out.pt"), expected), expected)
@@ -166,7 +166,7 @@ def test_dcp_gives_the_state_that_was_saved(saved, variant):
 
 @pytest.mark.parametrize(("variant", "expected"), [("shards", MODEL), ("mapped", MODEL), ("merged", FLOATS)])
 def test_shards_give_the_tensors_that_were_saved(saved, variant, expected):
-    assert "warning" not in convert(saved / variant, "out.safetensors")
+    assert "warning" not in convert(saved / variant, "out.safetensors", *([] if variant == "merged" else ["-iranks=4"]))
     assert_same_tensors(load_file("out.safetensors"), expected)
 
 
@@ -178,7 +178,7 @@ def test_merged_files_show_that_the_last_rank_is_missing(saved):
 
 def test_an_index_with_no_file_is_reported(saved):
     shutil.copytree(saved / "mapped", "in", ignore=shutil.ignore_patterns("*-model-00002-*"))
-    assert "no rank has a file 'shard-*-model-00002-of-00003.safetensors'" in convert("in", "out.safetensors")
+    assert "no rank has a file 'shard-*-model-00002-of-00003.safetensors'" in refusal("in", "out.safetensors")
 
 
 def test_a_value_among_shards_is_explained(saved):

@@ -62,8 +62,9 @@ def test_files_are_placed_by_their_pickles_not_their_names(cases):
     ("case", "words"),
     [
         ("partial", ["tensor 'w'", "Partial"]),
-        ("unequal_replicas", ["tensor 'w'", "shape [2] at [0]", rank_file(2), "differs from its replica"]),
-        ("no_placements", ["tensor 'flat'", "no placement"]),
+        ("unequal_replicas", ["the name 'w'", rank_file(0), rank_file(2)]),
+        ("no_placements", ["the name 'flat'", "different values"]),
+        ("unequal_buffers", ["the name 'mean'", "from-rank"]),
     ],
 )
 def test_refuses_what_placements_do_not_join(cases, case, words):
@@ -71,11 +72,15 @@ def test_refuses_what_placements_do_not_join(cases, case, words):
     assert all(word in error for word in words), error
 
 
-def test_plain_tensors_that_differ_are_the_first_ranks_with_a_warning(cases):
-    assert "differ between the ranks; kept the first rank's: 'mean'" in convert(
-        cases / "unequal_buffers", "out.safetensors"
-    )
+def test_plain_tensors_that_differ_are_taken_from_the_chosen_rank(cases):
+    assert "warning" not in convert(cases / "unequal_buffers", "out.safetensors", "-i", "from-rank=0")
     assert_same_tensors(load_file("out.safetensors"), load_file(cases / "unequal_buffers.safetensors"))
+
+
+@pytest.mark.parametrize(("rank", "values"), [(1, [0, 0, 1, 1]), (2, [2, 2, 3, 3])])
+def test_the_chosen_rank_brings_the_rest_of_its_copy(cases, rank, values):
+    convert(cases / "unequal_replicas", "out.safetensors", "-i", f"from-rank={rank}")
+    assert load_file("out.safetensors")["w"].tolist() == values
 
 
 def test_a_file_of_another_save_is_refused(cases):

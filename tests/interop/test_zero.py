@@ -40,11 +40,15 @@ class WithoutDeepSpeed(pickle.Unpickler):
         return int if name == "ZeroStageEnum" else SimpleNamespace
 
 
+def load_state(path):
+    reader = SimpleNamespace(__name__="pickle", Unpickler=WithoutDeepSpeed)
+    return torch.load(path, weights_only=False, pickle_module=reader)
+
+
 def edited(stage, name, edit):
     """A copy of the committed step, with one file changed."""
     shutil.copytree(FIXTURES / f"zero/stage{stage}/global_step1", "step")
-    reader = SimpleNamespace(__name__="pickle", Unpickler=WithoutDeepSpeed)
-    state = torch.load(f"step/{name}", weights_only=False, pickle_module=reader)
+    state = load_state(f"step/{name}")
     edit(state)
     torch.save(state, f"step/{name}")
     return "step"
@@ -106,6 +110,18 @@ def test_a_rank_from_another_step_is_refused(stage, key):
         stage, optimizer_file(2), lambda state: state["optimizer_state_dict"][key]["state"][0]["step"].add_(1)
     )
     assert f"'{optimizer_file(2)}' is from another step" in refusal(step, "out.safetensors")
+    assert "is from another step" in convert(step, "out.safetensors", "-i", "mixed-steps=allow")
+
+
+@pytest.mark.parametrize(("version", "converts"), [("0.13.1", True), ("0.14.0", False)])
+def test_only_old_versions_count_a_step_of_setting_up(version, converts):
+    step = edited(2, MODEL[2], lambda state: state.update(ds_version=version))
+    for rank in range(3):
+        state = load_state(f"step/{optimizer_file(rank)}")
+        state["optimizer_state_dict"]["base_optimizer_state"]["state"][0]["step"].add_(1)
+        torch.save(state, f"step/{optimizer_file(rank)}")
+    said = convert(step, "out.safetensors") if converts else refusal(step, "out.safetensors")
+    assert ("is from step 1, but the optimizer's files" in said) != converts
 
 
 def test_float_buffers_become_float32():

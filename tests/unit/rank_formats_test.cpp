@@ -155,7 +155,7 @@ TEST_CASE("ZeRO never opens the optimizer's moments") {
   // Record 1 is the first exp_avg. Its local header no longer fits the directory, which opening it would find.
   const Copy copy{"zero/stage2"};
   copy.edit(step + zero_file(0), "/data/1", "/dato/1");
-  CHECK_CONTAINS(copy.refusal(step + zero_file(0)), "is not where the central directory says");
+  CHECK_CONTAINS(copy.refusal(step + zero_file(0), {.format = "torch-zip"}), "is not where the central directory says");
   check_values(Ferry{}.open(copy.path()), "zero/stage2");
 }
 

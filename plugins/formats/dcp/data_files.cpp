@@ -77,20 +77,21 @@ Source DataFiles::item_at(const Place& place) {
   return place.is_compressed ? stored.decoded("zstd", FERRY_UNKNOWN_SIZE) : stored;
 }
 
-void DataFiles::add_piece(const Place& place, const pieces::Piece& piece, pieces::Collector& collector) {
+pieces::Replica DataFiles::find_piece(const Place& place, const pieces::Piece& piece) {
   const auto where = [&] {
     return concat("tensor ", quote(piece.name), ": ", region_text(piece.origin, piece.extent));
   };
   within(where, [&] { move_to(place); });
-  torch::StoredTensor stored{};
-  const auto find = [&]() -> Chunk {
-    if (const Blob* blob = blob_at(place)) return blob->chunk_of(piece);
-    stored = tensor_items_.read(item_at(place));
-    require_as_listed(piece, stored.dtype, in_elements(stored.shape, stored.dtype));
-    return {
-        .source = stored.source, .byte_offset = stored.byte_offset, .strides = stored.strides, .flags = stored.flags};
+  const auto find = [&]() -> pieces::Replica {
+    if (const Blob* blob = blob_at(place)) {
+      const Chunk chunk = blob->chunk_of(piece);
+      return {piece.dtype, {piece.extent.begin(), piece.extent.end()}, chunk.source, chunk.byte_offset};
+    }
+    pieces::Replica stored = tensor_items_.read(item_at(place));
+    require_as_listed(piece, stored.dtype, stored.shape);
+    return stored;
   };
-  collector.add(piece, within([&] { return concat(where(), ' ', in_file()); }, find));
+  return within([&] { return concat(where(), ' ', in_file()); }, find);
 }
 
 void DataFiles::admit_value(const Place& place, const Source& item) {

@@ -18,7 +18,8 @@ class DataFiles {
   DataFiles(Catalog& catalog, std::string folder)
       : catalog_(catalog), folder_(std::move(folder)), tensor_items_(catalog) {}
 
-  void add_piece(const Place& place, const pieces::Piece& piece, pieces::Collector& collector);
+  /// Fails unless it is stored as the metadata lists it.
+  pieces::Replica find_piece(const Place& place, const pieces::Piece& piece);
   /// A value that is no tensor, as a checkpoint if torch.save wrote it, or else as its bytes.
   std::variant<ChildCheckpoint, Value> read_value(const Place& place);
   void scan(const Place& place, bool is_tensor);

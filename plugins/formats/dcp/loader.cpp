@@ -3,6 +3,7 @@
 #include "assembly.hpp"
 #include "ferry/names.hpp"
 #include "pickle/pickle.hpp"
+#include "pieces/last_ranks.hpp"
 #include "pieces/numbered_name.hpp"
 #include "pieces/rank_files.hpp"
 
@@ -25,9 +26,21 @@ bool is_metadata(const Input& input) {
   return start.starts_with('\x80') && matches_glob(start, "*torch.distributed*.checkpoint.metadata*Metadata*");
 }
 
-void add_file(Assembly& assembly, const std::string& path, Catalog& catalog) {
+void add_file(Assembly& assembly, const std::string& path, bool is_chosen, Catalog& catalog) {
   const Source file = catalog.open_file(path);
-  assembly.add(within([&] { return "in " + quote(path); }, [&] { return read_metadata(file, catalog); }), file);
+  assembly.add(within([&] { return "in " + quote(path); }, [&] { return read_metadata(file, catalog); }), file,
+               is_chosen);
+}
+
+/// Whether it is a copy, under any name, of the __RANK.metadata of one rank among several.
+bool is_one_ranks_metadata(const Metadata& metadata, const Source& file, std::string_view folder, Catalog& catalog) {
+  const auto numbers =
+      metadata.files.empty() ? std::nullopt : pieces::numbers_in(*metadata.files.begin(), data_pattern);
+  if (!numbers) return false;
+  const std::uint64_t rank = numbers->front();
+  const std::string own = concat(folder, "__", rank, metadata_name);
+  return catalog.has_neighbour(own) && catalog.has_neighbour(concat(folder, "__", rank == 0 ? 1 : 0, metadata_name)) &&
+         has_same_bytes(file, catalog.open_file(own));
 }
 
 /// Without collectives, each rank lists what it holds, replicas included.
@@ -45,9 +58,15 @@ void load_by_rank(const Input& input, const std::string& folder, Catalog& catalo
   }
   const auto file_of = [&folder](std::uint64_t rank) { return concat(folder, "__", rank, metadata_name); };
   Assembly assembly{catalog, folder, pieces::Repeats::replicas};
-  for (const std::uint64_t rank : ranks.present) add_file(assembly, file_of(rank), catalog);
+  const auto chosen = pieces::chosen_rank(catalog);
+  if (chosen && !ranks.present.contains(*chosen)) pieces::refuse_chosen_rank(*chosen);
+  if (chosen) add_file(assembly, file_of(*chosen), true, catalog);
+  for (const std::uint64_t rank : ranks.present) {
+    if (rank != chosen) add_file(assembly, file_of(rank), false, catalog);
+  }
   assembly.finish();
-  pieces::report_absent(ranks, file_of, catalog);
+  pieces::check_absent(ranks, file_of, catalog);
+  pieces::require_last_ranks(assembly.cuts(), ranks.present.size(), "", catalog);
 }
 
 }  // namespace
@@ -59,19 +78,23 @@ Match Loader::probe(const Input& input) const {
 }
 
 void Loader::load(const Input& input, Catalog& catalog) const {
-  if (!input.is_folder() && is_rank_file(input.name))
+  if (!input.is_folder() && (is_data_file(input.name) || (is_rank_file(input.name) && !catalog.is_format_named())))
     throw Error(Errc::invalid_argument, "it is one rank's part of a distributed checkpoint", "name its folder");
   const bool is_here = !input.is_folder() || input.has_entry(metadata_name);
   const std::string folder = is_here ? "" : pieces::choose_folder(pieces::folders_with(input, is_rank_file), catalog);
   const std::string path = concat(folder, metadata_name);
   if (input.is_folder() && !input.has_entry(path)) return load_by_rank(input, folder, catalog);
 
-  Assembly assembly{catalog, folder, pieces::Repeats::overlap};
-  if (input.is_folder()) {
-    add_file(assembly, path, catalog);
-  } else {
-    assembly.add(read_metadata(input.source, catalog), input.source);
+  const Source file = input.is_folder() ? catalog.open_file(path) : input.source;
+  const auto read = [&] { return read_metadata(file, catalog); };
+  Metadata metadata = input.is_folder() ? within([&] { return "in " + quote(path); }, read) : read();
+  if (!catalog.is_format_named() && is_one_ranks_metadata(metadata, file, folder, catalog)) {
+    throw Error(Errc::invalid_argument,
+                concat(quote(file.file_name()), " is a copy of one rank's metadata, and lists only that rank's part"),
+                "remove it and name the folder, so that every rank's __RANK.metadata is read");
   }
+  Assembly assembly{catalog, folder, pieces::Repeats::overlap};
+  assembly.add(std::move(metadata), file);
   assembly.finish();
 }
 

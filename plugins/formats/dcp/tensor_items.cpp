@@ -1,5 +1,6 @@
 #include "tensor_items.hpp"
 
+#include "metadata.hpp"
 #include "torch/rebuild.hpp"
 
 namespace ferry::dcp {
@@ -20,14 +21,26 @@ const pickle::Pickle& TensorItems::parsed(const torch::Records& records) {
   return pickles_.emplace(std::move(bytes), records.read_pickle()).first->second;
 }
 
-torch::StoredTensor TensorItems::read(const Source& item) {
+pieces::Replica TensorItems::read(const Source& item) {
   const torch::Records records{item, catalog_};
   const pickle::Object root = parsed(records).root();
-  auto tensor = torch::Rebuilder{torch::Storages{records, catalog_}, catalog_}.find(root);
+  std::uint32_t crc = 0;
+  auto resolve = [&, storages = torch::Storages{records, catalog_}](pickle::Object id) mutable {
+    torch::StoredTensor storage = storages(id);
+    crc = records.entry("data/" + torch::StorageId{id}.key).crc;
+    return storage;
+  };
+  auto tensor = torch::Rebuilder{std::move(resolve), catalog_}.find(root);
   if (!tensor || !tensor->source || !tensor->companions.empty())
     throw Error(Errc::unsupported, "its item is not a plain tensor with values",
                 "load it in torch, and save its parts");
-  return std::move(*tensor);
+  return {tensor->dtype,
+          in_elements(std::move(tensor->shape), tensor->dtype),
+          tensor->source,
+          tensor->byte_offset,
+          std::move(tensor->strides),
+          tensor->flags,
+          crc};
 }
 
 }  // namespace ferry::dcp

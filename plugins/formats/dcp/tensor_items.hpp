@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "pieces/replicas.hpp"
 #include "torch/records.hpp"
 
 namespace ferry::dcp {
@@ -12,7 +13,7 @@ class TensorItems {
  public:
   explicit TensorItems(Catalog& catalog) : catalog_(catalog) {}
 
-  torch::StoredTensor read(const Source& item);
+  pieces::Replica read(const Source& item);
 
  private:
   const pickle::Pickle& parsed(const torch::Records& records);

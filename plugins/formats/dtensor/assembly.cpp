@@ -1,5 +1,6 @@
 #include "assembly.hpp"
 
+#include "ferry/tree.hpp"
 #include "pieces/proportion.hpp"
 
 namespace ferry::dtensor {
@@ -39,26 +40,22 @@ std::string place_of(const Distribution& distribution, const Local& local) {
   return concat(region_of(distribution, local), " in ", quote(local.tensor.source.file_name()));
 }
 
-bool have_equal_bytes(const StoredTensor& one, const StoredTensor& other, std::uint64_t size) {
-  constexpr std::uint64_t block = 256 << 10;
-  for (std::uint64_t at = 0; at < size; at += block) {
-    const std::uint64_t count = std::min(block, size - at);
-    if (one.source.read(one.byte_offset + at, count) != other.source.read(other.byte_offset + at, count)) return false;
-  }
-  return true;
+pieces::Replica replica_of(const Local& local) {
+  const StoredTensor& stored = local.tensor;
+  Shape shape = stored.shape;
+  if (!shape.empty()) shape.back() = checked_mul(shape.back(), stored.dtype.block_elements);
+  return {stored.dtype,   std::move(shape), stored.source,    stored.byte_offset,
+          stored.strides, stored.flags,     local.storage_crc};
 }
 
-/// The zips' checksums nearly always settle it. Views with gaps, or in different orders, are taken to be equal.
-bool are_known_to_differ(const Local& left, const Local& right) {
-  const StoredTensor& one = left.tensor;
-  const StoredTensor& other = right.tensor;
-  if (one.shape != other.shape) return true;
-  if (!one.source || !other.source || one.strides != other.strides || one.flags != other.flags) return false;
-  if (left.storage_crc != 0 && left.storage_crc == right.storage_crc && one.byte_offset == other.byte_offset)
-    return false;
-  const std::uint64_t count = element_count(one.shape);
-  if (!one.strides.empty() && strided_span(one.shape, one.strides) != count) return false;
-  return !have_equal_bytes(one, other, count * one.dtype.block_bytes);
+bool have_equal_values(const Local& one, const Local& other, Catalog& catalog) {
+  const auto are_equal = [&catalog](const StoredTensor& left, const StoredTensor& right) {
+    return pieces::are_equal(replica_of({{}, left}), replica_of({{}, right}), catalog);
+  };
+  const std::vector<StoredTensor>& scales = one.tensor.companions;
+  const std::vector<StoredTensor>& other_scales = other.tensor.companions;
+  return pieces::are_equal(replica_of(one), replica_of(other), catalog) &&
+         std::equal(scales.begin(), scales.end(), other_scales.begin(), other_scales.end(), are_equal);
 }
 
 /// Calls `visit(origin, extent, offset)` for each box, where `offset` counts the local tensor's elements.
@@ -79,13 +76,9 @@ void for_each_box(const std::vector<Spans>& spans, ShapeView strides, Shape& ori
 
 }  // namespace
 
-void Assembly::add(RankFile file) {
+void Assembly::add(RankFile file, bool is_chosen) {
   file_bytes_ += file.source.size();
-  if (!tree_) {
-    tree_ = std::move(file.tree);
-  } else if (file.tree != *tree_) {
-    catalog_.warn("the ranks differ in their nesting or in values that are no tensors; kept the first rank's");
-  }
+  tree_.add(std::move(file.tree), file.source, is_chosen);
   for (RankTensor& held : file.tensors) {
     auto found = by_name_.find(held.name);
     if (found == by_name_.end()) {
@@ -96,13 +89,15 @@ void Assembly::add(RankFile file) {
       malformed("names clash: ", quote(file.source.file_name()), " has two tensors called ", quote(held.name));
     }
     found->second->last_file = file.source;
-    within_tensor(held.name, [&] { add(*found->second, held, file.source); });
+    within_tensor(held.name, [&] { add(*found->second, held, file.source, is_chosen); });
   }
 }
 
-void Assembly::add(Tensor& tensor, RankTensor& held, const Source& file) {
+void Assembly::add(Tensor& tensor, RankTensor& held, const Source& file, bool is_chosen) {
   const Distribution& distribution = tensor.distribution;
-  if (held.distribution != distribution) {
+  // Plain tensors of different shapes are only different values.
+  const bool is_plain = distribution.kind == Kind::plain && held.distribution.kind == Kind::plain;
+  if (!is_plain && held.distribution != distribution) {
     throw Error(Errc::malformed,
                 concat("it is ", describe(held.distribution), " in ", quote(file.file_name()), ", but ",
                        describe(distribution), " in ", quote(tensor.first_file.file_name())),
@@ -113,38 +108,29 @@ void Assembly::add(Tensor& tensor, RankTensor& held, const Source& file) {
   for (Local& local : held.locals) {
     catalog_.check_limit(Limit::objects, box_count_ = checked_add(box_count_, boxes), "the number of pieces");
     pieces::check_piece_count(box_count_, file_bytes_, catalog_);
-    if (local.tensor.dtype != distribution.dtype)
+    if (!is_plain && local.tensor.dtype != distribution.dtype)
       malformed(place_of(distribution, local), " is ", local.tensor.dtype.name, ", not ", distribution.dtype.name);
-    const auto first = tensor.by_position.find(local.position);
-    if (first == tensor.by_position.end()) {
-      tensor.by_position.emplace(local.position, std::move(local));
-    } else if (!tensor.differing_file && are_known_to_differ(first->second, local)) {
-      tensor.differing_file = file;
-      if (distribution.kind == Kind::plain) continue;
-      throw Error(Errc::malformed,
-                  concat(place_of(distribution, local), " differs from its replica in ",
-                         quote(first->second.tensor.source.file_name())),
-                  concat(mixed_hint, ". Else the ranks divide it in a way that its placements do not record"));
-    }
+    if (is_chosen && distribution.kind == Kind::dtensor) tensor.chosen_copy = local.copy;
+    const bool is_of_chosen_copy = is_chosen || tensor.chosen_copy == local.copy;
+    add_replica(tensor, {std::move(local), file, is_of_chosen_copy});
   }
 }
 
-/// Running statistics may differ by rank. But where no tensor has a placement, those that differ are likelier pieces.
-void Assembly::report_differing_plain_tensors() const {
-  const bool are_all_plain = std::all_of(tensors_.begin(), tensors_.end(),
-                                         [](const Tensor& tensor) { return tensor.distribution.kind == Kind::plain; });
-  std::vector<std::string_view> names;
-  for (const Tensor& tensor : tensors_) {
-    if (!tensor.differing_file) continue;
-    names.push_back(tensor.name);
-    if (!are_all_plain) continue;
-    throw Error(Errc::unsupported,
-                concat("tensor ", quote(tensor.name), " differs between ", quote(tensor.first_file.file_name()),
-                       " and ", quote(tensor.differing_file->file_name()), ", and no placement says how to join them"),
-                "to take one rank's tensors as they are, name its file and pass --from torch-zip");
+void Assembly::add_replica(Tensor& tensor, Held replica) {
+  const auto found = tensor.by_position.find(replica.local.position);
+  if (found == tensor.by_position.end()) {
+    Shape position = replica.local.position;
+    tensor.by_position.emplace(std::move(position), std::move(replica));
+    return;
   }
-  if (!names.empty())
-    catalog_.warn("tensors without a placement differ between the ranks; kept the first rank's: " + quote_some(names));
+  Held& kept = found->second;
+  if (kept.is_chosen) return;
+  if (replica.is_chosen) {
+    kept = std::move(replica);
+  } else if (!kept.differing_file && catalog_.wants_tensor(tensor.name) &&
+             !have_equal_values(kept.local, replica.local, catalog_)) {
+    kept.differing_file = replica.file;
+  }
 }
 
 void Assembly::add_dtensor_chunks(const Tensor& tensor, std::size_t index) {
@@ -154,19 +140,21 @@ void Assembly::add_dtensor_chunks(const Tensor& tensor, std::size_t index) {
   };
   const auto find_misfit = [&](Striding striding) {
     return std::find_if(tensor.by_position.begin(), tensor.by_position.end(), [&](const auto& entry) {
-      const Shape shape = local_shape(spans_of(entry.second, striding));
+      const Shape shape = local_shape(spans_of(entry.second.local, striding));
       // An empty piece may have any shape.
-      return shape != entry.second.tensor.shape && element_count(shape) + element_count(entry.second.tensor.shape) != 0;
+      return shape != entry.second.local.tensor.shape &&
+             element_count(shape) + element_count(entry.second.local.tensor.shape) != 0;
     });
   };
   const auto misfit = find_misfit(Striding::as_listed);
   const Striding striding = misfit == tensor.by_position.end() ? Striding::as_listed : Striding::as_order;
   if (striding == Striding::as_order && find_misfit(striding) != tensor.by_position.end()) {
-    malformed("tensor ", quote(tensor.name), ", ", describe(distribution), ": ", place_of(distribution, misfit->second),
-              " is stored with the shape ", shape_text(misfit->second.tensor.shape));
+    malformed("tensor ", quote(tensor.name), ", ", describe(distribution), ": ",
+              place_of(distribution, misfit->second.local), " is stored with the shape ",
+              shape_text(misfit->second.local.tensor.shape));
   }
   for (const auto& entry : tensor.by_position) {
-    const StoredTensor& local = entry.second.tensor;
+    const StoredTensor& local = entry.second.local.tensor;
     if (element_count(local.shape) == 0) continue;
     const Shape strides = local.strides.empty() ? dense_strides(local.shape) : local.strides;
     const auto add_box = [&](ShapeView origin, ShapeView extent, std::uint64_t offset) {
@@ -175,22 +163,22 @@ void Assembly::add_dtensor_chunks(const Tensor& tensor, std::size_t index) {
     };
     Shape origin;
     Shape extent;
-    for_each_box(spans_of(entry.second, striding), strides, origin, extent, 0, add_box);
+    for_each_box(spans_of(entry.second.local, striding), strides, origin, extent, 0, add_box);
   }
 }
 
 void Assembly::add_to_catalog(const Tensor& tensor) {
   const Distribution& distribution = tensor.distribution;
   if (distribution.kind == Kind::plain) {
-    StoredTensor first = tensor.by_position.begin()->second.tensor;
+    StoredTensor first = tensor.by_position.begin()->second.local.tensor;
     if (first.source) first.location.clear();
     return first.add_to(catalog_, tensor.name);
   }
   const std::size_t index = catalog_.add_tensor({tensor.name, distribution.dtype, distribution.whole});
   if (distribution.kind == Kind::dtensor) return add_dtensor_chunks(tensor, index);
   for (const auto& entry : tensor.by_position) {
-    const StoredTensor& shard = entry.second.tensor;
-    within([&] { return "for " + place_of(distribution, entry.second); },
+    const StoredTensor& shard = entry.second.local.tensor;
+    within([&] { return "for " + place_of(distribution, entry.second.local); },
            [&] {
              catalog_.add_chunk(
                  index, {shard.source, shard.byte_offset, shard.strides, entry.first, shard.shape, shard.flags});
@@ -199,10 +187,22 @@ void Assembly::add_to_catalog(const Tensor& tensor) {
 }
 
 void Assembly::finish() {
-  report_differing_plain_tensors();
+  pieces::Differences differences;
+  const Value tree = tree_.take(differences);
+  for_each_tensor(tree, [&](const Value& node) {
+    if (differences.contains(node.text) && !by_name_.contains(node.text)) differences.add_stand_in(node.text, catalog_);
+  });
   by_name_.clear();
-  for (; !tensors_.empty(); tensors_.pop_front()) add_to_catalog(tensors_.front());
-  if (tree_) catalog_.set_tree(*tree_);
+  for (; !tensors_.empty(); tensors_.pop_front()) {
+    const Tensor& tensor = tensors_.front();
+    add_to_catalog(tensor);
+    for (const auto& entry : tensor.by_position) {
+      const Held& kept = entry.second;
+      if (kept.differing_file) differences.add(tensor.name, kept.file, *kept.differing_file);
+    }
+  }
+  catalog_.set_tree(tree);
+  differences.refuse(catalog_);
 }
 
 }  // namespace ferry::dtensor

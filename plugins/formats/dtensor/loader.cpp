@@ -1,6 +1,7 @@
 #include "loader.hpp"
 
 #include "assembly.hpp"
+#include "pieces/last_ranks.hpp"
 #include "pieces/lost_files.hpp"
 #include "pieces/numbered_name.hpp"
 #include "pieces/rank_files.hpp"
@@ -50,35 +51,39 @@ RankName choose_model(const Input& input, Catalog& catalog) {
   return *chosen;
 }
 
-bool exists(const std::string& name, Catalog& catalog) try {
-  return bool(catalog.open_file(name));
-} catch (const Error& error) {
-  if (error.code() != Errc::not_found) throw;
-  return false;
-}
-
 /// Returns their count. Without a world size in the names, they go on as far as the meshes and the files do.
 std::uint64_t load_ranks(RankName name, Catalog& catalog) {
   if (name.world_size && name.rank >= *name.world_size)
     malformed(quote(name.for_rank(name.rank)), " is of no rank in its world");
   // "rank10" does not show whether rank 0 is "rank00".
-  if (RankName padded = name; !exists(name.for_rank(0), catalog)) {
+  if (RankName padded = name; !pieces::has_file(name.for_rank(0), catalog)) {
     padded.least_digits = std::max(name.least_digits, std::to_string(name.rank).size());
-    if (exists(padded.for_rank(0), catalog)) name = padded;
+    if (pieces::has_file(padded.for_rank(0), catalog)) name = padded;
   }
   Assembly assembly{catalog};
   pieces::LostFiles lost;
   std::uint64_t count = name.world_size.value_or(checked_add(name.rank, 1));
-  std::uint64_t rank = 0;
-  for (; rank < count || (!name.world_size && exists(name.for_rank(rank), catalog)); ++rank) {
+  const auto add_rank = [&](std::uint64_t rank, bool is_chosen) {
     std::optional<RankFile> file;
     if (!lost.attempt(name.for_rank(rank), catalog, [&](const Source& source) { file.emplace(source, catalog); }))
-      continue;
+      return;
     if (!name.world_size) count = std::max(count, file->rank_count);
-    assembly.add(std::move(*file));
+    assembly.add(std::move(*file), is_chosen);
+  };
+  const auto chosen = pieces::chosen_rank(catalog);
+  if (chosen && ((name.world_size && *chosen >= count) || !pieces::has_file(name.for_rank(*chosen), catalog)))
+    pieces::refuse_chosen_rank(*chosen);
+  if (chosen) {
+    count = std::max(count, checked_add(*chosen, 1));
+    add_rank(*chosen, true);
+  }
+  std::uint64_t rank = 0;
+  for (; rank < count || (!name.world_size && pieces::has_file(name.for_rank(rank), catalog)); ++rank) {
+    if (rank != chosen) add_rank(rank, false);
   }
   assembly.finish();
   lost.report(catalog);
+  pieces::check_given_rank_count(rank, catalog);
   return rank;
 }
 
@@ -90,9 +95,10 @@ void load_alone(const Source& file, Catalog& catalog) {
   try {
     catalog.check_coverage();
   } catch (const Error& hole) {
-    throw Error(Errc::not_found, "it is one rank's file: " + hole.message(),
-                "put the ranks' files in one folder, named alike with rank0, rank1 and so on; or pass --from torch-zip "
-                "to take the pieces as they are");
+    throw Error(
+        Errc::not_found, "it is one rank's file: " + hole.message(),
+        "put the ranks' files in one folder, named alike with rank0, rank1 and so on; if this piece is really all "
+        "that you want, pass --from torch-zip");
   }
 }
 

@@ -127,8 +127,13 @@ class Unwrapper {
     Shape position = axes(*coordinate);
     if (!std::equal(position.begin(), position.end(), mesh.begin(), mesh.end(), std::less{}))
       malformed("the coordinate ", shape_text(position), " is outside the mesh ", shape_text(mesh));
-    for (std::size_t at = 0; at < mesh.size(); ++at) position[at] = distribution.placements[at].axis ? position[at] : 0;
-    tensor.locals.push_back({std::move(position), local_tensor(slots.at("_local_tensor"), rebuilder)});
+    Shape copy;
+    for (std::size_t at = 0; at < mesh.size(); ++at) {
+      if (!distribution.placements[at].axis) copy.push_back(std::exchange(position[at], 0));
+    }
+    tensor.locals.push_back({.position = std::move(position),
+                             .tensor = local_tensor(slots.at("_local_tensor"), rebuilder),
+                             .copy = std::move(copy)});
   }
 
   /// The state is (local shards, metadata, process group, ...).

@@ -60,7 +60,7 @@ void Assembly::merge_metadata(const safetensors::Header& header) {
   }
 }
 
-void Assembly::add(const std::string& path) {
+void Assembly::add(const std::string& path, pieces::Cuts* cuts) {
   const Source file = catalog_.open_file(path);
   const auto contents = read_header(file, path);
   const auto origins = within([&] { return "in " + quote(path); },
@@ -75,8 +75,11 @@ void Assembly::add(const std::string& path) {
   }
   const safetensors::Header& header = contents->header();
   merge_metadata(header);
-  for (const Entry& entry : header.entries)
-    collector_.add({entry.name, entry.dtype, origins.of(entry), header.shape_of(entry)}, contents->chunk_of(entry));
+  for (const Entry& entry : header.entries) {
+    const pieces::Piece piece{entry.name, entry.dtype, origins.of(entry), header.shape_of(entry)};
+    collector_.add(piece, contents->chunk_of(entry));
+    if (cuts != nullptr && !file_count_) pieces::add_piece(*cuts, piece);
+  }
   catalog_.check_limit(Limit::tensors, collector_.tensor_count(), "the number of tensors");
 }
 

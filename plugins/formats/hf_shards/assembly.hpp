@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "pieces/collector.hpp"
+#include "pieces/cuts.hpp"
 #include "safetensors/contents.hpp"
 
 namespace ferry::hf_shards {
@@ -15,7 +15,8 @@ class Assembly {
   /// Takes the dtypes and whole shapes of a file's tensors, if it has no metadata, as torch's merged files have not.
   bool declare_from_merged(const std::string& path);
   /// Takes a file's pieces and metadata. It may list all the tensors too.
-  void add(const std::string& path);
+  /// It also notes how they are cut in `cuts`, unless that is null or the files say how many they are.
+  void add(const std::string& path, pieces::Cuts* cuts = nullptr);
   void finish() { collector_.move_to(catalog_); }
 
   /// How many files there should be, if they say.

@@ -2,6 +2,7 @@
 
 #include "assembly.hpp"
 #include "ferry/names.hpp"
+#include "pieces/last_ranks.hpp"
 #include "pieces/rank_files.hpp"
 #include "safetensors/sharding.hpp"
 
@@ -41,14 +42,6 @@ bool claims_folder(const Input& input) {
   });
 }
 
-bool claims_file(const Input& input) {
-  if (input.is_nested || !safetensors::starts_like_header(input.head)) return false;
-  if (!is_shard(input.name)) return safetensors::is_rank_shard(input.name, input.head);
-  const std::uint64_t length = std::min({load_le<std::uint64_t>(input.head.data()), safetensors::longest_header,
-                                         input.source.size() - safetensors::length_bytes});
-  return safetensors::is_rank_shard(input.name, input.source.read(safetensors::length_bytes, length));
-}
-
 /// Files of whole tensors that were saved after the ranks' files, or from them.
 void load_whole(const std::vector<std::string>& names, Catalog& catalog) {
   const std::string last = concat("-of-", five_digits(names.size()), ".safetensors");
@@ -63,24 +56,53 @@ void load_whole(const std::vector<std::string>& names, Catalog& catalog) {
   assembly.finish();
 }
 
-void warn_of_absent_index(const std::set<std::uint64_t>& indexes, std::uint64_t count, const Session& session) {
+/// Which files the folder has. torch writes none for an index in which a rank has nothing to save.
+struct ShardFiles {
+  pieces::Ranks ranks;
+  std::set<std::uint64_t> indexes;
+  std::map<std::uint64_t, std::uint64_t> count_by_rank;
+  std::uint64_t index_count = 0;
+
+  void add(const ShardName& shard) {
+    ranks.add(shard.rank);
+    indexes.insert(shard.index);
+    ++count_by_rank[shard.rank];
+    index_count = std::max(index_count, shard.index_count);
+  }
+};
+
+/// Empty unless no rank has a file of some index.
+std::string describe_absent_index(const ShardFiles& files) {
   std::uint64_t first = 1;
-  while (indexes.contains(first)) ++first;
-  if (first > count) return;
-  session.warn(concat("no rank has a file 'shard-*-model-", five_digits(first), "-of-", five_digits(count),
-                      ".safetensors'; if tensors were saved in those, they are lost"));
+  while (files.indexes.contains(first)) ++first;
+  if (first > files.index_count) return {};
+  return concat("no rank has a file 'shard-*-model-", five_digits(first), "-of-", five_digits(files.index_count),
+                ".safetensors'");
+}
+
+/// Empty unless the last rank lacks the file of some index. Fails if a tensor shows that the file is lost.
+std::string check_files_of_last_rank(const ShardFiles& files, const pieces::Cuts& cuts) {
+  const auto& [rank, file_count] = *files.count_by_rank.rbegin();
+  if (file_count >= files.indexes.size()) return {};
+  std::string absence = concat("rank ", rank, " has only ", file_count, " of its ", files.indexes.size(), " files");
+  // Had the tensor ended before that rank, an empty piece would say so.
+  for (const auto& [name, cut] : cuts) {
+    if (!cut.may_go_on() || cut.piece_count() != rank) continue;
+    throw Error(Errc::not_found, concat(absence, ", and its piece of tensor ", quote(name), " is missing"),
+                "copy every rank's files into one folder");
+  }
+  return absence;
 }
 
 }  // namespace
 
 Match Loader::probe(const Input& input) const {
-  return (input.is_folder() ? claims_folder(input) : claims_file(input)) ? Match::certain : Match::no;
+  return input.is_folder() && claims_folder(input) ? Match::certain : Match::no;
 }
 
 void Loader::load(const Input& input, Catalog& catalog) const {
   if (!input.is_folder()) {
-    throw Error(Errc::invalid_argument, "it is one rank's file, so its tensors may be only pieces of the real ones",
-                "name its folder to join the pieces, or pass --from safetensors to take them as they are");
+    throw Error(Errc::invalid_argument, "ranks' files are joined by their folder", "name that folder");
   }
   // torch merges a 0-d tensor wrongly, so its merged files give only the shapes, which the ranks' files lack.
   Assembly assembly{catalog};
@@ -94,26 +116,32 @@ void Loader::load(const Input& input, Catalog& catalog) const {
     catalog.note(concat("read the ranks' files, and not ", quote(merged.front()),
                         ", which seems to be torch's merge of them; name it or its index to read that"));
   }
-  pieces::Ranks ranks;
-  std::set<std::uint64_t> indexes;
-  std::uint64_t index_count = 0;
+  ShardFiles files;
+  pieces::Cuts cuts;
+  const bool is_count_given = catalog.option(pieces::ranks_option.name).has_value();
   for (const std::string_view name : pieces::files_in(input, folder)) {
     const auto shard = ShardName::parse(name);
     if (!shard) continue;
-    assembly.add(concat(folder, name));
-    ranks.add(shard->rank);
-    indexes.insert(shard->index);
-    index_count = std::max(index_count, shard->index_count);
+    // Where each rank has one file, the count proves it all.
+    assembly.add(concat(folder, name), is_count_given && shard->index_count == 1 ? nullptr : &cuts);
+    files.add(*shard);
   }
   assembly.finish();
 
+  pieces::Ranks& ranks = files.ranks;
   ranks.count = std::max(ranks.count, assembly.file_count().value_or(0));
   ranks.each_has_a_file = assembly.file_count().has_value();
   const auto file_of = [&](std::uint64_t rank) {
-    return folder + (index_count == 1 ? ShardName{rank}.text() : concat("shard-", five_digits(rank + 1), "-model-*"));
+    return folder +
+           (files.index_count == 1 ? ShardName{rank}.text() : concat("shard-", five_digits(rank + 1), "-model-*"));
   };
-  pieces::report_absent(ranks, file_of, catalog);
-  warn_of_absent_index(indexes, index_count, catalog);
+  std::string absence = pieces::check_absent(ranks, file_of, catalog);
+  // Our own keys count the files, and torch's merged files list every tensor with its whole shape.
+  if (assembly.file_count() || (!merged.empty() && merged.size() >= files.index_count))
+    return pieces::check_given_rank_count(ranks.present.size(), catalog);
+  if (absence.empty()) absence = check_files_of_last_rank(files, cuts);
+  if (absence.empty()) absence = describe_absent_index(files);
+  pieces::require_last_ranks(cuts, ranks.present.size(), absence, catalog);
 }
 
 }  // namespace ferry::hf_shards

@@ -16,10 +16,10 @@ std::optional<std::string> find_snapshot(const Input& folder, Catalog& catalog);
 /// The config.json in a subfolder, or with "" in the folder. One that cannot be read is a flaw when verifying.
 std::optional<config::Config> read_config(const Input& folder, std::string_view subfolder, Catalog& catalog);
 
-/// The name, within the folder, of its index or its one weight file.
+/// The name, within the folder, of its index, its one weight file, or the first shard of a set with no index.
 std::string find_entry_point(const Input& folder, const std::optional<config::Config>& settings, Catalog& catalog);
 
-/// `names[at]` is the file that loaders look for first. Fails if it is a shard, or has an index beside it.
-const std::string& sole_entry_point(const std::vector<WeightName>& names, std::size_t at, const Session& session);
+/// `names[at]` is the file that loaders look for first. Fails if other weights of that name lie beside it.
+const std::string& sole_entry_point(const std::vector<WeightName>& names, std::size_t at, Catalog& catalog);
 
 }  // namespace ferry::index

@@ -2,7 +2,6 @@
 
 #include "audit.hpp"
 #include "folder.hpp"
-#include "pieces/lone_rank.hpp"
 #include "pipeline.hpp"
 
 namespace ferry::index {
@@ -54,7 +53,6 @@ void Loader::load(const Input& input, Catalog& catalog) const {
   const auto settings = read_config(input, "", catalog);
   const std::string entry = find_entry_point(input, settings, catalog);
   const Weights weights = open_weights(entry, catalog);
-  if (weights.metadata.entry_count() == 0) pieces::warn_if_paddle_rank(entry, catalog);
   add(weights, "", catalog);
   catalog.set_tree(weights.tree);
   if (catalog.is_verifying()) audit_model(input, entry, weights, settings, catalog);

@@ -4,6 +4,7 @@
 #include "params.hpp"
 #include "pickle/pickle.hpp"
 #include "pieces/collector.hpp"
+#include "pieces/last_ranks.hpp"
 #include "pieces/lost_files.hpp"
 #include "pieces/nesting.hpp"
 #include "pieces/numbered_name.hpp"
@@ -71,6 +72,35 @@ ChildCheckpoint open_rank_file(const std::string& name, Catalog& catalog) {
   return catalog.open_child(file, name, starts_like_a_pickle(head) ? params_format : "safetensors");
 }
 
+/// A rank that holds only replicas writes a file too, which the metadata does not list.
+std::uint64_t count_ranks(const FlexMetadata& metadata, std::string_view folder, Catalog& catalog) {
+  std::uint64_t count = metadata.pieces_by_file.size();
+  if (count == 0) return count;
+  const std::string& listed = metadata.pieces_by_file.begin()->first;
+  const std::size_t rank_end = listed.find('_');
+  if (rank_end == std::string::npos || !parse_number<std::uint64_t>(listed.substr(0, rank_end))) return count;
+  for (std::uint64_t rank = 0;; ++rank) {
+    const std::string name = concat(rank, listed.substr(rank_end));
+    if (metadata.pieces_by_file.contains(name)) continue;
+    if (!pieces::has_file(concat(folder, name), catalog)) return count;
+    ++count;
+  }
+}
+
+/// Without whole shapes, a rank that took no part in the save leaves no trace.
+void require_all_ranks(const FlexMetadata& metadata, std::string_view folder, Catalog& catalog) {
+  if (metadata.has_whole_shapes && !catalog.option(pieces::ranks_option.name)) return;
+  const std::uint64_t rank_count = count_ranks(metadata, folder, catalog);
+  pieces::Cuts cuts;
+  for (const auto& entry : metadata.pieces_by_file) {
+    for (const FlexPiece& piece : entry.second) {
+      const FlexTensor& tensor = metadata.tensors[piece.tensor];
+      pieces::add_piece(cuts, {tensor.name, tensor.dtype, piece.origin, piece.extent});
+    }
+  }
+  pieces::require_last_ranks(cuts, rank_count, "", catalog);
+}
+
 /// `folder` is empty, or ends in a slash.
 void load_save(const Source& source, std::string_view folder, Catalog& catalog) {
   const FlexMetadata metadata = read_flex_metadata(source, catalog);
@@ -89,6 +119,7 @@ void load_save(const Source& source, std::string_view folder, Catalog& catalog) 
   }
   collector.move_to(catalog);
   lost.report(catalog);
+  require_all_ranks(metadata, folder, catalog);
   catalog.set_tree(nesting.take_tree());
 }
 
@@ -104,7 +135,7 @@ void FlexLoader::load(const Input& input, Catalog& catalog) const {
   if (!input.is_folder()) {
     if (!is_rank_pickle(input.name)) return load_save(input.source, "", catalog);
     throw Error(Errc::invalid_argument, "it is one rank's file, so its tensors may be only pieces of the real ones",
-                "name its folder to join the pieces, or pass --from pdparams to take them as they are");
+                "name its folder to join the pieces; if this piece is really all that you want, pass --from pdparams");
   }
   const std::string folder = pieces::choose_folder(pieces::folders_with(input, is_flex_file), catalog);
   const std::string name = folder + choose_save(pieces::files_in(input, folder), catalog);

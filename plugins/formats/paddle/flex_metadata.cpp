@@ -123,6 +123,7 @@ class MetadataReader {
     session_.check_limit(Limit::tensors, metadata_.tensors.size() + 1, "the number of tensors");
     const Object first = pieces[0];
     const std::optional<Shape> whole = find_axes(first, "global_shape");
+    if (!whole) metadata_.has_whole_shapes = false;
     FlexTensor tensor{std::string{name}, dtype_named(first.attribute("dtype").text()),
                       whole.value_or(axes(first.attribute("local_shape"))), keys_for(name)};
     for (std::size_t at = 0; at < pieces.size(); ++at) {

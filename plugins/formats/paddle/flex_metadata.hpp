@@ -25,6 +25,8 @@ struct FlexMetadata {
   std::vector<FlexTensor> tensors;
   /// Without replicas and empty pieces.
   std::map<std::string, std::vector<FlexPiece>> pieces_by_file;
+  /// False for old metadata, in which a tensor is as large as its pieces reach.
+  bool has_whole_shapes = true;
 };
 
 bool starts_like_flex_metadata(std::string_view head);

@@ -4,6 +4,7 @@
 
 #include "ferry/tree.hpp"
 #include "pieces/collector.hpp"
+#include "pieces/lone_rank.hpp"
 #include "torch/describe.hpp"
 
 namespace ferry::paddle {
@@ -188,6 +189,7 @@ Match ParamsLoader::probe(const Input& input) const {
 }
 
 void ParamsLoader::load(const Input& input, Catalog& catalog) const {
+  const pieces::LoneRankCheck lone_rank{input, params_format, catalog};
   Cursor cursor{input.source};
   pickle::Pickle pickle{cursor, catalog};
   if (cursor.remaining() > 0) malformed(cursor.remaining(), " bytes follow its pickle");

@@ -3,6 +3,7 @@
 #include "flex_loader.hpp"
 #include "params_loader.hpp"
 #include "params_writer.hpp"
+#include "pieces/last_ranks.hpp"
 
 FERRY_PLUGIN(plugin) {
   using namespace ferry::paddle;
@@ -18,6 +19,7 @@ FERRY_PLUGIN(plugin) {
       {.name = "paddle-flex",
        .summary = "Paddle's distributed checkpoint: ID.metadata and a file for each rank",
        .priority = 102,
-       .options = {{"save-id", "ID", "Which of a folder's saves to read (default the highest)", FERRY_OPTION_READ}}},
+       .options = {{"save-id", "ID", "Which of a folder's saves to read (default the highest)", FERRY_OPTION_READ},
+                   ferry::pieces::ranks_option}},
       {.traits = FERRY_IS_CONTAINER});
 }

@@ -1,1 +1,1 @@
-ferry_builtin_plugin(LIBRARIES support_safetensors)
+ferry_builtin_plugin(LIBRARIES support_pieces support_safetensors)

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "pickle/emitter.hpp"
+#include "pieces/rank_state.hpp"
 #include "torch/describe.hpp"
 #include "torch/dump.hpp"
 
@@ -83,8 +84,9 @@ class Loader final : public TensorLoader {
     const auto storages = locate_storages(object, keys.root(), cursor);
     if (cursor.remaining() > 0)
       catalog.warn(concat(cursor.remaining(), " bytes follow the last storage, and were ignored"));
-    torch::describe(
-        std::move(object), [&storages](Object id) { return resolve(storages, id); }, catalog);
+    pieces::LoneRankCheck lone_rank{input, "torch-stream", catalog};
+    torch::describe(std::move(object), [&storages](Object id) { return resolve(storages, id); }, catalog,
+                    {.review = pieces::review_for(lone_rank, catalog)});
   }
 
   // torch.load can be called again on the same open file, so what follows the data counts too.

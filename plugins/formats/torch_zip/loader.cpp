@@ -2,7 +2,7 @@
 
 #include "ferry/json.hpp"
 #include "numpy/scan.hpp"
-#include "pieces/lone_rank.hpp"
+#include "pieces/rank_state.hpp"
 #include "script.hpp"
 
 namespace ferry::torch_zip {
@@ -49,7 +49,7 @@ void Loader::load(const Input& input, Catalog& catalog) const {
   const Records& records = *owned;
   if (!records.has(main_record) && records.has("model.json")) return load_json_script(records, catalog);
   if (!records.has(main_record)) not_torch(records);
-  if (!input.is_nested) pieces::warn_if_zero_rank(input.name, catalog);
+  pieces::LoneRankCheck lone_rank{input, "torch-zip", catalog};
   load_metadata(records, catalog);
   if (records.has("constants/0")) {
     catalog.warn(
@@ -58,7 +58,8 @@ void Loader::load(const Input& input, Catalog& catalog) const {
   }
 
   pickle::Pickle pickle = records.read_pickle();
-  const torch::Dialect dialect{.script_state = records.has("constants.pkl") ? script_state(records) : nullptr};
+  const torch::Dialect dialect{.script_state = records.has("constants.pkl") ? script_state(records) : nullptr,
+                               .review = pieces::review_for(lone_rank, catalog)};
   // The directory is freed with this, before the tensors are handed over.
   auto resolve = [storages = torch::Storages{records, catalog}, owned = std::move(owned)](pickle::Object id) mutable {
     return storages(id);

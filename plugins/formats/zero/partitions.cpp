@@ -11,6 +11,13 @@ using torch::StoredTensor;
   throw Error(Errc::malformed, cause, "the files may come from different saves; take them all from one");
 }
 
+void refuse_mixed_steps(const std::string& cause, const Session& session) {
+  if (session.option(mixed_steps_option.name) == "allow") return session.warn(cause);
+  throw Error(Errc::malformed, cause,
+              "take all the files from one save; if they are, as when training went on with a new optimizer, pass -i "
+              "mixed-steps=allow");
+}
+
 }  // namespace
 
 Partitions::Partitions(const Step& step, Catalog& catalog, pieces::LostFiles& lost)
@@ -27,8 +34,12 @@ Partitions::Partitions(const Step& step, Catalog& catalog, pieces::LostFiles& lo
     if (state->is_stage3 != first_->is_stage3 || state->rank_count != first_->rank_count ||
         state->groups.size() != first_->groups.size() || state->paddings != first_->paddings)
       mixed(quote(name) + " differs from the ranks before it in its stage, its count of ranks or its groups");
-    if (!state->step_count.empty() && !first_->step_count.empty() && state->step_count != first_->step_count)
-      mixed(quote(name) + " is from another step than the ranks before it");
+    if (!step_count_) step_count_ = state->step_count;
+    if (state->step_count && state->step_count != step_count_) {
+      refuse_mixed_steps(concat(quote(name), " is from another step than the ranks before it: ", *state->step_count,
+                                ", not ", step_count_.value_or(0)),
+                         catalog);
+    }
     ranks_.back() = std::move(state->groups);
   }
   if (!first_) lost.report(catalog);
@@ -125,6 +136,16 @@ void Partitions::find_trained(const ModelState& model, const TakeParameter& take
   is_stage3() ? cut_parameters(model, take) : cut_groups(model, take);
 }
 
+void Partitions::require_same_step(const ModelState& model) const {
+  if (!step_count_ || *step_count_ < 0 || model.step_count <= 0) return;
+  const std::int64_t lead = *step_count_ - model.step_count;
+  if (lead > 0 ? lead == 1 && model.may_have_setup_step : -lead <= model.skipped_count) return;
+  refuse_mixed_steps(
+      concat(quote(model.file_name), " is from step ", model.step_count,
+             ", but the optimizer's files, which hold the trained weights, are from step ", *step_count_),
+      catalog_);
+}
+
 void Partitions::find_frozen(const ModelState& model, const TakeParameter& take) {
   if (model.frozen.empty()) return;
   std::vector<Strand> strands(model.frozen.size());
@@ -133,8 +154,11 @@ void Partitions::find_frozen(const ModelState& model, const TakeParameter& take)
     std::optional<ModelState> other;
     if (rank > 0)
       lost_.attempt(step_.folder + name, catalog_, [&](const Source& file) { other.emplace(file, catalog_); });
-    if (other && other->step_count != model.step_count)
-      mixed(concat(quote(name), " is from step ", other->step_count, ", but rank 0's from step ", model.step_count));
+    if (other && other->step_count != model.step_count) {
+      refuse_mixed_steps(
+          concat(quote(name), " is from step ", other->step_count, ", but rank 0's from step ", model.step_count),
+          catalog_);
+    }
     const ModelState* state = rank == 0 ? &model : other ? &*other : nullptr;
     for (std::size_t at = 0; at < strands.size(); ++at) {
       const Parameter& parameter = model.frozen[at];

@@ -20,6 +20,8 @@ class Partitions {
   void find_trained(const ModelState& model, const TakeParameter& take);
   /// In stage 3, where it reads the other ranks' model files.
   void find_frozen(const ModelState& model, const TakeParameter& take);
+  /// The model's file holds the buffers and frozen parameters, which must be of the same step as the trained ones.
+  void require_same_step(const ModelState& model) const;
 
  private:
   const torch::StoredTensor* vector(std::size_t rank, std::size_t group) const;
@@ -38,6 +40,7 @@ class Partitions {
   Catalog& catalog_;
   pieces::LostFiles& lost_;
   std::optional<OptimizerState> first_;
+  std::optional<std::int64_t> step_count_;  ///< Of the first rank whose optimizer counts its steps.
   /// Each rank's vectors; none if its file is lost.
   std::vector<std::vector<torch::StoredTensor>> ranks_;
 };

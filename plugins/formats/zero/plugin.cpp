@@ -20,6 +20,7 @@ FERRY_PLUGIN(plugin) {
       {.name = "zero",
        .summary = "DeepSpeed ZeRO, stages 1 to 3: the weights, as zero_to_fp32 gives them",
        .priority = 103,
-       .options = {{"tag", "NAME", "The step's subfolder (default the one that 'latest' names)", FERRY_OPTION_READ}}},
+       .options = {{"tag", "NAME", "The step's subfolder (default the one that 'latest' names)", FERRY_OPTION_READ},
+                   ferry::zero::mixed_steps_option}},
       {.traits = FERRY_IS_CONTAINER});
 }

@@ -92,15 +92,34 @@ std::uint64_t rank_count_of(Object counts) {
   return all.front();
 }
 
+/// Empty for what is no count, or too large a one for a float to hold exactly.
+std::optional<std::int64_t> count_in(double number) {
+  constexpr double first_inexact = 1 << 24;
+  return number >= 0 && number < first_inexact ? std::optional{std::int64_t(number)} : std::nullopt;
+}
+
 /// Of the first vector that the wrapped optimizer has state for. Some keep it as a number, and some as a tensor.
-std::string step_count_of(const std::optional<Object>& optimizer, File& file) {
+std::optional<std::int64_t> step_count_of(const std::optional<Object>& optimizer, File& file) {
   const auto states = optimizer ? optimizer->find("state") : std::nullopt;
   const auto step = states && states->is(Kind::dict) && states->size() > 0 ? (*states)[1].find("step") : std::nullopt;
-  if (!step) return {};
-  if (step->is(Kind::integer)) return concat(step->integer());
+  if (!step) return std::nullopt;
+  if (step->is(Kind::integer)) return step->integer();
   const auto tensor = file.find_tensor(*step);
-  if (!tensor || !tensor->source || element_count(tensor->shape) != 1) return {};
-  return tensor->source.read(tensor->byte_offset, tensor->dtype.block_bytes);
+  if (!tensor || !tensor->source || element_count(tensor->shape) != 1) return std::nullopt;
+  std::string bytes = tensor->source.read(tensor->byte_offset, tensor->dtype.block_bytes);
+  if ((tensor->flags & FERRY_CHUNK_BIG_ENDIAN) != 0) std::reverse(bytes.begin(), bytes.end());
+  if (tensor->dtype == dtype::f32) return count_in(load_le<float>(bytes.data()));
+  if (tensor->dtype == dtype::f64) return count_in(load_le<double>(bytes.data()));
+  if (tensor->dtype == dtype::i32) return load_le<std::int32_t>(bytes.data());
+  if (tensor->dtype == dtype::i64) return load_le<std::int64_t>(bytes.data());
+  return std::nullopt;
+}
+
+/// For a version such as "0.13.1+abc". One that cannot be read counts as old.
+bool is_before_0_14(std::string_view version) {
+  const std::vector<std::string_view> numbers = split(version, '.');
+  if (numbers.size() < 2) return true;
+  return parse_number<unsigned>(numbers[0]).value_or(0) == 0 && parse_number<unsigned>(numbers[1]).value_or(0) < 14;
 }
 
 }  // namespace
@@ -128,6 +147,9 @@ ModelState::ModelState(const Source& source, Catalog& catalog) : file_name(sourc
   file.for_each_entry(state.find("shared_params"),
                       [&](std::string name, Object first) { shared.emplace_back(std::move(name), file.name(first)); });
   if (const auto steps = find_set(state, "global_steps")) step_count = steps->integer();
+  if (const auto steps = find_set(state, "skipped_steps")) skipped_count = steps->integer();
+  if (const auto version = find_set(state, "ds_version"); version && version->is_text())
+    may_have_setup_step = is_before_0_14(file.name(*version));
 }
 
 const StoredTensor& ModelState::fragment_of(const Parameter& parameter) const {

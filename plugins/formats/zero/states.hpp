@@ -29,6 +29,10 @@ struct ModelState {
   /// Each further name of a parameter, with its first.
   std::vector<std::pair<std::string, std::string>> shared;
   std::int64_t step_count = 0;
+  /// How many of those steps overflowed, so that the optimizer never took them.
+  std::int64_t skipped_count = 0;
+  /// DeepSpeed before 0.14 may have had the optimizer take one step while it was set up.
+  bool may_have_setup_step = true;
 };
 
 struct OptimizerState {
@@ -40,8 +44,8 @@ struct OptimizerState {
   std::vector<torch::StoredTensor> groups;
   /// For each group, how many elements follow each parameter. Empty if none do.
   std::vector<Shape> paddings;
-  /// The optimizer's count of steps, fit only for comparing. Empty if it keeps none.
-  std::string step_count;
+  /// The optimizer's own count of steps, if it keeps one.
+  std::optional<std::int64_t> step_count;
 };
 
 }  // namespace ferry::zero

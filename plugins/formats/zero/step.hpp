@@ -2,8 +2,13 @@
 #pragma once
 
 #include "ferry/interfaces.hpp"
+#include "ferry/plugin.h"
 
 namespace ferry::zero {
+
+inline constexpr ferry_option mixed_steps_option{"mixed-steps", "refuse|allow",
+                                                 "What to do with files that record different steps (default refuse)",
+                                                 FERRY_OPTION_READ};
 
 struct Step {
   std::string folder;                        ///< Empty, or ends in a slash.

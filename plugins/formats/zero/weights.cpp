@@ -132,6 +132,7 @@ void add_weights(const Step& step, Catalog& catalog) {
   };
   add_buffers(model, weights, catalog);
   partitions.is_stage3() ? partitions.find_frozen(model, add) : add_whole_frozen(model, weights);
+  partitions.require_same_step(model);
   partitions.find_trained(model, add);
   for (const auto& [alias, first] : model.shared) weights.tie(alias, first);
   add_rest_of_module(model, partitions.is_stage3(), weights, catalog);

@@ -1,1 +1,1 @@
-ferry_support_library()
+ferry_support_library(nlohmann_json::nlohmann_json)

@@ -1,25 +1,43 @@
-// Rank files that are whole files of an ordinary format, so that only their names give them away.
+// Refusing one rank's file that is a sound file of an ordinary format, and so would pass for a whole checkpoint.
 #pragma once
 
-#include "ferry/names.hpp"
-#include "ferry/session.hpp"
-#include "pieces/numbered_name.hpp"
+#include <functional>
+
+#include "ferry/interfaces.hpp"
 
 namespace ferry::pieces {
 
-inline void warn_of_lone_rank(std::string_view name, std::string_view maker, const Session& session) {
-  session.warn(concat(quote(name), " is named as one rank's file of a ", maker,
-                      " checkpoint, so its tensors may be only pieces of the real ones; name the folder with all "
-                      "of that checkpoint's files"));
-}
+/// What shows that a file holds only one rank's part of a checkpoint.
+struct RankSign {
+  std::string_view maker;  ///< Whose checkpoint it is: "Megatron".
+  std::string evidence;    ///< Completes the sentence "it is one rank's file, as ...".
+  std::string_view remedy;
+};
 
-/// For a file without metadata, since Paddle writes none.
-inline void warn_if_paddle_rank(std::string_view name, const Session& session) {
-  if (numbers_in(name, "#_#.safetensors")) warn_of_lone_rank(name, "Paddle", session);
-}
+inline constexpr std::string_view name_the_folder = "name the folder that holds every rank's files, to join them";
+inline constexpr std::string_view join_elsewhere =
+    "such files are not joined here, so export the model with the code that made them";
 
-inline void warn_if_zero_rank(std::string_view name, const Session& session) {
-  if (matches_glob(name, "*zero_pp_rank_*_states.pt")) warn_of_lone_rank(name, "ZeRO", session);
-}
+/// Looks at a path such as "mp_rank_00/model_optim_rng.pt". A first rank's name is no sign by itself, since a model
+/// that was never cut has it too. `exists` is then asked for the paths that further ranks would have.
+std::optional<RankSign> find_sign_in_path(std::string_view path, const std::function<bool(const std::string&)>& exists);
+
+/// For the loader of an ordinary format. Naming that format with --from takes the piece on purpose.
+class LoneRankCheck {
+ public:
+  /// Refuses the input at once if its path gives it away.
+  LoneRankCheck(const Input& input, const char* format, Catalog& catalog);
+
+  /// False if another format opened the file as one of its parts, and knows what it holds.
+  bool is_needed() const { return !(input_.is_nested && catalog_.is_format_named()); }
+  /// Refuses the input for a sign that the loader found in its content.
+  void judge(const std::optional<RankSign>& sign);
+
+ private:
+  const Input& input_;
+  const char* format_;
+  Catalog& catalog_;
+  bool has_warned_ = false;
+};
 
 }  // namespace ferry::pieces

@@ -40,6 +40,13 @@ std::vector<std::string_view> files_in(const Input& input, std::string_view fold
   return names;
 }
 
+bool has_file(const std::string& path, Catalog& catalog) try {
+  return bool(catalog.open_file(path));
+} catch (const Error& error) {
+  if (error.code() != Errc::not_found) throw;
+  return false;
+}
+
 bool has_usual_model(const Input& input) {
   return std::any_of(usual_models.begin(), usual_models.end(), [&](const char* name) { return input.has_entry(name); });
 }
@@ -58,13 +65,14 @@ bool claims_folder(const Input& input, IsRankFile is_rank_file) {
   return !folders.empty() && !(folders.front().empty() ? has_usual_model(input) : has_weights(input));
 }
 
-void report_absent(const Ranks& ranks, const std::function<std::string(std::uint64_t)>& file_of, Catalog& catalog) {
-  if (ranks.present.size() >= ranks.count) return;
+std::string check_absent(const Ranks& ranks, const std::function<std::string(std::uint64_t)>& file_of,
+                         Catalog& catalog) {
+  if (ranks.present.size() >= ranks.count) return {};
   std::uint64_t first = 0;
   while (ranks.present.contains(first)) ++first;
   const std::uint64_t others = ranks.count - ranks.present.size() - 1;
-  const std::string absence = concat("the file of rank ", first, ", ", quote(file_of(first)), ", is missing",
-                                     others == 0 ? "" : ", with those of " + count_of(others, "other rank"));
+  std::string absence = concat("the file of rank ", first, ", ", quote(file_of(first)), ", is missing",
+                               others == 0 ? "" : ", with those of " + count_of(others, "other rank"));
   constexpr std::string_view remedy = "copy every rank's files into one folder";
   try {
     catalog.check_coverage();
@@ -72,7 +80,7 @@ void report_absent(const Ranks& ranks, const std::function<std::string(std::uint
     throw Error(error.code(), error.message(), concat(absence, "; ", remedy));
   }
   if (ranks.each_has_a_file) throw Error(Errc::not_found, absence, std::string{remedy});
-  catalog.warn(absence + "; if that rank held tensors of its own, they are lost");
+  return absence;
 }
 
 }  // namespace ferry::pieces

@@ -21,6 +21,9 @@ std::string choose_folder(const std::vector<std::string_view>& folders, const Se
 /// The names, without that folder, of the files in one that `folders_with` gave.
 std::vector<std::string_view> files_in(const Input& input, std::string_view folder);
 
+/// By its path in the input folder. Unlike `has_neighbour`, it fails if a server will not say.
+bool has_file(const std::string& path, Catalog& catalog);
+
 /// Whether it has a file that transformers would load, which goes before any ranks' files.
 bool has_usual_model(const Input& input);
 /// Whether it has any file of weights, which goes before its subfolders.
@@ -40,7 +43,8 @@ struct Ranks {
 };
 
 /// Once all the pieces are in the catalog. If a rank is absent, the hint for a hole names its file. With no hole, that
-/// is an error if each rank has a file, and else a warning.
-void report_absent(const Ranks& ranks, const std::function<std::string(std::uint64_t)>& file_of, Catalog& catalog);
+/// is an error if each rank has a file. Otherwise it returns the words for that absence, or nothing if there is none.
+std::string check_absent(const Ranks& ranks, const std::function<std::string(std::uint64_t)>& file_of,
+                         Catalog& catalog);
 
 }  // namespace ferry::pieces

@@ -7,7 +7,6 @@
 #include "pieces/numbered_name.hpp"
 
 namespace ferry::safetensors {
-namespace {
 
 bool has_offset_above_zero(std::string_view json) {
   for (std::size_t at = json.find(offsets_key); at != std::string_view::npos;) {
@@ -18,8 +17,6 @@ bool has_offset_above_zero(std::string_view json) {
   return false;
 }
 
-}  // namespace
-
 std::optional<ShardName> ShardName::parse(std::string_view file_name) {
   const auto numbers = pieces::numbers_in(file_name, "shard-#-model-#-of-#.safetensors");
   if (!numbers || numbers->front() == 0) return std::nullopt;
@@ -29,11 +26,6 @@ std::optional<ShardName> ShardName::parse(std::string_view file_name) {
 std::string ShardName::text() const {
   return concat("shard-", five_digits(rank + 1), "-model-", five_digits(index), "-of-", five_digits(index_count),
                 ".safetensors");
-}
-
-bool is_rank_shard(std::string_view file_name, std::string_view json) {
-  const auto has = [json](std::string_view key) { return json.find(concat('"', key, '"')) != std::string_view::npos; };
-  return has(sharding_key) && (ShardName::parse(file_name) || has(ranks_key) || has_offset_above_zero(json));
 }
 
 std::optional<Shape> naturals_of(const Value& list) {

@@ -28,8 +28,8 @@ struct ShardName {
   std::uint64_t index_count = 1;
 };
 
-/// torch gives whole tensors offsets too, so those alone do not tell. `json` may be only the header's start.
-bool is_rank_shard(std::string_view file_name, std::string_view json);
+/// Whether any piece in the JSON of DCP_SHARDING_INFO starts elsewhere than at its tensor's corner.
+bool has_offset_above_zero(std::string_view json);
 
 /// Where each piece starts, in elements. Without DCP_SHARDING_INFO, at zero.
 class Origins {

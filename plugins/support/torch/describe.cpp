@@ -383,7 +383,15 @@ void describe(pickle::Pickle pickle, ResolveId resolve, Catalog& catalog, const 
   const auto keep = [&named](const std::string& name, StoredTensor tensor, pickle::Id /*object*/) {
     named.emplace_back(name, std::move(tensor));
   };
-  catalog.set_tree(read_tree(std::move(pickle), std::move(resolve), catalog, dialect, keep));
+  const auto find_shape = [&named](std::string_view name) -> const Shape* {
+    const auto found = std::find_if(named.begin(), named.end(), [name](const auto& one) { return one.first == name; });
+    return found == named.end() ? nullptr : &found->second.shape;
+  };
+  {
+    const Value tree = read_tree(std::move(pickle), std::move(resolve), catalog, dialect, keep);
+    if (dialect.review) dialect.review(tree, find_shape);
+    catalog.set_tree(tree);
+  }
   for (; !named.empty(); named.pop_front()) named.front().second.add_to(catalog, named.front().first);
 }
 

@@ -8,11 +8,13 @@ namespace ferry::torch {
 /// The names of a TorchScript class's parameters and buffers, in state_dict order. Empty if it is no module.
 using ScriptState = std::function<std::optional<std::vector<std::string>>(std::string_view dotted_name)>;
 
-/// What a format knows beyond torch's plain tensors and NumPy's arrays. Either may be empty.
+/// What a format knows beyond torch's plain tensors and NumPy's arrays. Each may be empty.
 struct Dialect {
   ScriptState script_state = {};
   /// Is asked first whether an object is a tensor.
   std::function<std::optional<StoredTensor>(pickle::Object, Rebuilder&)> find_tensor = {};
+  /// Lets `describe` show the tree, and a way to find a tensor's shape by its name, before the catalog gets them.
+  std::function<void(const Value&, const std::function<const Shape*(std::string_view)>&)> review = {};
 };
 
 /// Gets a tensor's name, the tensor, and the object that stood for it.

@@ -90,6 +90,40 @@ class Catalog : public Session {
   /// For a container with nothing of its own: loads this subfolder in the input's place, companions and all.
   void load_subfolder(std::string_view name) { check(host()->load_subfolder(handle_, to_c(name))); }
 
+  /// Keeps an added tensor listed, but fails whatever needs its data. Call it after the last add_chunk.
+  void refuse_reading(std::string_view tensor_name, std::string_view cause, std::string_view hint) {
+    const ferry_str name = to_c(tensor_name);
+    check(host()->refuse_reading(handle_, &name, to_c(cause), to_c(hint)));
+  }
+  /// The same for every tensor so far. One that is refused already keeps its cause.
+  void refuse_all_reading(std::string_view cause, std::string_view hint) {
+    check(host()->refuse_reading(handle_, nullptr, to_c(cause), to_c(hint)));
+  }
+
+  /// Whether this format was asked for by name, by the user or in open_child, and not found by probing.
+  bool is_format_named() const { return host()->is_format_named(handle_) != 0; }
+
+  /// Of the folder that the input lies in; empty if there is none.
+  std::string_view input_folder_name() const {
+    ferry_str name{};
+    check(host()->input_folder_name(handle_, &name));
+    return view(name);
+  }
+
+  /// Whether that folder has this file, or after a leading "../" the folder above it. False if a server will not say.
+  bool has_neighbour(std::string_view name) const {
+    int found = 0;
+    check(host()->has_neighbour(handle_, to_c(name), &found));
+    return found != 0;
+  }
+
+  /// The model in the folder that the user takes companions from, if there is one. Its sources do not outlive it.
+  std::optional<ChildCheckpoint> open_reference() {
+    const ferry_checkpoint* reference = nullptr;
+    check(host()->open_reference(handle_, &reference));
+    return reference == nullptr ? std::nullopt : std::optional{ChildCheckpoint{host(), reference}};
+  }
+
   /// `inputs` are the sources that `bytes` reads; a conversion verifies their checksums.
   Source compute(std::uint64_t size, std::span<const Source> inputs, std::unique_ptr<ComputedBytes> bytes) {
     std::vector<const ferry_source*> handles;

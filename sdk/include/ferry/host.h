@@ -311,6 +311,21 @@ typedef struct ferry_host {
    * same name. If it differs from that one, it counts as transformed, or where there are operands as folded and is
    * then rounded to that one's float type. */
   ferry_error* (*derive)(ferry_catalog* catalog, size_t tensor, size_t input_tensor, uint32_t actions);
+
+  /* ---- Loading what may be only a part of a checkpoint. Since 1.1. ---- */
+
+  /* Keeps an added tensor listed, but fails whatever needs its data, with this cause and hint. The user may still leave
+   * it out. `name` NULL means every tensor so far. Call it after the last add_chunk; the first cause stays. */
+  ferry_error* (*refuse_reading)(ferry_catalog* catalog, const ferry_str* name, ferry_str cause, ferry_str hint);
+  /* Whether this format was asked for by name, by the user or in open_child, and not found by probing. */
+  int (*is_format_named)(ferry_catalog* catalog);
+  /* Of the folder that the input lies in; empty if there is none. Lives as long as the session. */
+  ferry_error* (*input_folder_name)(ferry_catalog* catalog, ferry_str* name);
+  /* Whether that folder has this file, which is not opened. After a leading "../", the folder above it. */
+  ferry_error* (*has_neighbour)(ferry_catalog* catalog, ferry_str name, int* found);
+  /* The model in the folder that the user takes companions from, for close_child. Gives NULL if there is none, or none
+   * that can be read. Its sources do not outlive it. */
+  ferry_error* (*open_reference)(ferry_catalog* catalog, const ferry_checkpoint** reference);
 } ferry_host;
 
 #ifdef __cplusplus
