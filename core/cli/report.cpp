@@ -111,6 +111,13 @@ void print_plan(std::string_view json) {
     return Row{text_in(files[row], "name"), grouped(files[row].find("tensor_count")->bits), size_in(files[row])};
   });
   print("\n");
+  std::vector<Row> lost;
+  for (const char* fate : {"replaced", "removed"}) {
+    for (const Value& name : report.find(fate)->items) lost.push_back({printable(name.text), fate});
+  }
+  if (lost.empty()) return;
+  print_table({"OLD FILE", "WOULD BE"}, "ll", lost.size(), [&](std::size_t row) { return lost[row]; });
+  print("\n");
 }
 
 }  // namespace ferry::cli

@@ -26,6 +26,16 @@ std::vector<const FilePool::Member*> Arena::files() const {
   return all;
 }
 
+std::vector<os::Path> Arena::named_folders() const {
+  std::vector<os::Path> all = named_folders_;
+  const std::lock_guard lock{mutex_.get()};
+  for (const auto& other : dependencies_) {
+    const auto more = other->named_folders();
+    all.insert(all.end(), more.begin(), more.end());
+  }
+  return all;
+}
+
 std::uint64_t Arena::input_bytes() const {
   std::uint64_t total = input_bytes_;
   const std::lock_guard lock{mutex_.get()};

@@ -30,6 +30,10 @@ class Arena {
   void depend_on(std::shared_ptr<Arena> other);
   /// The local files that were opened, in that order.
   std::vector<const FilePool::Member*> files() const;
+  /// The local folders that were named as sources, by their absolute paths.
+  std::vector<os::Path> named_folders() const;
+  /// Called while opening, on one thread.
+  void add_named_folder(const os::Path& path) { named_folders_.push_back(std::filesystem::absolute(path)); }
 
   template <class Made, class... Arguments>
   const Made& make(Arguments&&... arguments) {
@@ -91,6 +95,7 @@ class Arena {
   };
 
   std::shared_ptr<Context> context_;  // First, so that plugins stay loaded until their sources are gone.
+  std::vector<os::Path> named_folders_;
   std::vector<std::shared_ptr<Arena>> dependencies_;
   FilePool files_;
   PerProcess<std::mutex> mutex_;

@@ -4,6 +4,7 @@
 
 #include "io/arena.hpp"
 #include "io/links.hpp"
+#include "io/staging_site.hpp"
 #include "os/system.hpp"
 
 namespace ferry::core {
@@ -48,7 +49,7 @@ class LocalFolder final : public Folder {
   const Source* open(Arena& arena, std::string_view file_name) const override {
     const os::Path path = here() / file_name;
     if (os::status(path)) return &arena.open_file(path);
-    if (!os::name_exists(path)) return nullptr;
+    if (!os::name_exists(path) || is_switched_off(path)) return nullptr;
     throw Error(Errc::not_found, concat("the file ", quote(file_name), " is a link to a missing file"),
                 "the download or copy is incomplete; fetch that file into the same folder");
   }
@@ -74,6 +75,7 @@ class LocalFolder final : public Folder {
     const bool is_stray = links_ && links_->find_stray(prefix).has_value();
     for (const std::string& entry : entries) {
       const auto status = status_if_visible(folder / entry);
+      if (!status && is_switched_off(folder / entry)) continue;
       if (is_stray || !status || status->kind != os::Status::Kind::folder) {
         found.push_back(prefix + entry);
         continue;

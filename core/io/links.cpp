@@ -9,8 +9,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Hidden folders in which git-annex, DVC and Kubernetes keep the contents of a folder's visible files.
-constexpr std::array content_stores{".git/annex/objects/*", ".dvc/cache/*", "..????_??_??_*"};
+/// Hidden folders in which git-annex, DVC, Kubernetes and our own interrupted switch keep the contents of a folder's
+/// visible files.
+constexpr std::array content_stores{".git/annex/objects/*", ".dvc/cache/*", "..????_??_??_*", "*.ferry-switch/*"};
 
 bool lies_within(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();

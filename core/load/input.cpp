@@ -2,6 +2,7 @@
 
 #include "ferry/url.hpp"
 #include "io/plain_sources.hpp"
+#include "io/published_folder.hpp"
 #include "io/staging_site.hpp"
 #include "os/system.hpp"
 
@@ -96,14 +97,17 @@ std::unique_ptr<Input> Origin::open(Arena& arena, Session& session) const {
   const Links links = session.option("follow-links") == "true" ? Links::trusted : Links::checked;
   const auto status = os::status(given);
   if (!status) {
-    if (os::name_exists(given))
+    if (os::name_exists(given) && !is_switched_off(given))
       throw Error(Errc::not_found, "it is a link to a file that is missing", "download it again");
-    require_no_unfinished_move(given.parent_path());
+    // A journal takes the old index away first and brings the new one last, so only a missing file can be on its way.
+    const auto folder = published_folder(given.parent_path(), local_folder(given.parent_path(), links));
+    if (const Source* arriving = folder->open(arena, given.filename().native()))
+      return std::make_unique<Input>(*arriving, given.filename(), folder);
     throw Error(Errc::not_found, "no such file or folder", "check the path");
   }
   if (status->kind == os::Status::Kind::folder) {
-    require_no_unfinished_move(given);
-    return std::make_unique<Input>(local_folder(given, links));
+    arena.add_named_folder(given);
+    return std::make_unique<Input>(published_folder(given, local_folder(given, links)));
   }
   if (status->kind == os::Status::Kind::other) return unnamed(open_stream(arena, {given, os::File::Mode::stream}));
   // The folder is the path's as given: in a Hugging Face cache, the file itself lies elsewhere.

@@ -9,6 +9,12 @@ namespace ferry::core {
 
 class Staging;
 
+/// The files of a destination that a save does away with, by their sorted names.
+struct LostFiles {
+  std::vector<std::string> replaced;  ///< New files take their names.
+  std::vector<std::string> removed;
+};
+
 class Destination {
  public:
   virtual ~Destination() = default;
@@ -19,6 +25,8 @@ class Destination {
   virtual void supersede(const std::string& /*name*/) {}
   /// Fails if the files, which need at least `size` bytes, cannot be published. Called once all are created.
   virtual void check(std::uint64_t /*size*/, const std::set<std::string>& /*files_with_tensors*/) {}
+  /// Known after `check`.
+  virtual LostFiles lost_files() const { return {}; }
   virtual void open() {}
   /// Null unless the files are made on disk.
   virtual Staging* staging() { return nullptr; }
@@ -38,6 +46,9 @@ struct DiskOptions {
   bool dry_run = false;                   ///< Only `check` will be called, and nothing is made.
   bool resume = false;                    ///< Keep what an interrupted run left.
   std::shared_ptr<Staging> staging = {};  ///< If the caller holds it already.
+
+  /// The index that loaders may take in the place of the named file.
+  std::string rival_index() const { return file_name + ".index.json"; }
 };
 
 std::unique_ptr<Destination> disk_destination(const DiskOptions& options, const Checkpoint& source, Session& session);

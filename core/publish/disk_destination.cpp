@@ -1,8 +1,9 @@
-// Files in a folder: what they replace, and whether they may.
-#include "ferry/names.hpp"
+// Files in a folder on disk, from their names to their publishing.
 #include "load/open.hpp"
 #include "os/system.hpp"
 #include "publish/destination.hpp"
+#include "publish/permissions.hpp"
+#include "publish/replacement.hpp"
 #include "publish/staging.hpp"
 
 namespace ferry::core {
@@ -11,7 +12,11 @@ namespace {
 class DiskDestination final : public Destination {
  public:
   DiskDestination(const DiskOptions& options, const Checkpoint& source, Session& session)
-      : options_(options), source_(source), session_(session), staging_(options.staging) {
+      : options_(options),
+        source_(source),
+        session_(session),
+        staging_(options.staging),
+        replacement_(options_, source) {
     if (!staging_ && !options.dry_run)
       staging_ = std::make_shared<Staging>(options.folder, options.file_name, options.resume);
     folder_existed_ = os::status(options.folder).has_value();
@@ -26,25 +31,16 @@ class DiskDestination final : public Destination {
 
   void supersede(const std::string& name) override {
     require_plain(name);
-    supersedes_ = true;
-    if (name.find('*') != std::string::npos) return patterns_.push_back(name);
-    if (os::name_exists(path_of(name))) superseded_.push_back(name);
+    replacement_.supersede(name);
   }
 
   void check(std::uint64_t size, const std::set<std::string>& files_with_tensors) override {
-    for (const std::string& name : superseded_) replace(name);
-    // A folder's companions may give way to their own edited copies.
-    std::for_each(names_.rbegin(), names_.rend(), [&](const std::string& name) {
-      replace(name, options_.file_name.empty() && supersedes_ && !files_with_tensors.contains(name));
-    });
-    for (const std::string& pattern : patterns_) replace_matches(pattern);
-    for (const std::string& name : superseded_) replace_shards_of(name);
-    if (!replaced_.empty() && !options_.force) {
-      throw Error(Errc::exists, quote(path_of(replaced_.front()).native()) + " already exists",
-                  "choose another destination, or pass --force to replace it");
-    }
+    replacement_.plan(names_, files_with_tensors);
     require_room(size);
+    permissions_.emplace(options_, source_, names_, files_with_tensors, replacement_.old_files());
   }
+
+  LostFiles lost_files() const override { return replacement_.lost_files(); }
 
   void open() override {
     for (const std::string& name : names_) {
@@ -52,7 +48,9 @@ class DiskDestination final : public Destination {
       const std::string label = quote(path_of(name).native());
       opened_.push_back((options_.resume || options_.staging) && os::name_exists(path) ? &files_.update(path, label)
                                                                                        : &files_.create(path, label));
+      permissions_->apply(name, path);
     }
+    staging_->admit_readers(names_);
   }
 
   Staging* staging() override { return staging_.get(); }
@@ -75,9 +73,11 @@ class DiskDestination final : public Destination {
       throw Error(Errc::exists, "its unfinished files were removed or replaced, probably by another conversion",
                   "run one conversion to a destination at a time");
     }
-    staging_->publish(names_, replaced_, syncs());
+    staging_->publish(
+        names_, [this] { return replacement_.confirm(); }, syncs());
+    if (const std::string losses = replacement_.describe("replaced", "removed"); !losses.empty()) session_.note(losses);
     if (options_.file_name.empty() && folder_existed_) warn_if_shadowed();
-    if (const std::string index = options_.file_name + ".index.json";
+    if (const std::string index = options_.rival_index();
         !options_.file_name.empty() && is_created_.contains(options_.file_name) && os::name_exists(path_of(index)))
       session_.warn(concat("the folder also holds ", quote(index),
                            ", and loaders disagree on which to take; remove it and its shards"));
@@ -87,7 +87,7 @@ class DiskDestination final : public Destination {
   os::Path path_of(const std::string& name) const { return options_.folder / name; }
 
   /// The new bytes must be on disk before the old ones go, or a power loss could take both.
-  bool syncs() const { return options_.sync || !replaced_.empty(); }
+  bool syncs() const { return options_.sync || !replacement_.old_files().empty(); }
 
   void require_plain(const std::string& name) const {
     const bool is_normal =
@@ -103,56 +103,10 @@ class DiskDestination final : public Destination {
     }
     const auto room = os::free_space(options_.folder);
     if (!room || size <= *room) return;
-    throw Error(Errc::no_space,
-                concat("the disk is too full: the output needs ", size, " bytes, and ", *room, " are free"),
-                replaced_.empty() ? "free some space, or choose another disk"
-                                  : "free some space; the old files stay until the new ones are complete");
-  }
-
-  void replace(const std::string& name, bool may_be_read = false) {
-    const os::Path path = path_of(name);
-    if (!os::name_exists(path)) return;
-    if (is_replaced_.insert(name).second) replaced_.push_back(name);
-    const auto status = os::status(path);
-    if (!status) return;
-    if (status->kind != os::Status::Kind::file) {
-      throw Error(Errc::exists, quote(path.native()) + " exists and is not a regular file",
-                  "choose another destination; '-' writes to standard output");
-    }
-    if (may_be_read) return;
-    if (read_files_.empty()) read_files_ = source_.arena().files();
-    for (const FilePool::Member* read : read_files_) {
-      if (!read->status().same_file(*status)) continue;
-      throw Error(Errc::invalid_argument, quote(path.native()) + " is the source, or part of it",
-                  "choose another destination");
-    }
-  }
-
-  /// A copy of another checkpoint's index names that one's shards, which are not its to take along.
-  void replace_shards_of(const std::string& name) {
-    const auto& context = source_.arena().shared_context();
-    const os::Path folder = std::filesystem::absolute(path_of("x")).parent_path();
-    const std::string stem = name.substr(0, name.find('.'));
-    std::set<os::Path> shards;
-    for (const os::Path& file : files_of_checkpoint(context, path_of(name))) {
-      if (file.parent_path() == folder && file.filename().native().starts_with(stem)) shards.insert(file);
-    }
-    if (shards.size() > 1 || !shards.contains(folder / name)) {
-      for (const std::string& other : os::list_folder(folder)) {
-        if (is_replaced_.contains(other) || !matches_glob(other, "*.index*.json")) continue;
-        for (const os::Path& file : files_of_checkpoint(context, folder / other)) shards.erase(file);
-      }
-    }
-    for (const os::Path& shard : shards) replace(shard.filename());
-  }
-
-  void replace_matches(const os::Path& pattern) {
-    const os::Path subfolder = pattern.parent_path();
-    const os::Path folder = std::filesystem::absolute(path_of(pattern)).parent_path();
-    if (!os::status(folder)) return;
-    for (const std::string& name : os::list_folder(folder)) {
-      if (matches_glob(name, pattern.filename().native())) replace(subfolder / name);
-    }
+    throw Error(
+        Errc::no_space, concat("the disk is too full: the output needs ", size, " bytes, and ", *room, " are free"),
+        replacement_.old_files().empty() ? "free some space, or choose another disk"
+                                         : "free some space; the old files stay until the new ones are complete");
   }
 
   void warn_if_shadowed() {
@@ -168,18 +122,14 @@ class DiskDestination final : public Destination {
   const Checkpoint& source_;
   Session& session_;
   std::shared_ptr<Staging> staging_;
+  Replacement replacement_;
+  std::optional<Permissions> permissions_;
   bool folder_existed_ = false;
-  bool supersedes_ = false;
   FilePool files_;
   std::vector<const FilePool::Member*> opened_;
-  std::vector<const FilePool::Member*> read_files_;
   std::set<std::string> is_created_;
   std::deque<FileSink> sinks_;
   std::vector<std::string> names_;
-  std::vector<std::string> superseded_;
-  std::vector<std::string> patterns_;
-  std::vector<std::string> replaced_;
-  std::set<std::string> is_replaced_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "ferry/error.hpp"
 #include "io/staging_site.hpp"
+#include "os/links.hpp"
 #include "os/system.hpp"
 
 namespace ferry::core {
@@ -13,11 +14,6 @@ namespace fs = std::filesystem;
 
 // A model folder has tens. One that holds a data set too is not worth a link to each file.
 constexpr std::size_t most_mirrored_names = 10'000;
-
-bool is_real_folder(const os::Path& path) {
-  std::error_code ignored;
-  return fs::is_directory(fs::symlink_status(path, ignored));
-}
 
 std::uint64_t inode_of(const os::Path& path) { return os::own_status(path).value_or(os::Status{}).inode; }
 
@@ -62,7 +58,8 @@ class FolderExchange {
       // Another conversion has locked that folder, and would not hold the lock of a copy.
       if (entry.ends_with(staging_suffix) || ++name_count_ > most_mirrored_names) return false;
       // Through a link to a folder, files change that lie outside this one.
-      const bool is_mirrored = is_real_folder(folder_ / name) ? mirror(name) : !changed_.contains(name) && link(name);
+      const bool is_mirrored =
+          os::is_real_folder(folder_ / name) ? mirror(name) : !changed_.contains(name) && link(name);
       if (!is_mirrored) return false;
     }
     mirrored_.push_back(subfolder);
@@ -95,7 +92,7 @@ class FolderExchange {
     for (const std::string& entry : os::list_folder(staged_ / subfolder)) {
       const os::Path name = subfolder / entry;
       if (is_replaced_.contains(name) || is_new_.contains(name)) continue;
-      if (is_real_folder(staged_ / name) && is_real_folder(folder_ / name)) {
+      if (os::is_real_folder(staged_ / name) && os::is_real_folder(folder_ / name)) {
         bring_over(name);
       } else if (const auto link = linked_.find(name);
                  link == linked_.end() || link->second != inode_of(staged_ / name)) {

@@ -1,42 +1,16 @@
 #include "publish/journal.hpp"
 
-#include <array>
-#include <functional>
+#include <algorithm>
 
 #include "ferry/error.hpp"
-#include "io/folder.hpp"
+#include "io/journal_file.hpp"
 #include "io/staging_site.hpp"
+#include "os/access.hpp"
+#include "os/links.hpp"
 #include "os/system.hpp"
 
 namespace ferry::core {
 namespace {
-
-constexpr std::string_view journal_heading = "ferry-journal 1";
-constexpr std::uint64_t largest_journal = 256 << 20;
-constexpr const char* salvage =
-    "beside it, 'old-N' are the old files that were taken away, and 'files' has the new ones that are not in place; "
-    "keep what you need, then remove that folder and convert again";
-constexpr std::string_view no_file = "-";
-
-struct JournalStep {
-  enum class Action : char { make_folder = 'd', retire = 'r', move = 'm', move_over = 'o' };
-
-  Action action;
-  std::string name;
-  /// The identities of the file that leaves that name, and of the one that takes it.
-  std::string leaving{no_file};
-  std::string arriving{no_file};
-
-  bool is_move() const { return action == Action::move || action == Action::move_over; }
-};
-
-using JournalSteps = std::vector<JournalStep>;
-
-/// It stays the same when the file is renamed, and not when it is rewritten or copied.
-std::string identity_of(const os::Path& path) {
-  const auto status = os::own_status(path);
-  return status ? concat(status->inode, ':', status->size, ':', status->modified_ns) : std::string{no_file};
-}
 
 // The old entry points go first and the new one comes last, so no reader ever finds old and new shards mixed.
 JournalSteps plan_steps(const Passage& passage, const std::vector<std::string>& names,
@@ -66,64 +40,12 @@ JournalSteps plan_steps(const Passage& passage, const std::vector<std::string>& 
   return steps;
 }
 
-void write_journal(const os::Path& home, const JournalSteps& steps, bool sync) {
-  std::string text = concat(journal_heading, '\0');
-  for (const JournalStep& step : steps)
-    text += concat(char(step.action), ' ', step.leaving, ' ', step.arriving, ' ', step.name, '\0');
-  os::File draft{home / "draft", os::File::Mode::create};
-  draft.write(std::as_bytes(std::span{text}));
-  if (sync) draft.sync();
-  draft.close();
-  os::rename(home / "draft", journal_in(home));
-}
-
-[[noreturn]] void refuse_journal(const os::Path& home, Errc code, std::string_view cause, const char* remedy) {
-  throw Error(code, concat(quote(journal_in(home).native()), ", which an interrupted run left, ", cause), remedy);
-}
-
-std::optional<JournalStep> parse_step(std::string_view record) {
-  std::array<std::string_view, 3> fields;
-  for (std::string_view& field : fields) {
-    const std::size_t end = record.find(' ');
-    if (end == std::string_view::npos) return std::nullopt;
-    field = record.substr(0, end);
-    record.remove_prefix(end + 1);
-  }
-  if (!is_one_of(fields[0], "d r m o") || !stays_inside(record)) return std::nullopt;
-  return JournalStep{JournalStep::Action{fields[0][0]}, std::string{record}, std::string{fields[1]},
-                     std::string{fields[2]}};
-}
-
-JournalSteps read_journal(const os::Path& home) {
-  const std::string text = os::File{journal_in(home), os::File::Mode::read}.read_up_to(largest_journal);
-  const std::vector<std::string_view> records = split(text, '\0');
-  if (!records.empty() && records[0] != journal_heading && records[0].starts_with("ferry-journal ")) {
-    refuse_journal(home, Errc::unsupported, "is of a newer version of TensorFerry",
-                   "run the conversion again with that version");
-  }
-  JournalSteps steps;
-  for (std::size_t at = 1; at < records.size(); ++at) {
-    if (auto step = parse_step(records[at])) steps.push_back(std::move(*step));
-  }
-  if (std::none_of(steps.begin(), steps.end(), std::mem_fn(&JournalStep::is_move)) || records[0] != journal_heading ||
-      !text.ends_with('\0') || steps.size() + 1 != records.size())
-    refuse_journal(home, Errc::malformed, "is damaged", salvage);
-  return steps;
-}
-
-/// Since the kill, someone may have restored a backup or put another model there; or the journal came with a download.
-void require_same_files(const Passage& passage, const JournalSteps& steps) {
-  std::set<std::pair<std::string_view, std::string_view>> known;
-  for (const JournalStep& step : steps) known.insert({{step.name, step.leaving}, {step.name, step.arriving}});
+void require_no_links(const Passage& passage, const JournalSteps& steps) {
   for (const JournalStep& step : steps) {
-    if (step.action == JournalStep::Action::make_folder) continue;
-    const std::string placed = identity_of(passage.folder / step.name);
-    const std::string staged = identity_of(passage.files() / step.name);
-    const std::string& brought = staged == no_file ? placed : staged;
-    if ((placed == no_file || known.contains({step.name, placed})) &&
-        (!step.is_move() || (brought != no_file && brought == step.arriving)))
-      continue;
-    refuse_journal(passage.home, Errc::exists, concat("does not fit ", quote(step.name), " as it is now"), salvage);
+    std::string link = os::link_on_way(passage.folder, step.name);
+    if (link.empty()) link = os::link_on_way(passage.home, (passage.files().filename() / step.name).native());
+    if (!link.empty())
+      throw unusable_journal(passage.home, Errc::exists, "would move files through the link " + quote(link));
   }
 }
 
@@ -191,6 +113,9 @@ class Journal {
 
 void move_by_journal(const Passage& passage, const std::vector<std::string>& names,
                      const std::vector<std::string>& replaced, bool sync) {
+  // Old files wait in the staging folder, away from the subfolders that shielded them.
+  for (const std::string& subfolder : subfolders_of(replaced))
+    os::limit_readers(passage.home, os::readers_of(passage.folder / subfolder));
   JournalSteps steps = plan_steps(passage, names, replaced);
   write_journal(passage.home, steps, sync);
   Journal{passage, std::move(steps)}.follow(sync);
@@ -207,7 +132,8 @@ void finish_journal(const Passage& passage) {
   // The same if they have emptied it.
   if (std::any_of(steps.begin(), steps.end(), has_left) && os::list_folder(passage.folder).empty())
     return os::remove_file(journal_in(passage.home));
-  require_same_files(passage, steps);
+  require_same_files(passage.home, passage.folder, steps);
+  require_no_links(passage, steps);
   Journal{passage, std::move(steps)}.follow(true);
 }
 

@@ -1,4 +1,4 @@
-// Moving files one by one, by a list that a later run can finish. docs/architecture.md has its format.
+// Moving files one by one, by a list that a later run can finish. It is the way that needs no links.
 #pragma once
 
 #include "publish/publish.hpp"

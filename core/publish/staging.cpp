@@ -2,9 +2,12 @@
 
 #include "ferry/error.hpp"
 #include "io/staging_site.hpp"
+#include "os/access.hpp"
 #include "os/forks.hpp"
 #include "os/system.hpp"
 #include "publish/journal.hpp"
+#include "publish/link_switch.hpp"
+#include "publish/publish_lock.hpp"
 
 namespace ferry::core {
 namespace {
@@ -19,10 +22,12 @@ bool can_stage_beside(const os::Path& folder) {
   return parent != folder && os::can_write_in(parent) && !os::is_mount_point(folder);
 }
 
-/// We make none before the record is gone, and resuming would write through one that came with a download.
+/// Symbolic or hard. We make none before the record is gone, and resuming would write through one that came with a
+/// download, or into the file of a backup.
 bool holds_links(const os::Path& folder) {
-  return std::any_of(fs::recursive_directory_iterator{folder}, {},
-                     [](const fs::directory_entry& entry) { return entry.is_symlink(); });
+  return std::any_of(fs::recursive_directory_iterator{folder}, {}, [](const fs::directory_entry& entry) {
+    return entry.is_symlink() || (entry.is_regular_file() && entry.hard_link_count() > 1);
+  });
 }
 
 Passage passage_to(const os::Path& given, const std::string& file_name) {
@@ -30,10 +35,11 @@ Passage passage_to(const os::Path& given, const std::string& file_name) {
   os::Path folder = fs::weakly_canonical(fs::absolute(given.empty() ? "." : given), problem);
   if (problem) os::fail(problem.value(), "find " + quote(given.native()));
   if (!folder.has_filename()) folder = folder.parent_path();
-  if (!file_name.empty()) return {staging_beside(folder / file_name), folder, false};
+  if (!file_name.empty()) return {staging_beside(folder / file_name), switch_beside(folder / file_name), folder, false};
   // Staging beside it would succeed, and the refusal come only after all the work.
   if (os::status(folder) && !os::can_write_in(folder)) os::fail(errno, "write in " + quote(given.native()));
-  return {can_stage_beside(folder) ? staging_beside(folder) : folder / staging_suffix, folder, true};
+  return {can_stage_beside(folder) ? staging_beside(folder) : folder / staging_suffix, folder / switch_suffix, folder,
+          true};
 }
 
 }  // namespace
@@ -43,15 +49,9 @@ Staging::Staging(const os::Path& folder, const std::string& file_name, bool resu
   try {
     make_parents(passage_.home.parent_path());
     lock_home();
-    finish_journal(passage_);
-    // A run that ends just as it makes the record leaves it empty, and then nothing says whose the files are.
-    if (resumes && os::status(record()).value_or(os::Status{}).size > 0 && os::name_exists(files()) &&
-        !holds_links(passage_.home))
-      return;
-    // The record goes first, so that it never vouches for files that are gone.
-    os::remove_file(record());
-    for (const std::string& leftover : os::list_folder(passage_.home)) os::remove_all(passage_.home / leftover);
-    os::make_folder(files());
+    finish_earlier_move();
+    if (!resumes || !can_resume()) start_afresh();
+    os::set_mode(passage_.home, os::mode_within(files(), os::Readers::only_the_owner()));
   } catch (...) {
     clean_up();
     throw;
@@ -73,6 +73,33 @@ void Staging::clean_up() noexcept {
 os::Path Staging::make_room_for(const std::string& name) const {
   for (const std::string& subfolder : subfolders_of({name})) os::make_folder(files() / subfolder);
   return files() / name;
+}
+
+void Staging::admit_readers(const std::vector<std::string>& names) const {
+  for (const std::string& subfolder : subfolders_of(names))
+    os::limit_readers(files() / subfolder, os::readers_of(passage_.folder / subfolder));
+  // A staging folder beside the destination is not shielded by it.
+  os::set_mode(passage_.home, os::mode_within(files(), os::readers_of(passage_.folder)));
+}
+
+void Staging::finish_earlier_move() const {
+  if (!os::name_exists(journal_in(passage_.home)) && !os::name_exists(passage_.switch_folder)) return;
+  const PublishLock lock{passage_};
+  finish_journal(passage_);
+  finish_switch(passage_);
+}
+
+bool Staging::can_resume() const {
+  // A run that ends just as it makes the record leaves it empty, and then nothing says whose the files are.
+  return os::status(record()).value_or(os::Status{}).size > 0 && os::name_exists(files()) &&
+         !holds_links(passage_.home);
+}
+
+void Staging::start_afresh() const {
+  // The record goes first, so that it never vouches for files that are gone.
+  os::remove_file(record());
+  for (const std::string& leftover : os::list_folder(passage_.home)) os::remove_all(passage_.home / leftover);
+  os::make_folder(files());
 }
 
 void Staging::make_parents(const os::Path& folder) {
@@ -115,10 +142,10 @@ void Staging::flushing(const std::function<void()>& work) const {
   }
 }
 
-void Staging::publish(const std::vector<std::string>& names, const std::vector<std::string>& replaced, bool sync) {
+void Staging::publish(const std::vector<std::string>& names, const ConfirmReplaced& confirm, bool sync) {
   os::require_home(process_, "the save");
   os::remove_file(record());
-  put_in_place(passage_, names, replaced, sync);
+  put_in_place(passage_, names, confirm, sync);
   for (const os::Path& made : std::exchange(made_parents_, {})) {
     if (sync) os::sync(made.parent_path());
   }

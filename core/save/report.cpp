@@ -17,12 +17,16 @@ class Report {
   Report(const Checkpoint& written, const std::deque<Output>& outputs)
       : written_(written), outputs_(outputs), files_of_(written.tensors().size()) {}
 
-  std::string of(const Ledger& ledger) {
+  std::string of(const Ledger& ledger, const LostFiles& lost) {
     json_ = concat(R"({"input_count":)", ledger.entries.size(), R"(,"output_count":)", written_.tensors().size(),
                    R"(,"companions":[)");
     add_companions();
     json_ += R"(],"files":[)";
     for (const Output& output : outputs_) add_file(output);
+    json_ += R"(],"replaced":[)";
+    for (const std::string& name : lost.replaced) add_text(name);
+    json_ += R"(],"removed":[)";
+    for (const std::string& name : lost.removed) add_text(name);
     json_ += R"(],"tensors":[)";
     std::vector<bool> is_accounted(written_.tensors().size());
     for (const Ledger::Entry& entry : ledger.entries) {
@@ -135,9 +139,10 @@ class Report {
 
 }  // namespace
 
-std::string report_json(const Checkpoint& source, const Checkpoint& written, const std::deque<Output>& outputs) {
+std::string report_json(const Checkpoint& source, const Checkpoint& written, const std::deque<Output>& outputs,
+                        const LostFiles& lost) {
   Report report{written, outputs};
-  return written.ledger ? report.of(*written.ledger) : report.of(Ledger{source});
+  return written.ledger ? report.of(*written.ledger, lost) : report.of(Ledger{source}, lost);
 }
 
 }  // namespace ferry::core

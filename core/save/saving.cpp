@@ -136,7 +136,8 @@ ferry_save_result Saving::account() const {
   for (const Tensor& tensor : checkpoint().tensors()) result.cast_count += tensor.is_cast() ? 1 : 0;
   result.file_count = job_.outputs.size();
   result.byte_count = planned_size();
-  if (request_.on_report) request_.on_report(report_json(source_, checkpoint(), job_.outputs));
+  if (request_.on_report)
+    request_.on_report(report_json(source_, checkpoint(), job_.outputs, destination_->lost_files()));
   return result;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const std::string publishing_calls = "mkdir chmod linkat write renameat2 unlink";
+const std::string publishing_calls = "mkdir chmod linkat symlink write renameat2 unlink";
 // Ending before any other call leaves on disk what ending before the next of these does.
 const std::string changing_calls = publishing_calls + " creat pwrite fallocate unlinkat remove";
 const std::string all_calls = changing_calls + " open close read pread fsync flock";
@@ -53,16 +53,34 @@ std::string listing(const fs::path& folder, const std::string& prefix = "") {
   return text;
 }
 
+bool is_leftover(const fs::path& path) {
+  return path.native().ends_with(".ferry-staging") || path.native().ends_with(".ferry-switch");
+}
+
+/// The files that any program finds under a folder, with their bytes. A link that leads nowhere is no file.
+std::map<std::string, std::string> readable_files(const fs::path& folder) {
+  std::map<std::string, std::string> files;
+  for (fs::recursive_directory_iterator entry{folder}, end; entry != end; ++entry) {
+    if (is_leftover(entry->path())) entry.disable_recursion_pending();
+    if (entry->is_regular_file()) files[entry->path().lexically_relative(folder)] = read_file(entry->path());
+  }
+  return files;
+}
+
+enum class FileSystem {
+  full,
+  without_exchange,  ///< As NFS.
+  without_links      ///< As exFAT, which has no exchange either. Only our own readers can follow its journal.
+};
+
 struct Scenario {
   std::string destination;
   std::optional<std::uint64_t> old_shard_bytes = {};  ///< Empty if nothing is there.
   std::uint64_t shard_bytes = 0;
   bool has_subfolders = false;
-  bool lacks_exchange = false;
-  /// Whether a kill may leave neither checkpoint, for the next run to complete.
-  bool may_tear = false;
-  /// Whether a kill may leave the files of both, of which a reader gets one.
-  bool may_overlap = false;
+  FileSystem file_system = FileSystem::full;
+  /// Writes DCP instead of shards: three ranks' files before, and two after.
+  bool has_ranks = false;
   /// The scenarios differ in how they publish, so few need every other call too. FERRY_TEST_EVERY_CALL=1 asks for all.
   bool sweeps_every_call = false;
 };
@@ -75,7 +93,7 @@ const std::map<std::string, Scenario> scenarios{
     {"a new file", {.destination = "out.pt"}},
     {"a replaced file", {.destination = "out.pt", .old_shard_bytes = 0, .sweeps_every_call = true}},
     {"a new folder", {.destination = "out", .shard_bytes = in_two}},
-    {"new shards in a folder", {.destination = "out", .shard_bytes = in_two, .has_subfolders = true, .may_tear = true}},
+    {"new shards in a folder", {.destination = "out", .shard_bytes = in_two, .has_subfolders = true}},
     {"a replaced folder", {.destination = "out", .old_shard_bytes = in_two, .shard_bytes = in_two}},
     {"subfolders", {.destination = "out", .old_shard_bytes = in_three, .shard_bytes = in_two, .has_subfolders = true}},
     {"no exchange",
@@ -83,16 +101,32 @@ const std::map<std::string, Scenario> scenarios{
       .old_shard_bytes = in_two,
       .shard_bytes = in_two,
       .has_subfolders = true,
-      .lacks_exchange = true,
-      .may_tear = true}},
+      .file_system = FileSystem::without_exchange}},
+    {"one file for shards with no exchange",
+     {.destination = "out", .old_shard_bytes = in_two, .file_system = FileSystem::without_exchange}},
+    {"ranks with no exchange",
+     {.destination = "out", .old_shard_bytes = 0, .file_system = FileSystem::without_exchange, .has_ranks = true}},
+    {"no links",
+     {.destination = "out",
+      .old_shard_bytes = in_two,
+      .shard_bytes = in_two,
+      .has_subfolders = true,
+      .file_system = FileSystem::without_links}},
+    {"ranks with no links",
+     {.destination = "out", .old_shard_bytes = 0, .file_system = FileSystem::without_links, .has_ranks = true}},
     {"an index with shards of the same names",
-     {.destination = index_path, .old_shard_bytes = in_two, .shard_bytes = in_two, .may_tear = true}},
-    {"an index with other shards",
+     {.destination = index_path, .old_shard_bytes = in_two, .shard_bytes = in_two, .sweeps_every_call = true}},
+    {"an index with other shards", {.destination = index_path, .old_shard_bytes = in_three, .shard_bytes = in_two}},
+    {"an index with shards of the same names and no links",
+     {.destination = index_path,
+      .old_shard_bytes = in_two,
+      .shard_bytes = in_two,
+      .file_system = FileSystem::without_links}},
+    {"an index with other shards and no links",
      {.destination = index_path,
       .old_shard_bytes = in_three,
       .shard_bytes = in_two,
-      .may_overlap = true,
-      .sweeps_every_call = true}},
+      .file_system = FileSystem::without_links}},
 };
 
 /// A scenario's files, which `reset` puts back as they were.
@@ -105,21 +139,27 @@ class Site : public TempDir {
       if (scenario_.has_subfolders) original_.write(concat(age, "/1_Pooling/config.json"), age);
     }
     if (scenario_.old_shard_bytes) {
-      ferry.open(original_ / "old")
-          .save(original_ / scenario_.destination, {.max_shard_bytes = *scenario_.old_shard_bytes});
+      ferry.open(original_ / "old").save(original_ / scenario_.destination, options(*scenario_.old_shard_bytes, "3"));
     }
     if (scenario_.has_subfolders) {
       original_.write("new/templates/tool.jinja", "new");
       original_.write("out/runs/log", "kept");
       fs::create_symlink("runs/log", original_ / "out/link");
+      if (scenario_.old_shard_bytes) {
+        // A replaced file that is a relative link, as all are in a Hugging Face cache.
+        fs::rename(original_ / "out/1_Pooling/config.json", original_ / "blob");
+        fs::create_symlink("../../blob", original_ / "out/1_Pooling/config.json");
+      }
       fs::permissions(original_ / "out/runs", fs::perms{0710});
     }
     fs::remove_all(original_ / "old");
     reset();
     convert(true);
     after = now();
+    new_files = readable_files(path());
     reset();
     before = now();
+    old_files = readable_files(path());
   }
 
   void reset() const {
@@ -140,24 +180,26 @@ class Site : public TempDir {
 
   bool has_leftovers() const {
     return std::any_of(fs::recursive_directory_iterator{path()}, {},
-                       [](const auto& entry) { return entry.path().extension() == ".ferry-staging"; });
+                       [](const auto& entry) { return is_leftover(entry.path()); });
   }
 
   Names command(bool forces) const {
     Names arguments{"convert", *this / "new", destination(), "--threads", "1"};
     if (forces) arguments.emplace_back("--force");
     if (scenario_.shard_bytes > 0) arguments.push_back(concat("--max-shard-size=", scenario_.shard_bytes));
+    if (scenario_.has_ranks) arguments.insert(arguments.end(), {"--to", "dcp", "--ranks", "2"});
     return arguments;
   }
 
   /// What the command does, without the cost of a process.
   void convert(bool forces) const {
-    ferry.open(*this / "new").save(destination(), {.max_shard_bytes = scenario_.shard_bytes, .force = forces});
+    SaveOptions chosen = options(scenario_.shard_bytes, "2");
+    chosen.force = forces;
+    ferry.open(*this / "new").save(destination(), chosen);
   }
 
-  /// Empty if the command makes too few calls to meet the fault. `while_stopped` is for SIGSTOP.
-  std::optional<Outcome> run(const Names& arguments, const Fault& fault,
-                             const std::function<void()>& while_stopped = {}) const {
+  /// `while_stopped` is for SIGSTOP.
+  Outcome start(const Names& arguments, const Fault& fault, const std::function<void()>& while_stopped = {}) const {
     const std::map<std::string, std::string> variables{
         {"LD_PRELOAD", built("test-plugins/file_faults.so")},
         {"ASAN_OPTIONS", concat(view(std::getenv("ASAN_OPTIONS")), ":verify_asan_link_order=0:handle_sigbus=0")},
@@ -167,7 +209,8 @@ class Site : public TempDir {
         {"FAULT_EVERY", concat(fault.every)},
         {"FAULT_SIGNAL", concat(fault.signal)},
         {"FAULT_ERROR", concat(fault.error)},
-        {"FAULT_PLAIN", scenario_.lacks_exchange ? "1" : "0"}};
+        {"FAULT_PLAIN", scenario_.file_system == FileSystem::full ? "0" : "1"},
+        {"FAULT_NO_LINKS", scenario_.file_system == FileSystem::without_links ? "1" : "0"}};
     const auto prepare = [&] {
       for (const auto& variable : variables) ::setenv(variable.first.c_str(), variable.second.c_str(), 1);
     };
@@ -178,7 +221,13 @@ class Site : public TempDir {
       CHECK_NOTHROW(while_stopped());
       ::kill(pid, SIGCONT);
     };
-    Outcome outcome = run_ferry(arguments, {.before_exec = prepare, .meanwhile = attend});
+    return run_ferry(arguments, {.before_exec = prepare, .meanwhile = attend});
+  }
+
+  /// As `start`, but empty if the command succeeds with too few calls to meet the fault.
+  std::optional<Outcome> run(const Names& arguments, const Fault& fault,
+                             const std::function<void()>& while_stopped = {}) const {
+    Outcome outcome = start(arguments, fault, while_stopped);
     if (outcome.err.find("fault: ") != std::string::npos) return outcome;
     CHECK_MESSAGE(outcome.status == 0, outcome.err);
     return std::nullopt;
@@ -200,8 +249,15 @@ class Site : public TempDir {
   const Ferry ferry;
   std::string before;
   std::string after;
+  std::map<std::string, std::string> old_files;
+  std::map<std::string, std::string> new_files;
 
  private:
+  SaveOptions options(std::uint64_t shard_bytes, const char* rank_count) const {
+    if (scenario_.has_ranks) return {.format = "dcp", .settings = {{"ranks", rank_count}}};
+    return {.max_shard_bytes = shard_bytes};
+  }
+
   Scenario scenario_;
   TempDir original_;
 };
@@ -219,24 +275,42 @@ char filling(const Checkpoint& checkpoint) {
   return bytes.front();
 }
 
+/// What our readers find at the destination: 'o' for the old checkpoint or none, 'n' for the new one.
+char age_seen(const Site& site) {
+  std::optional<Checkpoint> checkpoint;
+  try {
+    checkpoint.emplace(site.ferry.open(site.destination()));
+  } catch (const Error& error) {
+    CHECK_MESSAGE(!site.scenario().old_shard_bytes, error.message());
+    CHECK((error.message().ends_with("no such file or folder") || error.code() == Errc::unknown_format));
+    return 'o';
+  }
+  const char age = filling(*checkpoint);
+  if (site.scenario().destination == "out" && !site.scenario().has_ranks) {
+    const TempDir copy;
+    checkpoint->save(copy / "out");
+    CHECK_CONTAINS(read_file(copy / "out/config.json"), (age == 'o' ? "old" : "new"));
+    CHECK(fs::exists(copy / "out/templates/tool.jinja") == (age == 'n' && site.scenario().has_subfolders));
+  }
+  return age;
+}
+
 /// After a run that had no chance to tidy up.
 void check_recovery(const Site& site) {
-  const bool is_whole = site.is_old_or_new();
-  if (!is_whole && site.scenario().may_overlap) {
-    filling(site.ferry.open(site.destination()));
-  } else if (!is_whole) {
-    CHECK(site.scenario().may_tear);
-    for (const std::string& path : {site.destination(), site / "out"})
-      CHECK_CONTAINS(failure_of([&] { site.ferry.open(path); }).hint(), "run it again");
-  }
-  if (is_whole && !site.has_leftovers()) return;
+  const std::string left = site.now();
+  const char age = age_seen(site);
+  // Reading has repaired nothing, so it needs no right to write.
+  CHECK(site.now() == left);
+  if (site.scenario().file_system != FileSystem::without_links)
+    CHECK((readable_files(site.path()) == (age == 'o' ? site.old_files : site.new_files)));
+  if (!site.has_leftovers()) return;
   // Without --force it cannot hide a bad recovery by writing everything anew.
   try {
     site.convert(false);
   } catch (const Error& error) {
     CHECK_CONTAINS(error.message(), "already exists");
   }
-  CHECK((is_whole ? site.is_old_or_new() : site.now() == site.after));
+  CHECK(site.now() == (age == 'o' && site.scenario().old_shard_bytes ? site.before : site.after));
   CHECK_FALSE(site.has_leftovers());
 }
 
@@ -293,14 +367,14 @@ TEST_CASE("faults: data that a sync reported lost is not resumed") {
 
 TEST_CASE("faults: an error at any call is reported and undone or else does no harm") {
   for_each_scenario([&](const Site& site) {
-    site.sweep({.calls = site.calls(all_calls, "linkat write renameat2 unlink"), .error = EIO},
+    site.sweep({.calls = site.calls(all_calls, "linkat symlink write renameat2 unlink"), .error = EIO},
                [&](const Outcome& outcome) {
                  if (outcome.status == 0) {
                    CHECK(site.now() == site.after);
                  } else {
                    CHECK(outcome.status == 2);
                    CHECK_CONTAINS(outcome.err, "Input/output error");
-                   CHECK((site.is_old_or_new() || site.scenario().may_overlap));
+                   CHECK((site.is_old_or_new() || outcome.err.find("left for the next run") != std::string::npos));
                  }
                  check_recovery(site);
                });
@@ -309,7 +383,7 @@ TEST_CASE("faults: an error at any call is reported and undone or else does no h
 
 TEST_CASE("faults: a disk that fills up at any call and stays full") {
   for_each_scenario([&](const Site& site) {
-    const std::string calls = site.calls("creat write pwrite fallocate mkdir linkat renameat2", "renameat2");
+    const std::string calls = site.calls("creat write pwrite fallocate mkdir linkat symlink renameat2", "renameat2");
     site.sweep({.calls = calls, .error = ENOSPC, .every = 1}, [&](const Outcome& outcome) {
       if (outcome.status == 0) {
         CHECK(site.now() == site.after);
@@ -323,7 +397,8 @@ TEST_CASE("faults: a disk that fills up at any call and stays full") {
 }
 
 TEST_CASE("faults: short and interrupted calls change nothing") {
-  const std::string retried = "creat open read write pread pwrite fallocate fsync flock mkdir linkat renameat2 unlink";
+  const std::string retried =
+      "creat open read write pread pwrite fallocate fsync flock mkdir linkat symlink renameat2 unlink";
   for_each_scenario([&](const Site& site) {
     for (const Fault& fault :
          {Fault{.calls = "read write pread pwrite", .every = 1}, Fault{.calls = retried, .error = EINTR, .every = 2},
@@ -337,19 +412,52 @@ TEST_CASE("faults: short and interrupted calls change nothing") {
   });
 }
 
-TEST_CASE("faults: a kill while a journal is being finished loses nothing either") {
-  const Site site{"no exchange"};
-  for (Fault second{.calls = "renameat2 mkdir unlink", .signal = SIGKILL}; second.at < 12; ++second.at) {
-    site.reset();
-    REQUIRE(site.run(site.command(true), {.calls = "renameat2", .signal = SIGKILL, .at = 3}));
-    REQUIRE_FALSE(site.is_old_or_new());
-    REQUIRE(site.run(site.command(false), second));
-    check_recovery(site);
+TEST_CASE("faults: a kill while a journal or a switch is being finished loses nothing either") {
+  // The first kill comes amid the journal's moves, before the switch, and after it.
+  for (const auto& [name, first] : {std::pair{"no links", 3}, {"no exchange", 5}, {"no exchange", 8}}) {
+    const Site site{name};
+    for (Fault second{.calls = "renameat2 symlink unlink", .signal = SIGKILL};; ++second.at) {
+      site.reset();
+      REQUIRE(site.run(site.command(true), {.calls = "renameat2", .signal = SIGKILL, .at = first}));
+      REQUIRE_FALSE(site.is_old_or_new());
+      const char age = age_seen(site);
+      // This run finishes the move, and is then refused for want of --force.
+      const int status = site.start(site.command(false), second).status;
+      CHECK(age_seen(site) == age);
+      check_recovery(site);
+      if (status != 128 + SIGKILL) break;
+    }
   }
 }
 
+TEST_CASE("faults: a folder that a kill left amid a switch can be moved, copied and restored") {
+  const Site site{"one file for shards with no exchange"};
+  site.sweep({.calls = "renameat2", .signal = SIGKILL}, [&](const Outcome&) {
+    const char age = age_seen(site);
+    const TempDir elsewhere;
+    fs::copy(site / "out", elsewhere / "out", fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+    CHECK(filling(site.ferry.open(elsewhere / "out")) == age);
+
+    fs::remove(elsewhere / "out/config.json");
+    elsewhere.write("out/config.json", "restored");
+    CHECK_CONTAINS(failure_of([&] { site.ferry.open(site / "new").save(elsewhere / "out"); }).message(), "exists");
+    CHECK(filling(site.ferry.open(elsewhere / "out/model.safetensors" + (age == 'o' ? ".index.json" : ""))) == age);
+    CHECK(read_file(elsewhere / "out/config.json") == "restored");
+    CHECK(elsewhere.names("out").size() == (age == 'o' ? 4 : 2));
+  });
+}
+
+TEST_CASE("faults: the links that a killed conversion left for new files are in no other's way") {
+  const Site site{"one file for shards with no exchange"};
+  REQUIRE(site.run(site.command(true), {.calls = "renameat2", .signal = SIGKILL}));
+  REQUIRE(fs::is_symlink(site / "out/model.safetensors"));
+  CHECK_CONTAINS(ferry_fails({"inspect", site / "out/model.safetensors"}), "no such file or folder");
+  ferry_ok({"convert", site / "new/model.safetensors", site / "out/model.safetensors"});
+  CHECK(filling(site.ferry.open(site / "out/model.safetensors")) == 'n');
+}
+
 TEST_CASE("faults: a journal is not followed once the destination has been changed by hand") {
-  const Site site{"no exchange"};
+  const Site site{"no links"};
   for (Fault kill{.calls = "renameat2", .signal = SIGKILL, .at = 2};; ++kill.at) {
     site.reset();
     const TempDir backup;
@@ -363,6 +471,7 @@ TEST_CASE("faults: a journal is not followed once the destination has been chang
     }
     const std::string restored = site.now();
     CHECK_CONTAINS(ferry_fails(site.command(true)), "does not fit");
+    CHECK_CONTAINS(ferry_fails({"inspect", site.destination()}), "does not fit");
     CHECK(site.now() == restored);
   }
 }
@@ -418,16 +527,126 @@ TEST_CASE("faults: a second conversion at any moment is refused and the first co
   }
 }
 
+TEST_CASE("faults: of two conversions whose destinations overlap only one succeeds") {
+  const Site site{"a new folder"};
+  const auto to = [&](const std::string& destination, const Names& flags = {}) {
+    Names arguments{"convert", site / "new", site / destination, "--threads", "1", "-q"};
+    arguments.insert(arguments.end(), flags.begin(), flags.end());
+    return arguments;
+  };
+  const Names shards{"--max-shard-size", "16"};
+  const Names file = to("out/model.safetensors");
+  const std::vector<std::pair<Names, Names>> overlaps{
+      {to("out/", shards), file},
+      {file, to("out/", shards)},
+      {to("out/", {"--to", "pt", "--force"}), file},
+      {to("out/model.safetensors", {"--force"}), to("out/")},
+      {to("out/model.safetensors.index.json", shards), file},
+      {to("out/model.safetensors", shards), to("out/model.safetensors.index.json", {"--max-shard-size", "8"})},
+      {to("out/", {"--to", "hf-shards", "--ranks", "2"}), to("out/shard-00003-model-00001-of-00001.safetensors")}};
+  for (const auto& overlap : overlaps) {
+    CAPTURE(overlap.first.back());
+    CAPTURE(overlap.second.back());
+    site.reset();
+    std::string published;
+    const auto overtake = [&] {
+      ferry_ok(overlap.second);
+      published = site.now();
+    };
+    const Outcome first = site.run(overlap.first, {.calls = "pwrite", .signal = SIGSTOP}, overtake).value();
+    CHECK(first.status == 2);
+    CHECK_CONTAINS(first.err, "was written meanwhile");
+    CHECK(site.now() == published);
+    CHECK_FALSE(site.has_leftovers());
+  }
+}
+
+TEST_CASE("faults: conversions into one folder that do not overlap all succeed") {
+  const Site site{"a new folder"};
+  const auto others = [&] {
+    for (const char* name : {"out/optimizer.pt", "out/ema/", "out/ema.safetensors.index.json"})
+      ferry_ok({"convert", site / "new", site / name});
+  };
+  CHECK(site.run(site.command(false), {.calls = "pwrite", .signal = SIGSTOP}, others).value().status == 0);
+  for (const char* name : {"out", "out/optimizer.pt", "out/ema", "out/ema.safetensors.index.json"})
+    CHECK(filling(site.ferry.open(site / name)) == 'n');
+}
+
+TEST_CASE("faults: while files are put in place a conversion that may overlap waits, and no other does") {
+  for (const char* name : {"a replaced folder", "an index with other shards"}) {
+    const Site site{name};
+    const auto status_of = [&](const std::string& destination) {
+      // Only waiting for the other conversion makes it sleep.
+      return site.start({"convert", site / "new", site / destination, "-q"}, {.calls = "nanosleep", .signal = SIGINT})
+          .status;
+    };
+    const bool owns_folder = site.scenario().destination == "out";
+    const auto others = [&] {
+      CHECK(status_of("out/other.pt") == 128 + SIGINT);
+      CHECK(status_of("out/deeper/") == (owns_folder ? 128 + SIGINT : 0));
+      CHECK(status_of("./") == 128 + SIGINT);
+      CHECK(status_of("beside/") == 0);
+    };
+    CHECK(site.run(site.command(true), {.calls = "renameat2", .signal = SIGSTOP}, others).value().status == 0);
+    CHECK(filling(site.ferry.open(site.destination())) == 'n');
+  }
+}
+
 TEST_CASE("faults: a file that appears under a new shard's name is not overwritten") {
-  const Site site{"an index with other shards"};
-  const std::string name = "out/x-00002-of-00002.safetensors";
-  const Outcome outcome =
-      site.run(site.command(true), {.calls = "renameat2", .signal = SIGSTOP}, [&] { site.write(name, "theirs"); })
-          .value();
-  CHECK(outcome.status == 2);
-  CHECK(read_file(site / name) == "theirs");
-  fs::remove(site / name);
-  CHECK(site.now() == site.before);
+  for (const auto& [scenario, call] :
+       {std::pair{"an index with other shards", "symlink"}, {"an index with other shards and no links", "renameat2"}}) {
+    const Site site{scenario};
+    const std::string name = "out/x-00002-of-00002.safetensors";
+    const Outcome outcome =
+        site.run(site.command(true), {.calls = call, .signal = SIGSTOP}, [&] { site.write(name, "theirs"); }).value();
+    CHECK(outcome.status == 2);
+    CHECK(read_file(site / name) == "theirs");
+    fs::remove(site / name);
+    CHECK(site.now() == site.before);
+  }
+}
+
+TEST_CASE("faults: old files may be removed while the new ones are written") {
+  const Site site{"no exchange"};
+  const auto free_space = [&] { fs::remove(site / "out/model-00001-of-00002.safetensors"); };
+  CHECK(site.run(site.command(true), {.calls = "pwrite", .signal = SIGSTOP}, free_space).value().status == 0);
+  CHECK(site.now() == site.after);
+}
+
+TEST_CASE("faults: a subfolder that becomes a link while the files are written is not followed") {
+  const Site site{"subfolders"};
+  const TempDir elsewhere;
+  const auto plant = [&] { fs::create_directory_symlink(elsewhere.path(), site / "out/templates"); };
+  CHECK_CONTAINS(site.run(site.command(true), {.calls = "pwrite", .signal = SIGSTOP}, plant).value().err, "is a link");
+  CHECK(elsewhere.names().empty());
+}
+
+TEST_CASE("faults: at no call can others read what is written for a private folder or from a private source") {
+  for (const char* name : {"subfolders", "no exchange"}) {
+    const Site site{name};
+    const auto is_within_reach = [&](fs::path path) {
+      if ((fs::status(path).permissions() & fs::perms::others_read) == fs::perms::none) return false;
+      while ((path = path.parent_path()) != site.path()) {
+        if ((fs::status(path).permissions() & fs::perms::others_exec) == fs::perms::none) return false;
+      }
+      return true;
+    };
+    const auto look = [&] {
+      for (const auto& entry : fs::recursive_directory_iterator{site.path()}) {
+        if (entry.is_symlink() || !entry.is_regular_file() || !is_within_reach(entry.path())) continue;
+        const bool is_source = entry.path().parent_path() == site / "new";
+        CHECK_MESSAGE((is_source || read_file(entry.path()).find("nnnnnnnn") == std::string::npos), entry.path());
+      }
+    };
+    for (const std::string closed : {"out", "new/model.safetensors"}) {
+      for (Fault pause{.calls = "chmod renameat2", .signal = SIGSTOP};; ++pause.at) {
+        site.reset();
+        fs::permissions(site / closed, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove);
+        if (!site.run(site.command(true), pause, look)) break;
+      }
+      look();
+    }
+  }
 }
 
 TEST_CASE("faults: what another program does in a folder while it is exchanged is kept") {

@@ -273,7 +273,6 @@ TEST_CASE("stale weights in the destination never shadow the new ones") {
     expected.back() = "pytorch_model.bin";
   }
   SUBCASE("shards that lost their index") { work.write("out/model-00002-of-00007.safetensors", stale); }
-  SUBCASE("Mistral's layout") { work.write("out/consolidated.safetensors", stale); }
   const Names before = work.files("out");
   CHECK_CONTAINS(work.refusal(arguments), "pass --force");
   CHECK(work.files("out") == before);
@@ -409,7 +408,7 @@ TEST_CASE("tokenizer and template files that only the destination has are pointe
     work.write("out/" + name, "old");
   CHECK_CONTAINS(work.convert({"m", "out"}),
                  "warning: the folder keeps 'chat_template.jinja', 'tokenizer.json', which");
-  CHECK(work.convert({"m/model.safetensors", "out", "--force"}).empty());
+  CHECK(work.convert({"m/model.safetensors", "out", "--force"}) == "note: replaced 'model.safetensors'\n");
 }
 
 TEST_CASE("weights need the config of their own family") {

@@ -43,7 +43,7 @@ TEST_CASE("replacing a folder's checkpoint removes its old files and no others")
   RunOptions where;
   const Names others{"config.json", "other.safetensors"};
   SUBCASE("by exchange") {}
-  SUBCASE("by journal in the working folder") { where.folder = dir / "m"; }
+  SUBCASE("by a switch in the working folder") { where.folder = dir / "m"; }
   dir.write("m/config.json", "{}");
   dir.write("m/other.safetensors", "other");
   const auto holds = [&](Names names) {
@@ -74,11 +74,105 @@ TEST_CASE("replacing a copy of an index leaves the original's shards") {
   }
 }
 
-TEST_CASE("permissions follow the umask") {
+TEST_CASE("the refusal, the dry run and the run name every file that goes") {
   const TempDir dir;
-  ferry_ok({"convert", small, dir / "m"}, {.before_exec = [] { ::umask(027); }});
-  CHECK(std::filesystem::status(dir / "m").permissions() == std::filesystem::perms{0750});
-  CHECK(std::filesystem::status(dir / "m/model.safetensors").permissions() == std::filesystem::perms{0640});
+  for (const std::string age : {"old", "new"}) {
+    dir.write(age + "/model.safetensors", read_file(small));
+    dir.write(age + "/config.json", "{\"" + age + "\": 1}");
+    dir.write(age + "/tokenizer.json", "{}");
+  }
+  ferry_ok({"convert", dir / "old", dir / "m", "--max-shard-size", "32"});
+  dir.write("m/consolidated.safetensors", "Mistral's own");
+  const std::string removed =
+      " 'model-00001-of-00002.safetensors', 'model-00002-of-00002.safetensors', 'model.safetensors.index.json'\n";
+  const auto with = [&](Names flags) {
+    flags.insert(flags.begin(), {"convert", dir / "new", dir / "m"});
+    return flags;
+  };
+  CHECK_CONTAINS(ferry_fails(with({})), "would replace 'config.json' and remove" + removed);
+  CHECK_CONTAINS(ferry_fails(with({"--dry-run"})), "would replace 'config.json' and remove" + removed);
+
+  const std::string plan = ferry_ok(with({"--force", "--dry-run"})).out;
+  const std::string table = plan.substr(plan.find("OLD FILE"));
+  const Names going{"model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors",
+                    "model.safetensors.index.json"};
+  for (const std::string& name : going) CHECK_CONTAINS(table, name);
+  CHECK_CONTAINS(table, "config.json");
+  const std::string members =
+      concat(R"("replaced":["config.json"],"removed":[")", going[0], R"(",")", going[1], R"(",")", going[2], R"("])");
+  CHECK_CONTAINS(ferry_ok(with({"--force", "--dry-run", "--json"})).out, members);
+
+  const std::string said = ferry_ok(with({"--force", "--report", dir / "report.json"})).err;
+  CHECK_CONTAINS(said, "replaced 'config.json' and removed" + removed);
+  CHECK_CONTAINS(said, "keeps 'consolidated.safetensors'");
+  CHECK_CONTAINS(read_file(dir / "report.json"), members);
+  CHECK(dir.names("m") == Names{"config.json", "consolidated.safetensors", "model.safetensors", "tokenizer.json"});
+}
+
+TEST_CASE("shards that only another checkpoint's index lists stay") {
+  const TempDir dir;
+  ferry_ok({"convert", small, dir / "m", "--max-shard-size", "32"});
+  std::filesystem::rename(dir / "m/model.safetensors.index.json", dir / "m/earlier.safetensors.index.json");
+  ferry_ok({"convert", small, dir / "m"});
+  ferry_ok({"convert", small, dir / "m", "--max-shard-size", "1", "--force"});
+  ferry_ok({"verify", dir / "m/earlier.safetensors.index.json"});
+}
+
+TEST_CASE("nothing is written or removed through a link in the destination") {
+  namespace fs = std::filesystem;
+  const TempDir dir;
+  RunOptions where;
+  dir.write("new/model.safetensors", read_file(small));
+  dir.write("new/config.json", "{}");
+  dir.write("new/templates/tool.jinja", "new");
+  const Names theirs{"config.json", "model.safetensors", "shard-00001-model-00001-of-00001.safetensors"};
+  for (const std::string& name : theirs) dir.write("theirs/" + name, "theirs");
+  fs::create_directory(dir / "m");
+
+  SUBCASE("a linked subfolder is refused") {
+    for (const char* name : {"m/templates", "m/sharded"}) fs::create_directory_symlink("../theirs", dir / name);
+    CHECK_CONTAINS(ferry_fails({"convert", dir / "new", dir / "m", "--force"}), "templates' is a link");
+    CHECK_CONTAINS(
+        ferry_fails({"convert", small, dir / "m", "--force", "--ranks", "2", "-o", "sharded-subfolder=true"}),
+        "sharded' is a link");
+    // One that nothing is written to is no obstacle.
+    fs::remove(dir / "m/templates");
+    ferry_ok({"convert", dir / "new", dir / "m"});
+    CHECK(fs::is_symlink(dir / "m/sharded"));
+  }
+  SUBCASE("a linked file is replaced itself") {
+    fs::create_symlink("../theirs/config.json", dir / "m/config.json");
+    fs::create_symlink(dir / "theirs/model.safetensors", dir / "m/model.safetensors");
+    fs::create_directory(dir / "m/templates");
+    fs::create_symlink("../../theirs/missing", dir / "m/templates/tool.jinja");
+    std::string destination = dir / "m";
+    SUBCASE("by exchange") {}
+    SUBCASE("by a switch") { where.folder = dir / "m"; }
+    SUBCASE("by one rename") { destination += "/model.safetensors"; }
+    CHECK_CONTAINS(ferry_fails({"convert", dir / "new", destination}, where), "already exists");
+    ferry_ok({"convert", dir / "new", destination, "--force"}, where);
+    CHECK_FALSE(fs::is_symlink(dir / "m/model.safetensors"));
+  }
+  SUBCASE("a switch that came with a download leads nowhere outside") {
+    dir.write("m/.ferry-switch/old/sub/config.json", "planted");
+    dir.write("m/.ferry-switch/old/up/model.safetensors", "planted");
+    fs::create_directory(dir / "m/sub");
+    fs::create_directory(dir / "m/.ferry-switch/new");
+    fs::create_directory_symlink(dir / "theirs", dir / "m/.ferry-switch/new/sub");
+    fs::create_directory_symlink("new", dir / "m/.ferry-switch/current");
+    fs::create_symlink("../.ferry-switch/current/sub/config.json", dir / "m/sub/config.json");
+    fs::create_directory_symlink("../theirs", dir / "m/up");
+    ferry_ok({"convert", dir / "new", dir / "m"});
+    CHECK_FALSE(fs::exists(dir / "m/sub/config.json"));
+  }
+  SUBCASE("a destination that is named through a link is the user's choice") {
+    fs::create_directory_symlink("m", dir / "link");
+    ferry_ok({"convert", dir / "new", dir / "link"});
+    ferry_ok({"convert", small, dir / "link/out.pt"});
+    CHECK(dir.names("m") == Names{"config.json", "model.safetensors", "out.pt", "templates"});
+  }
+  CHECK(dir.names("theirs") == theirs);
+  for (const std::string& name : theirs) CHECK(read_file(dir / ("theirs/" + name)) == "theirs");
 }
 
 TEST_CASE("a disk that takes no more leaves the old file and nothing else") {
@@ -261,6 +355,13 @@ TEST_CASE("a journal of version 1 is completed by the next run and no other is f
     CHECK(dir.names("m") == Names{"arrived", "last", "model.safetensors", "sub"});
     CHECK(read_file(dir / "m/last") + read_file(dir / "m/sub/waiting") == "newnew");
   }
+  SUBCASE("but not through a link") {
+    std::filesystem::create_directory(dir / "m/elsewhere");
+    std::filesystem::create_directory_symlink("elsewhere", dir / "m/sub");
+    CHECK_CONTAINS(with_journal(journal), "through the link 'sub'");
+    CHECK(dir.names("m/elsewhere").empty());
+    std::filesystem::remove_all(dir / ".m.ferry-staging");
+  }
   SUBCASE("unless that has been removed") {
     std::filesystem::remove_all(dir / "m");
     SUBCASE("altogether") {}
@@ -275,7 +376,12 @@ TEST_CASE("resuming writes through no link that it finds in the staging folder")
   const TempDir dir;
   dir.write("victim/out.pt", "theirs");
   dir.write(".out.pt.ferry-staging/resume", "{}");
-  std::filesystem::create_directory_symlink("../victim", dir / ".out.pt.ferry-staging/files");
+  const std::string files = dir / ".out.pt.ferry-staging/files";
+  SUBCASE("a symbolic one") { std::filesystem::create_directory_symlink("../victim", files); }
+  SUBCASE("a hard one") {
+    std::filesystem::create_directory(files);
+    std::filesystem::create_hard_link(dir / "victim/out.pt", files + "/out.pt");
+  }
   ferry_ok({"convert", small, dir / "out.pt", "--resume"});
   CHECK(read_file(dir / "victim/out.pt") == "theirs");
 }

@@ -1,12 +1,13 @@
 /* Preloaded into the command, it makes chosen file-system calls go wrong. The environment says which and how:
  *
- *   FAULT_FOLDER  counting starts when a path in it is first opened, which is after the plugins have loaded
- *   FAULT_CALLS   the calls that count, each between spaces: " pwrite fsync "
- *   FAULT_AT      the number of the one that goes wrong, from 1
- *   FAULT_EVERY   if not 0, so does every so-manieth one after it
- *   FAULT_SIGNAL  if not 0, is raised before the call
- *   FAULT_ERROR   if not 0, the call fails with this errno. With neither, a read or write moves half its bytes
- *   FAULT_PLAIN   if not 0, renameat2 takes no flags, as on NFS
+ *   FAULT_FOLDER    counting starts when a path in it is first opened, which is after the plugins have loaded
+ *   FAULT_CALLS     the calls that count, each between spaces: " pwrite fsync "
+ *   FAULT_AT        the number of the one that goes wrong, from 1
+ *   FAULT_EVERY     if not 0, so does every so-manieth one after it
+ *   FAULT_SIGNAL    if not 0, is raised before the call
+ *   FAULT_ERROR     if not 0, the call fails with this errno. With neither, a read or write moves half its bytes
+ *   FAULT_PLAIN     if not 0, renameat2 takes no flags, as on NFS
+ *   FAULT_NO_LINKS  if not 0, neither hard nor symbolic links can be made, as on exFAT
  *
  * The first fault is announced on standard error as "fault: CALL". Syncs are skipped, to save time. */
 #undef _FORTIFY_SOURCE
@@ -24,6 +25,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
@@ -108,8 +110,20 @@ int unlinkat(int folder, const char* path, int flags) {
   return fails("unlinkat", NULL) ? -1 : REAL(unlinkat)(folder, path, flags);
 }
 
+int nanosleep(const struct timespec* time, struct timespec* left) {
+  return fails("nanosleep", NULL) ? -1 : REAL(nanosleep)(time, left);
+}
+
+static bool link_fails(const char* call) {
+  if (number("FAULT_NO_LINKS") == 0) return fails(call, NULL);
+  errno = EPERM;
+  return true;
+}
+
+int symlink(const char* target, const char* path) { return link_fails("symlink") ? -1 : REAL(symlink)(target, path); }
+
 int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) {
-  return fails("linkat", NULL) ? -1 : REAL(linkat)(from_folder, from, to_folder, to, flags);
+  return link_fails("linkat") ? -1 : REAL(linkat)(from_folder, from, to_folder, to, flags);
 }
 
 int renameat2(int from_folder, const char* from, int to_folder, const char* to, unsigned flags) {
