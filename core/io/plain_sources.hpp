@@ -87,8 +87,13 @@ inline FunctionSource::Read reading_memory(const void* data) {
   };
 }
 
+/// For a file that has no path, such as standard input. Reads fail once it has changed.
 inline FunctionSource::Read reading_file(std::shared_ptr<const os::File> file, std::uint64_t start = 0) {
-  return [file = std::move(file), start](std::uint64_t offset, Bytes buffer) { file->read_at(start + offset, buffer); };
+  auto watch = std::make_shared<ChangeWatch>(*file, file->status(), "the input");
+  return [file = std::move(file), watch = std::move(watch), start](std::uint64_t offset, Bytes buffer) {
+    file->read_at(start + offset, buffer);
+    watch->after_read(start + offset, buffer, [&file] { return file; });
+  };
 }
 
 }  // namespace ferry::core

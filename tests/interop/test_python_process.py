@@ -230,6 +230,25 @@ def test_a_checkpoint_is_not_read_on_after_torch_has_saved_over_it(by_path):
                 read()
 
 
+def test_a_file_on_standard_input_is_not_read_on_after_it_is_rewritten():
+    write_zeros("a.safetensors", 2, 100)
+    os.utime("a.safetensors", (0, 0))
+    code = """
+        checkpoint = tf.open("-", framework="raw")
+        print(len(checkpoint["w0"].data))
+        with open("a.safetensors", "r+b") as file:
+            file.seek(-1, 2)
+            file.write(b"x")
+        try:
+            checkpoint["w1"]
+        except tf.StorageError as error:
+            print(error)
+    """
+    with open("a.safetensors", "rb") as file:
+        size, message = output_of(bare_python(code, stdin=file)).split("\n", 1)
+    assert size == "100" and "changed while it was in use" in message
+
+
 def run_script(script):
     command = [sys.executable, "-c", script]
     return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120, check=True)

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "ferry/process.hpp"
 #include "pickle/literals.hpp"
 
 namespace ferry::pickle {
@@ -50,7 +51,7 @@ class Latin1Bytes final : public ComputedBytes {
 
   void make_map() const {
     constexpr std::uint64_t piece_bytes = 32 << 10;
-    const std::lock_guard lock{mutex_};
+    const std::lock_guard lock{mutex_.get()};
     if (!map_.empty()) return;
     std::vector<Start> map{{0, 0}};
     for (Start at{0, 0}; at.in_text < text_.size(); map.push_back(at)) {
@@ -66,7 +67,7 @@ class Latin1Bytes final : public ComputedBytes {
 
   Source text_;
   std::uint64_t size_;
-  mutable std::mutex mutex_;
+  PerProcess<std::mutex> mutex_;
   mutable std::vector<Start> map_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "ferry/process.hpp"
+
 namespace ferry::torch {
 namespace {
 
@@ -160,7 +162,7 @@ class DenseBytes final : public ComputedBytes {
   };
 
   const Placed& place() const {
-    const std::lock_guard lock{mutex_};
+    const std::lock_guard lock{mutex_.get()};
     if (placed_) return *placed_;
     const StoredTensor& values = parts_.back();
     Placed placed{load(values), 0, {}};
@@ -184,7 +186,7 @@ class DenseBytes final : public ComputedBytes {
   std::string layout_;
   std::vector<StoredTensor> parts_;
   Shape shape_;
-  mutable std::mutex mutex_;
+  PerProcess<std::mutex> mutex_;
   mutable std::optional<Placed> placed_;
 };
 
