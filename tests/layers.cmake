@@ -1,7 +1,7 @@
 # Fails if a folder of the core includes one that does not lie below it. usage: cmake -DCORE=FOLDER -P layers.cmake
 cmake_minimum_required(VERSION 3.22)
 
-set(lowest_first os kernels json context io model remote annex fill read load edit compare blocks publish save verify ranks writer api)
+set(lowest_first os kernels json context io model remote tree_metadata fill read load edit compare blocks publish save verify ranks writer api)
 
 file(GLOB sources RELATIVE ${CORE} ${CORE}/*/*pp)
 list(FILTER sources EXCLUDE REGEX "^cli/")

@@ -1,7 +1,5 @@
 #include "edit/edit.hpp"
 
-#include "annex/annex.hpp"
-#include "annex/typed_text.hpp"
 #include "edit/casting.hpp"
 #include "edit/naming.hpp"
 #include "edit/recipe.hpp"
@@ -9,6 +7,8 @@
 #include "edit/transforms.hpp"
 #include "model/ledger.hpp"
 #include "model/reconcile.hpp"
+#include "tree_metadata/packing.hpp"
+#include "tree_metadata/typed_text.hpp"
 
 namespace ferry::core {
 namespace {
@@ -25,7 +25,8 @@ std::shared_ptr<Arena> arena_over(const std::shared_ptr<Arena>& base) {
 
 /// A key that is there keeps its type, which a typed format's readers insist on.
 void set_metadata(Checkpoint& checkpoint, const std::string& key, const std::string& text) {
-  if (key.empty() || key == annex_key) throw Error(Errc::invalid_argument, "--metadata cannot set " + quote(key));
+  if (key.empty() || key == tree_metadata_key)
+    throw Error(Errc::invalid_argument, "--metadata cannot set " + quote(key));
   const Value* old = checkpoint.find_metadata(key);
   if (old == nullptr || old->is(Value::Kind::string)) return checkpoint.set_metadata(key, Value::string(text));
   const std::string type = to_typed_text(*old).type;

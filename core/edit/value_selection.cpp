@@ -1,10 +1,10 @@
 #include "edit/value_selection.hpp"
 
-#include "annex/annex.hpp"
 #include "ferry/names.hpp"
 #include "ferry/plain_values.hpp"
 #include "load/tree_limits.hpp"
 #include "model/value_filter.hpp"
+#include "tree_metadata/packing.hpp"
 
 namespace ferry::core {
 namespace {

@@ -1,6 +1,5 @@
 #include "load/open.hpp"
 
-#include "annex/annex.hpp"
 #include "ferry/names.hpp"
 #include "load/catalog.hpp"
 #include "load/linked_files.hpp"
@@ -8,6 +7,7 @@
 #include "load/tree_limits.hpp"
 #include "model/reconcile.hpp"
 #include "model/refusal.hpp"
+#include "tree_metadata/packing.hpp"
 
 namespace ferry::core {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <list>
 
-#include "annex/annex.hpp"
 #include "context/formats.hpp"
 #include "publish/destination.hpp"
 #include "save/output.hpp"
 #include "save/plan.hpp"
+#include "tree_metadata/packing.hpp"
 
 struct ferry_layout {};
 

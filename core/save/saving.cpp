@@ -1,12 +1,12 @@
 #include "save/saving.hpp"
 
-#include "annex/annex.hpp"
 #include "edit/prepare.hpp"
 #include "ferry/url.hpp"
 #include "io/subfolder.hpp"
 #include "kernels/cast.hpp"
 #include "os/system.hpp"
 #include "save/report.hpp"
+#include "tree_metadata/packing.hpp"
 
 namespace ferry::core {
 namespace {

@@ -88,13 +88,13 @@ def test_edits_by_another_tool_are_kept():
 
     tensors = load_file("between.safetensors")
     with safe_open("between.safetensors", "pt") as file:
-        annex = json.loads(file.metadata()["ferry.tree"])
-    annex["tree"]["epoch"] = expected["epoch"] = 2
+        tree_metadata = json.loads(file.metadata()["ferry.tree"])
+    tree_metadata["tree"]["epoch"] = expected["epoch"] = 2
     tensors["model.2.weight"] = expected["model"]["2.weight"] = tensors["model.2.weight"] + 1
     tensors["model.2.bias"] = expected["model"]["2.bias"] = torch.zeros(9, dtype=torch.int8)
     tensors["model.3.weight"] = expected["model"]["3.weight"] = torch.ones(3)
     del tensors["rng"], expected["rng"]
-    save_file(tensors, "edited.safetensors", metadata={"ferry.tree": json.dumps(annex)})
+    save_file(tensors, "edited.safetensors", metadata={"ferry.tree": json.dumps(tree_metadata)})
 
     convert("edited.safetensors", "out.pt")
     assert_same_object(torch.load("out.pt", weights_only=True), expected)

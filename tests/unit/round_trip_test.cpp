@@ -126,9 +126,9 @@ TEST_CASE("random trees and views survive every writer") {
   }
 }
 
-std::string annexed(const std::string& annex, const std::string& data = "ABAB") {
+std::string with_tree_metadata(const std::string& tree_metadata, const std::string& data = "ABAB") {
   std::string json = R"({"__metadata__":{"ferry.tree":)";
-  append_json_string(json, annex);
+  append_json_string(json, tree_metadata);
   return safetensors_bytes(json + R"(},"m.a":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},)"
                                   R"("m.b":{"dtype":"U8","shape":[2],"data_offsets":[2,4]}})",
                            data);
@@ -147,7 +147,7 @@ TEST_CASE("a plain state dict gets no tree") {
 TEST_CASE("a tie is restored only while the bytes are equal") {
   const Ferry ferry;
   for (const std::string data : {"ABAB", "ABAC"}) {
-    const std::string file = annexed(R"({"version":1,"ties":[["m.a","m.b"]]})", data);
+    const std::string file = with_tree_metadata(R"({"version":1,"ties":[["m.a","m.b"]]})", data);
     const Buffer converted = ferry.open_memory(as_span(file)).save_to_memory({.format = "pt"});
     const Checkpoint back = ferry.open_memory(converted.bytes());
     CHECK(read_bytes(back, "m.a") + read_bytes(back, "m.b") == data);
@@ -158,7 +158,7 @@ TEST_CASE("a tie is restored only while the bytes are equal") {
 
 TEST_CASE("a tree follows tensors that another tool added or removed") {
   const Ferry ferry;
-  const std::string file = annexed(
+  const std::string file = with_tree_metadata(
       R"({"version":1,"tree":{"m":{"gone":{"$tensor":"m.gone"},"a":{"$tensor":"m.a"}},"l":[{"$tensor":"l.0"},8]}})");
   Value inner = Value::dict();
   inner.append("a", Value::tensor("m.a"));
@@ -172,13 +172,13 @@ TEST_CASE("a tree follows tensors that another tool added or removed") {
 }
 
 TEST_CASE("a tree that cannot be used costs no tensor and stays as metadata") {
-  for (const char* annex : {"{", R"({"version":2,"tree":1})", R"({"version":1,"tree":{"$what":1}})",
-                            R"({"version":1,"tree":{"$bytes":"f"}})"}) {
+  for (const char* tree_metadata : {"{", R"({"version":2,"tree":1})", R"({"version":1,"tree":{"$what":1}})",
+                                    R"({"version":1,"tree":{"$bytes":"f"}})"}) {
     const Ferry ferry;
-    const std::string file = annexed(annex);
+    const std::string file = with_tree_metadata(tree_metadata);
     const Checkpoint checkpoint = ferry.open_memory(as_span(file));
     CHECK(names_of(checkpoint) == Names{"m.a", "m.b"});
-    CHECK(*checkpoint.metadata().find("ferry.tree") == Value::string(annex));
+    CHECK(*checkpoint.metadata().find("ferry.tree") == Value::string(tree_metadata));
     CHECK_CONTAINS(ferry.notices(), "warning: cannot use the metadata 'ferry.tree'");
   }
 }

@@ -1,4 +1,4 @@
-#include "annex/typed_text.hpp"
+#include "tree_metadata/typed_text.hpp"
 
 #include "json/plain.hpp"
 #include "json/tagged.hpp"

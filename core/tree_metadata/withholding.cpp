@@ -1,4 +1,4 @@
-#include "annex/withholding.hpp"
+#include "tree_metadata/withholding.hpp"
 
 #include <unordered_map>
 

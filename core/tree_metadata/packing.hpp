@@ -6,7 +6,7 @@
 
 namespace ferry::core {
 
-inline constexpr std::string_view annex_key = "ferry.tree";
+inline constexpr std::string_view tree_metadata_key = "ferry.tree";
 
 struct Packed {
   Value metadata;

@@ -1,18 +1,18 @@
-#include "annex/annex.hpp"
+#include "tree_metadata/packing.hpp"
 
-#include "annex/typed_text.hpp"
-#include "annex/withholding.hpp"
 #include "ferry/plain_values.hpp"
 #include "json/plain.hpp"
 #include "json/tagged.hpp"
 #include "model/ledger.hpp"
+#include "tree_metadata/typed_text.hpp"
+#include "tree_metadata/withholding.hpp"
 
 namespace ferry::core {
 namespace {
 
 using Kind = Value::Kind;
 
-constexpr std::int64_t annex_version = 1;
+constexpr std::int64_t tree_metadata_version = 1;
 constexpr std::size_t most_named_values = 8;
 
 /// Whether the names alone say all that the tree does.
@@ -75,14 +75,15 @@ ValueRoute route_of_values(const Checkpoint& checkpoint, std::string_view format
 }
 
 /// Adds the members "tree", "own_values" and "withheld", as far as they have anything to say.
-void pack_tree(const Checkpoint& checkpoint, ValueRoute route, Value& annex, Session& session) {
+void pack_tree(const Checkpoint& checkpoint, ValueRoute route, Value& tree_metadata, Session& session) {
   std::vector<std::string> withheld;
   if (const Value& whole = whole_tree(checkpoint); !is_flat(whole)) {
     Value tree = whole;
     if (route == ValueRoute::withheld) withheld = withhold_values(tree);
     if (route == ValueRoute::own_stored) withheld = blank_values(tree);
-    if (!is_flat(tree)) annex.append("tree", std::move(tree));
-    if (route == ValueRoute::own || route == ValueRoute::own_stored) annex.append("own_values", Value::boolean(true));
+    if (!is_flat(tree)) tree_metadata.append("tree", std::move(tree));
+    if (route == ValueRoute::own || route == ValueRoute::own_stored)
+      tree_metadata.append("own_values", Value::boolean(true));
   }
   if (!withheld.empty()) {
     session.note(concat("left out the plain values ", quote_some(withheld, most_named_values),
@@ -91,7 +92,7 @@ void pack_tree(const Checkpoint& checkpoint, ValueRoute route, Value& annex, Ses
   withheld.insert(withheld.end(), checkpoint.withheld_values.begin(), checkpoint.withheld_values.end());
   Value record = Value::list();
   for (const std::string& name : names_for_record(withheld)) record.items.push_back(Value::string(name));
-  if (!record.items.empty()) annex.append("withheld", std::move(record));
+  if (!record.items.empty()) tree_metadata.append("withheld", std::move(record));
 }
 
 void report_locations(const Checkpoint& checkpoint, Session& session) {
@@ -118,8 +119,8 @@ void report_dropped(const Checkpoint& checkpoint, std::uint32_t traits, Session&
     session.note("this format stores no metadata; the dropped ties are not recorded");
 }
 
-const Value* member(const Value& annex, std::string_view key, Kind kind) {
-  const Value* value = annex.find(key);
+const Value* member(const Value& tree_metadata, std::string_view key, Kind kind) {
+  const Value* value = tree_metadata.find(key);
   if (value != nullptr && !value->is(kind)) malformed(quote(key), " has the wrong type");
   return value;
 }
@@ -180,19 +181,19 @@ void restore_types(Checkpoint& checkpoint, const Value& types, Session& session)
 }
 
 void unpack(Checkpoint& checkpoint, const std::string& text, Session& session) {
-  const Value annex = from_tagged_json(read_json(text, checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS)));
-  const Value* version = member(annex, "version", Kind::integer);
+  const Value tree_metadata = from_tagged_json(read_json(text, checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS)));
+  const Value* version = member(tree_metadata, "version", Kind::integer);
   if (version == nullptr) malformed("it has no version");
-  if (version->as_integer() != annex_version)
+  if (version->as_integer() != tree_metadata_version)
     malformed("version ", version->as_integer(), " needs a newer TensorFerry");
-  const Value* ties = member(annex, "ties", Kind::list);
-  const Value* aliases = member(annex, "aliases", Kind::dict);
-  const Value* types = member(annex, "types", Kind::dict);
-  const Value* own_values = member(annex, "own_values", Kind::boolean);
-  if (const Value* withheld = member(annex, "withheld", Kind::list)) {
+  const Value* ties = member(tree_metadata, "ties", Kind::list);
+  const Value* aliases = member(tree_metadata, "aliases", Kind::dict);
+  const Value* types = member(tree_metadata, "types", Kind::dict);
+  const Value* own_values = member(tree_metadata, "own_values", Kind::boolean);
+  if (const Value* withheld = member(tree_metadata, "withheld", Kind::list)) {
     for (const Value& name : withheld->items) checkpoint.withheld_values.push_back(name.text);
   }
-  if (const Value* tree = annex.find("tree"))
+  if (const Value* tree = tree_metadata.find("tree"))
     restore_tree(checkpoint, *tree, own_values != nullptr && own_values->bits != 0);
   if (ties != nullptr) restore_ties(checkpoint, *ties);
   if (aliases != nullptr) restore_aliases(checkpoint, *aliases, session);
@@ -213,12 +214,13 @@ Packed pack_metadata(const Checkpoint& checkpoint, std::string_view format, std:
     return packed;
   }
 
-  Value annex = Value::dict();
-  annex.append("version", Value::integer(annex_version));
-  if (lacks(FERRY_HOLDS_TREE)) pack_tree(checkpoint, route, annex, session);
-  if (Value aliases = aliases_of(checkpoint); !aliases.items.empty()) annex.append("aliases", std::move(aliases));
+  Value tree_metadata = Value::dict();
+  tree_metadata.append("version", Value::integer(tree_metadata_version));
+  if (lacks(FERRY_HOLDS_TREE)) pack_tree(checkpoint, route, tree_metadata, session);
+  if (Value aliases = aliases_of(checkpoint); !aliases.items.empty())
+    tree_metadata.append("aliases", std::move(aliases));
   if (Value ties = ties_of(checkpoint); lacks(FERRY_HOLDS_TIES) && !ties.items.empty())
-    annex.append("ties", std::move(ties));
+    tree_metadata.append("ties", std::move(ties));
 
   Value& metadata = packed.metadata = checkpoint.metadata();
   Value types = Value::dict();
@@ -229,58 +231,59 @@ Packed pack_metadata(const Checkpoint& checkpoint, std::string_view format, std:
     value = Value::string(typed.text);
     types.append(metadata.key_at(at), Value::string(typed.type));
   }
-  if (!types.items.empty()) annex.append("types", std::move(types));
-  if (annex.entry_count() > 1) {
-    if (metadata.find(annex_key) != nullptr) session.warn(concat("replaced the metadata ", quote(annex_key)));
+  if (!types.items.empty()) tree_metadata.append("types", std::move(types));
+  if (tree_metadata.entry_count() > 1) {
+    if (metadata.find(tree_metadata_key) != nullptr)
+      session.warn(concat("replaced the metadata ", quote(tree_metadata_key)));
     Value text = Value::string("");
-    append_tagged_json(text.text, annex);
-    metadata.append(annex_key, std::move(text));
+    append_tagged_json(text.text, tree_metadata);
+    metadata.append(tree_metadata_key, std::move(text));
   }
   return packed;
 }
 
 bool unpack_metadata(Checkpoint& checkpoint, Session& session) {
-  const Value* annex = checkpoint.find_metadata(std::string{annex_key});
-  if (annex == nullptr) return false;
+  const Value* tree_metadata = checkpoint.find_metadata(std::string{tree_metadata_key});
+  if (tree_metadata == nullptr) return false;
   try {
-    unpack(checkpoint, std::string{annex->text}, session);
+    unpack(checkpoint, std::string{tree_metadata->text}, session);
   } catch (Error& error) {
     if (error.code() == Errc::limit) {
-      error.add_place("metadata " + quote(annex_key));
+      error.add_place("metadata " + quote(tree_metadata_key));
       throw;
     }
-    session.warn(concat("cannot use the metadata ", quote(annex_key), ": ", error.message(),
+    session.warn(concat("cannot use the metadata ", quote(tree_metadata_key), ": ", error.message(),
                         "; the tensors are read by name, without their nesting"));
     return false;
   }
-  checkpoint.remove_metadata(annex_key);
+  checkpoint.remove_metadata(tree_metadata_key);
   return true;
 }
 
 void edit_trees_of_parts(Checkpoint& checkpoint, const std::function<void(Value& tree)>& change) {
-  const std::string suffix = concat('.', annex_key);
+  const std::string suffix = concat('.', tree_metadata_key);
   for (std::size_t at = checkpoint.metadata().entry_count(); at-- > 0;) {
     const std::string key = checkpoint.metadata().key_at(at).text;
     if (!key.ends_with(suffix)) continue;
-    Value annex;
+    Value tree_metadata;
     try {
       const std::uint64_t most_values = checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS);
-      annex = from_tagged_json(read_json(checkpoint.metadata().value_at(at).text, most_values));
+      tree_metadata = from_tagged_json(read_json(checkpoint.metadata().value_at(at).text, most_values));
     } catch (const Error& error) {
       if (error.code() == Errc::limit) throw;
       // What cannot be read cannot be selected from, and would restore nothing.
       checkpoint.remove_metadata(key);
       continue;
     }
-    for (std::size_t entry = 0; annex.is(Kind::dict) && entry < annex.entry_count(); ++entry) {
-      if (annex.key_at(entry).text != "tree") continue;
+    for (std::size_t entry = 0; tree_metadata.is(Kind::dict) && entry < tree_metadata.entry_count(); ++entry) {
+      if (tree_metadata.key_at(entry).text != "tree") continue;
       Value whole = Value::dict();
-      whole.append(key.substr(0, key.size() - suffix.size()), std::move(annex.value_at(entry)));
+      whole.append(key.substr(0, key.size() - suffix.size()), std::move(tree_metadata.value_at(entry)));
       change(whole);
-      annex.value_at(entry) = whole.items.empty() ? Value{} : std::move(whole.value_at(0));
+      tree_metadata.value_at(entry) = whole.items.empty() ? Value{} : std::move(whole.value_at(0));
     }
     Value text = Value::string("");
-    append_tagged_json(text.text, annex);
+    append_tagged_json(text.text, tree_metadata);
     checkpoint.set_metadata(key, std::move(text));
   }
 }
