@@ -21,12 +21,6 @@ endfunction()
 ferry_install_license(CLI11 /usr/share/doc/libcli11-dev/copyright)
 ferry_install_license(Highway /usr/share/doc/libhwy-dev/copyright)
 ferry_install_license(nlohmann_json /usr/share/doc/nlohmann-json3-dev/copyright)
-if(TARGET plugin_cuda)
-  # NVIDIA's installer, its wheels, and Debian.
-  ferry_install_license(CUDA ${CUDAToolkit_BIN_DIR}/../EULA.txt
-                        ${CUDAToolkit_BIN_DIR}/../dist-info/nvidia_cuda_runtime-*/licenses/License.txt
-                        /usr/share/doc/nvidia-cuda-dev/copyright)
-endif()
 if(SKBUILD)
   ferry_install_license(nanobind ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
   # nanobind compiles it in, and ships its licence only at the top of its headers.

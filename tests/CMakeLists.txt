@@ -42,7 +42,9 @@ foreach(suite unit cli)
   doctest_discover_tests(${suite}_tests TEST_PREFIX "${suite}: " PROPERTIES TIMEOUT ${test_seconds})
 endforeach()
 target_link_libraries(unit_tests PRIVATE ferry_vector_kernels support_config)
+target_sources(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/os/cpu_quota.cpp)
 
+add_subdirectory(cuda)
 add_subdirectory(frozen)
 add_subdirectory(fuzz)
 

@@ -22,7 +22,7 @@ std::vector<BoxRead> reads_of(const Checkpoint& checkpoint, const ferry_read* re
 }
 
 ReadHooks hooks_of(const ferry_read_options& options) {
-  ReadHooks hooks{options.verify_boxes != 0};
+  ReadHooks hooks;
   if (options.choose != nullptr) {
     hooks.choose = [options](std::size_t read, std::uint64_t size) {
       void* data = nullptr;
@@ -44,8 +44,7 @@ Restoring ferry::core::restoring_of(const ferry_load_options* options) {
                                                            Mapping::shared};
   if (given.mapping >= mappings.size())
     throw Error(Errc::invalid_argument, concat("there is no mapping ", given.mapping));
-  return {given.verify_boxes != 0, mappings.at(given.mapping), view(given.location),
-          report_to(given.on_progress, given.user)};
+  return {mappings.at(given.mapping), view(given.location), report_to(given.on_progress, given.user)};
 }
 
 ferry_error* ferry_read_boxes(const ferry_checkpoint* handle, const ferry_read* reads, size_t count,

@@ -91,7 +91,7 @@ std::vector<Blocks::Held> Blocks::load_now(std::size_t index) const {
   sorted.find_ties();
   std::vector<Held> tensors;
   tensors.reserve(wanted.size());
-  for (const ferry_buffer& buffer : load_tensors(sorted, wanted, {false, request_.mapping, request_.location}))
+  for (const ferry_buffer& buffer : load_tensors(sorted, wanted, {request_.mapping, request_.location}))
     tensors.push_back({buffer.data, buffer.size, owning(buffer.owner, buffer.release)});
   return tensors;
 }

@@ -18,7 +18,7 @@ constexpr std::array<Definition, 6> definitions{{
     {"tensors", 4'000'000, UINT64_MAX},
     {"rank", 64, 256},
     {"depth", 100, deepest_value / 4},
-    {"objects", 50'000'000, UINT32_MAX / 2},
+    {"objects", 2'500'000, UINT32_MAX / 2},
     {"expansion", 1100, UINT64_MAX},
 }};
 

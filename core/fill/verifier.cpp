@@ -22,8 +22,16 @@ void Verifier::touch(const Source& source, const Tensor* tensor) {
     check.window = window;
     check.tensor = tensor;
     check_of_[window] = &check;
+    if (window->outcome == Window::Outcome::failed) check.fail(", as an earlier read found");
   }
   for (const Source* input : source.inputs()) touch(*input, tensor);
+}
+
+std::vector<const Window*> Verifier::ranges() const {
+  std::vector<const Window*> all;
+  all.reserve(checks_.size());
+  for (const Check& check : checks_) all.push_back(check.window);
+  return all;
 }
 
 Verifier::Claim Verifier::claim(const Source& source, std::uint64_t offset, std::uint64_t size) {
@@ -81,8 +89,11 @@ void Verifier::read_unclaimed(Workers& workers, Share share) {
                                        workers.advance(0);
                                        window.read(offset, buffer);
                                      }};
-    if (!range.check->is_crc32())
-      return range.check->require(compute_digest(window.checksum()->algorithm(), cancellable));
+    if (!range.check->is_crc32()) {
+      const std::string digest = compute_digest(window.checksum()->algorithm(), cancellable);
+      if (!range.check->holds(digest)) range.check->fail_with(digest);
+      return;
+    }
     const std::size_t block_bytes = std::min<std::uint64_t>(workers.budget().block_bytes, range.end - range.begin);
     const auto block = std::make_unique_for_overwrite<std::byte[]>(block_bytes);
     for (std::uint64_t at = range.begin; at < range.end; at += block_bytes) {
@@ -100,23 +111,39 @@ std::vector<Crc32Sum*> Verifier::sums() {
   return all;
 }
 
+// Every outcome is recorded before the first failure is reported, so that no range has to be read again.
 void Verifier::judge() const {
+  const Check* first_failed = nullptr;
   for (const Check& check : checks_) {
-    if (check.is_crc32()) check.require(check.sum.digest());
+    if (check.is_crc32() && !check.holds(check.sum.digest()) && first_failed == nullptr) first_failed = &check;
   }
+  if (first_failed != nullptr) first_failed->fail_with(first_failed->sum.digest());
 }
 
-void Verifier::Check::require(const std::string& actual) const {
-  const Checksum& checksum = *window->checksum();
-  window->outcome = actual == checksum.expected() ? Window::Outcome::held : Window::Outcome::failed;
-  if (actual == checksum.expected()) return;
+bool Verifier::Check::holds(const std::string& actual) const {
+  if (actual != window->checksum()->expected()) {
+    window->outcome = Window::Outcome::failed;
+    return false;
+  }
+  // A failure that another job recorded meanwhile stands.
+  Window::Outcome unknown = Window::Outcome::unknown;
+  window->outcome.compare_exchange_strong(unknown, Window::Outcome::held);
+  return true;
+}
+
+void Verifier::Check::fail_with(const std::string& actual) const {
   const auto shown = [this](std::string_view digest) {
     return hex(is_crc32() ? std::string{digest.rbegin(), digest.rend()} : std::string{digest});
   };
-  Error error{Errc::checksum,
-              concat(checksum.label(), " fails its ", is_crc32() ? "CRC-32" : checksum.algorithm(), " checksum: it is ",
-                     shown(actual), ", not ", shown(checksum.expected())),
-              "the file is damaged; download or copy it again, or pass --no-verify to take the bytes as they are"};
+  fail(concat(": it is ", shown(actual), ", not ", shown(window->checksum()->expected())));
+}
+
+void Verifier::Check::fail(std::string_view detail) const {
+  const Checksum& checksum = *window->checksum();
+  Error error{
+      Errc::checksum,
+      concat(checksum.label(), " fails its ", is_crc32() ? "CRC-32" : checksum.algorithm(), " checksum", detail),
+      "the file is damaged; download or copy it again, or pass --no-verify to take the bytes as they are"};
   if (tensor != nullptr) {
     error.add_place("tensor " + quote(tensor->name));
     if (const std::string file = window->file_name(); !file.empty()) error.add_place("in " + quote(file));

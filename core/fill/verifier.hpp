@@ -33,8 +33,11 @@ class Verifier {
     std::uint64_t bytes_to_end_ = 0;
   };
 
+  /// Notes the checksums that cover it, except those that held before. Fails at once for one that failed before.
   void touch(const Tensor& tensor);
   void touch(const Source& source, const Tensor* tensor = nullptr);
+  /// The touched ranges that are still to be verified.
+  std::vector<const Window*> ranges() const;
   /// Of a touched source. The claim does nothing if there is no CRC-32 there, or another has those bytes.
   Claim claim(const Source& source, std::uint64_t offset, std::uint64_t size);
 
@@ -55,7 +58,10 @@ class Verifier {
     std::map<std::uint64_t, std::uint64_t> claimed;  // Begin to end.
 
     bool is_crc32() const { return window->checksum()->algorithm() == crc32_name; }
-    void require(const std::string& actual) const;
+    /// Compares the digest with the expected one, and records the outcome in the window.
+    bool holds(const std::string& actual) const;
+    [[noreturn]] void fail_with(const std::string& actual) const;
+    [[noreturn]] void fail(std::string_view detail) const;
   };
   struct Unread {
     Check* check;

@@ -93,6 +93,8 @@ class Window final : public Source {
   /// Remembered, so that many views of one storage pay for one pass.
   enum class Outcome { unknown, held, failed };
   mutable std::atomic<Outcome> outcome = Outcome::unknown;
+  /// The id of the thread whose turn it is to verify it, or 0.
+  mutable std::atomic<int> verifying_thread = 0;
 
  private:
   void read_within_bounds(std::uint64_t offset, Bytes buffer) const override { parent_.read(offset_ + offset, buffer); }

@@ -1,9 +1,11 @@
 #include "load/catalog.hpp"
 
 #include "ferry/names.hpp"
+#include "ferry/value_limit.hpp"
 #include "io/subfolder.hpp"
 #include "load/diagnosis.hpp"
 #include "model/refusal.hpp"
+#include "load/tree_limits.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {
@@ -143,6 +145,10 @@ std::unique_ptr<Checkpoint> Catalog::open_child(const Source& source, std::strin
            // A loader that is verifying may compare the values of its children.
            if (session_.on_flaw) require_proportionate(*child, Ties::repeated);
          });
+  // Each child is within the limit by itself, but a loader keeps them all.
+  child_values_ += count_values(*child);
+  check_value_count(child_values_, checkpoint_.arena().input_bytes(),
+                    session_.context().limits.get(FERRY_LIMIT_OBJECTS), "the number of values in its parts");
   return child;
 }
 

@@ -48,6 +48,7 @@ class Catalog : public ferry_catalog {
   int depth_;
   /// The format that was asked for. One that the user names for a folder holds for the files in it.
   std::string named_format_;
+  std::uint64_t child_values_ = 0;  ///< In the trees and metadata of the children opened so far.
   /// The names that files were opened by, under their plainest form.
   std::map<std::string, std::set<std::string>> spellings_;
 };

@@ -25,7 +25,17 @@ struct Measure {
   }
 };
 
+std::uint64_t count_items(const Value& value) {
+  std::uint64_t count = value.items.size();
+  for (const Value& item : value.items) count += count_items(item);
+  return count;
+}
+
 }  // namespace
+
+std::uint64_t count_values(const Checkpoint& checkpoint) {
+  return count_items(checkpoint.tree()) + count_items(checkpoint.metadata());
+}
 
 void check_tree(const Value& tree, const Limits& limits) {
   Measure measure;

@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 
 #include "ferry/error.hpp"
+#include "os/cpu_quota.hpp"
 #include "os/retrying.hpp"
 
 namespace ferry::os {
@@ -148,8 +150,15 @@ std::string boot_id() try {
 
 unsigned processor_count() {
   cpu_set_t processors;
-  return ::sched_getaffinity(0, sizeof processors, &processors) == 0 ? unsigned(CPU_COUNT(&processors)) : 1;
+  const unsigned allowed =
+      ::sched_getaffinity(0, sizeof processors, &processors) == 0 ? unsigned(CPU_COUNT(&processors)) : 1;
+  return std::min(allowed, cpu_quota().value_or(allowed));
 }
+
+int thread_id() { return ::gettid(); }
+
+// Signal 0 is not sent; it only asks whether the thread is there.
+bool is_own_thread(int id) { return ::tgkill(::getpid(), id, 0) == 0; }
 
 std::string environment(const char* name) { return std::string{view(::secure_getenv(name))}; }
 

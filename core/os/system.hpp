@@ -38,8 +38,12 @@ std::uint64_t most_open_files();
 /// Differs after each restart of the machine. Empty if unknown.
 std::string boot_id();
 
-/// The processors that this process may run on.
+/// The processors that this process may run on, or fewer if a control group's quota keeps it from using them all.
 unsigned processor_count();
+/// The kernel's id of the calling thread, which is never 0.
+int thread_id();
+/// Whether a thread with that id runs in this process.
+bool is_own_thread(int id);
 /// Empty if it is not set, or the process is privileged.
 std::string environment(const char* name);
 Path temporary_folder();

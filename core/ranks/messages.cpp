@@ -51,7 +51,9 @@ Shape shape_field(const Value& dict, const char* key) {
 }
 
 Value read_message(std::string_view text, std::string_view kind, const Limits& limits) {
-  Value message = from_tagged_json(read_json(text, limits.get(FERRY_LIMIT_OBJECTS)));
+  // A plan has some 25 values for each tensor, and comes from a rank of the same job.
+  constexpr std::uint64_t plan_factor = 20;
+  Value message = from_tagged_json(read_json(text, plan_factor * limits.get(FERRY_LIMIT_OBJECTS)));
   if (const std::string& found = message.require("kind", Kind::string).text; found != kind)
     malformed("it is a ", quote(found), ", not a ", quote(kind));
   if (number_field(message, "version") != message_version)

@@ -3,13 +3,13 @@
 #include "ferry/tree.hpp"
 #include "fill/executor.hpp"
 #include "fill/tensor_reader.hpp"
+#include "fill/verifying_turn.hpp"
 
 namespace ferry::core {
 namespace {
 
 struct Reading {
   Tensor slice;
-  bool is_verified;
   std::byte* memory;
 };
 
@@ -26,13 +26,15 @@ void read_together(std::span<const Reading> batch, Workers& workers) {
   for (const auto& [start, reading] : in_file_order) {
     sinks.emplace_back([memory = reading->memory](std::uint64_t /*size*/) { return memory; })
         .allocate(reading->slice.byte_size());
-    segments.push_back(
-        {.size = reading->slice.byte_size(), .tensor = &reading->slice, .is_verified = reading->is_verified});
+    segments.push_back({.size = reading->slice.byte_size(), .tensor = &reading->slice});
   }
   std::vector<Target> targets;
   targets.reserve(segments.size());
   for (std::size_t index = 0; index < segments.size(); ++index)
     targets.push_back({&sinks[index], {&segments[index], 1}});
+  Verifier touched;
+  for (const Reading& reading : batch) touched.touch(reading.slice);
+  const VerifyingTurn turn{touched.ranges(), workers};
   execute(targets, workers);
 }
 
@@ -78,8 +80,7 @@ void read_boxes(const Checkpoint& checkpoint, std::span<const BoxRead> reads, Wo
                          " has ", slice.byte_size(), " bytes, but the buffer ", read.memory.size()));
     }
     total = checked_add(total, slice.byte_size());
-    const bool is_verified = hooks.verifies_boxes || slice.shape == read.tensor->shape;
-    readings.push_back({std::move(slice), is_verified, read.memory.data()});
+    readings.push_back({std::move(slice), read.memory.data()});
   }
   checkpoint.context().limits.check_expansion(total, checkpoint.arena().input_bytes());
   workers.expect(total);

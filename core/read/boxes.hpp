@@ -13,7 +13,6 @@ struct BoxRead {
 };
 
 struct ReadHooks {
-  bool verifies_boxes = false;
   std::function<void*(std::size_t read, std::uint64_t size)> choose = {};
   std::function<void(std::size_t read, void* data)> commit = {};
 };
@@ -21,7 +20,7 @@ struct ReadHooks {
 /// The box as a tensor, once it is known to have data and a sane size.
 Tensor readable_slice(const Checkpoint& checkpoint, const Tensor& tensor, const Box& box);
 
-/// In parallel and in file order. Whole tensors are verified.
+/// In parallel and in file order. A checksummed range that a box touches is verified whole, the first time.
 void read_boxes(const Checkpoint& checkpoint, std::span<const BoxRead> reads, Workers& workers,
                 const ReadHooks& hooks = {});
 

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "fill/tensor_reader.hpp"
+#include "fill/verifying_turn.hpp"
 #include "read/boxes.hpp"
 
 namespace ferry::core {
@@ -56,19 +57,33 @@ bool ask_locations(const Context& context, const Ask& ask) {
   return false;
 }
 
+/// For bytes that do not pass through the executor, which verifies what it moves. Cancelling the job stops it.
+void verify_slice(const Tensor& slice, const Budget& budget, Workers& job) {
+  Verifier touched;
+  touched.touch(slice);
+  const std::vector<const Window*> ranges = touched.ranges();
+  if (ranges.empty()) return;
+  Workers workers{budget, [&job](std::uint64_t /*done*/, std::uint64_t /*total*/) {
+                    job.advance(0);
+                    return true;
+                  }};
+  const VerifyingTurn turn{ranges, workers};
+  // Other threads may have verified some of the ranges during the wait.
+  Verifier remaining;
+  remaining.touch(slice);
+  remaining.conclude(workers);
+}
+
 Loaded restore(const Checkpoint& checkpoint, const Tensor& tensor, const Box& box, const Restoring& how,
                const Budget& budget, Workers& job) {
   const Context& context = checkpoint.context();
   const std::string_view saved_tag = tensor.location.empty() ? host_tag : tensor.location;
   const std::string_view tag = how.location.empty() ? saved_tag : how.location;
   const Tensor slice = tensor.has_data ? readable_slice(checkpoint, tensor, box) : tensor.slice(box);
-  const auto verify = [&] {
-    if (how.verifies_boxes || slice.shape == tensor.shape) verify_now(slice, budget);
-  };
   if (const Mapping mapping = how.mapping.value_or(checkpoint.arena().mapping);
       tag == host_tag && mapping != Mapping::off && !slice.chunks.empty()) {
     if (const auto mapped = map_tensor(slice, mapping == Mapping::shared)) {
-      verify();
+      verify_slice(slice, budget, job);
       job.advance(mapped->size);
       return *mapped;
     }
@@ -81,10 +96,10 @@ Loaded restore(const Checkpoint& checkpoint, const Tensor& tensor, const Box& bo
                         job.advance(done - std::exchange(counted, done));
                         return true;
                       }};
-      return read_boxes(checkpoint, {&all, 1}, workers, {how.verifies_boxes});
+      return read_boxes(checkpoint, {&all, 1}, workers);
     }
     require_data(slice);
-    verify();
+    verify_slice(slice, budget, job);
     TensorReader{budget.block_bytes}.read(slice, offset, out);
     job.advance(out.size());
   };

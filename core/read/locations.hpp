@@ -8,7 +8,6 @@
 namespace ferry::core {
 
 struct Restoring {
-  bool verifies_boxes = false;
   std::optional<Mapping> mapping = {};  ///< Empty means as the checkpoint was opened.
   std::string_view location = {};       ///< Empty goes by the tensor's tag.
   Workers::Report on_progress = {};

@@ -173,13 +173,12 @@ class Merger {
   static void read(const Model& model, std::string_view name, const ferry::Box& box, std::vector<float>& values) {
     values.resize(ferry::element_count(box.extent));
     const ferry::Read one{*model.checkpoint.find(name), box, std::as_writable_bytes(std::span{values})};
-    ferry::read_boxes(model.checkpoint, {one}, {.verify_boxes = true});
+    ferry::read_boxes(model.checkpoint, {one});
   }
 
   void copy(const Parameter& parameter, const ferry::Box& box) {
     const ferry::Checkpoint& first = parameter.models.front()->checkpoint;
-    const ferry::Buffer values =
-        ferry::load_box(first, *first.find(parameter.name), box, {.verify_boxes = true, .location = "cpu"});
+    const ferry::Buffer values = ferry::load_box(first, *first.find(parameter.name), box, {.location = "cpu"});
     writer_.fill(parameter.name, values.bytes(), box);
   }
 

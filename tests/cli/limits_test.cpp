@@ -190,14 +190,12 @@ TEST_CASE("limits: a declared size is refused before it is read even if the file
       {sparse_file(dir, "model.safetensors.index.json", R"({"weight_map":{)"), "header-bytes"},
       {sparse_file(dir, "tensors.gguf", gguf(5'000'000) + u64(0)), "tensors"},
       {sparse_file(dir, "key.gguf", gguf(0) + u64(1) + huge), "header-bytes"},
-      {sparse_file(dir, "keys.gguf", gguf(0) + u64(10'000'000)), "header-bytes"},
-      {sparse_file(dir, "array.gguf", gguf(0) + one_key + u32(9) + u32(0) + u64(40'000'000)), "header-bytes"},
-      {sparse_file(dir, "values.gguf", gguf(0) + one_key + u32(9) + u32(0) + u64(60'000'000)), "objects"},
+      {sparse_file(dir, "keys.gguf", gguf(0) + u64(10'000'000)), "objects"},
+      {sparse_file(dir, "values.gguf", gguf(0) + one_key + u32(9) + u32(0) + u64(3'000'000)), "objects"},
       {sparse_file(dir, "rank.gguf", gguf(1) + u64(0) + u64(0) + u32(1'000'000)), "rank"},
       {sparse_file(dir, "tensors.mega", mega(5'000'000)), "tensors"},
       {sparse_file(dir, "key.mega", mega(0) + u64(1) + huge), "header-bytes"},
-      {sparse_file(dir, "array.mega", mega(0) + one_key + u32(12) + u32(0) + u64(40'000'000)), "header-bytes"},
-      {sparse_file(dir, "values.mega", mega(0) + one_key + u32(12) + u32(0) + u64(60'000'000)), "objects"},
+      {sparse_file(dir, "values.mega", mega(0) + one_key + u32(12) + u32(0) + u64(3'000'000)), "objects"},
       {sparse_file(dir, "rank.mega", mega(1) + u64(0) + zeros(8) + u32(1'000'000)), "rank"},
       {sparse_file(dir, "header.npy", npy), "header-bytes"},
       {sparse_zip(dir, "header.npz", {"a.npy", 2 * gib, 2 * gib}, npy), "header-bytes"},
@@ -245,10 +243,59 @@ TEST_CASE("limits: what shared references make can be allowed") {
   Ferry ferry;
   ferry.set_limit("expansion", 1);
   CHECK_CONTAINS(ferry.refusal(pickle), "multiplies itself");
-  ferry.set_limit("expansion", 10);
+  ferry.set_limit("expansion", 50);
   CHECK(ferry.open_memory(as_span(pickle)).tree().items.size() == 101);
   ferry.set_limit("objects", 5000);
-  CHECK_CONTAINS(ferry.refusal(pickle), "the number of values in the pickle is 5001, above the limit of 5000");
+  CHECK_CONTAINS(ferry.refusal(pickle), "the number of values in the pickle is 5052, above the limit of 5000");
+}
+
+TEST_CASE("limits: values that take a byte or two in a file are counted in each parser") {
+  const TempDir dir;
+  const std::size_t count = 20'000;
+  const std::string list = "[0" + repeated(",0", count) + ']';
+  std::string entries;
+  std::string globals;
+  for (std::size_t at = 0; at < count / 2; ++at) {
+    entries += concat(at == 0 ? "\"" : ",\"", at, R"(":"")");
+    globals += concat("ca\nb", at, "\n0");
+  }
+  const std::string one_key = u64(0) + u64(1) + u64(1) + "k";
+  const std::string bytes = u32(0) + u64(count) + zeros(count + 32);
+  dir.write("a.safetensors", with_annex(R"("tree":null)"));
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"list.pt", torch_zip(concat('(', repeated("N", count), "l."))},
+      {"unused.pkl", concat("\x80\x04", repeated("]", 3 * count), '.')},
+      {"marks.pkl", concat("\x80\x04", repeated("(", 3 * count), "N.")},
+      {"globals.pkl", concat("\x80\x04", globals, "N.")},
+      {"tree.safetensors", with_annex(R"("tree":)" + list)},
+      {"metadata.safetensors", safetensors_bytes(concat(R"({"__metadata__":{)", entries, "}}"))},
+      {"a.index.json", concat(R"({"weight_map":{"w":"a.safetensors"},"metadata":{"k":)", list, "}}")},
+      {"array.gguf", concat("GGUF", u32(3), one_key, u32(9), bytes)},
+      {"array.mega", concat("MEGA", u32(1), one_key, u32(12), bytes)},
+  };
+  for (const auto& [name, content] : cases) {
+    check_refused({"inspect", dir.write(name, content), "--limit", "objects=15000"}, "objects");
+    ferry_ok({"inspect", dir / name, "--limit", "objects=25000"});
+  }
+}
+
+TEST_CASE("limits: by default millions of values are refused before they are made") {
+  const TempDir dir;
+  check_refused({"inspect", dir.write("list.pt", torch_zip(concat('(', std::string(3'000'000, 'N'), "l.")))},
+                "objects");
+  const std::string references = concat('(', expanded(4), std::string(1'000'000, '2'), "l.");
+  check_refused({"inspect", dir.write("tensors.pt", torch_zip(references))}, "expansion");
+}
+
+TEST_CASE("limits: a large header may hold more values than a small one") {
+  const auto pickle = [](std::size_t text_bytes) {
+    return concat("\x80\x04(B", u32(text_bytes), zeros(text_bytes), repeated("N", 1200), "l.");
+  };
+  Ferry ferry;
+  ferry.set_limit("objects", 1000);
+  CHECK_CONTAINS(ferry.refusal(pickle(4'000'000)), "above the limit of 1100");
+  const std::string large = pickle(10'000'000);
+  CHECK(ferry.open_memory(as_span(large)).tree().items.size() == 1201);
 }
 
 TEST_CASE("limits: expanded tensors and ties are listed but no verb reads them") {

@@ -58,21 +58,39 @@ TEST_CASE("mega: each algorithm signs and is trusted under its root alone") {
   for (const std::string algorithm : {"ecdsa", "rsa-pss", "rsa-pkcs1"}) {
     dir.issue("leaf", "middle", algorithm == "ecdsa" ? Publisher::elliptic : "rsa:2048", Publisher::code_signing);
     CHECK(dir.sign({"-o", "algorithm=" + algorithm, "-o", "model-id=" + algorithm}).status == 0);
-    CHECK_CONTAINS(dir.verify(0), "trusted: 'CN=leaf' signed the payload as model '" + algorithm + "'");
+    CHECK_CONTAINS(dir.verify(0), "trusted: 'CN=leaf' signed the header and the payload as model '" + algorithm + "'");
     CHECK_CONTAINS(dir.verify(1, "stranger.pem"), "is not trusted");
   }
   CHECK_CONTAINS(dir.run({"verify", "model.mega"}).out, "unchecked without --trust");
   CHECK_CONTAINS(dir.verify(2, "leaf.key"), "hold no certificate");
 }
 
-TEST_CASE("mega: a signature covers the payload and says that it covers no more") {
+TEST_CASE("mega: a signature covers the header and the payload") {
   const Publisher dir;
   dir.issue("leaf", "middle", Publisher::elliptic, Publisher::code_signing);
   REQUIRE(dir.sign().status == 0);
-  dir.edit_model("F32", "I32");
-  CHECK_CONTAINS(dir.verify(0), "leaves tensor names, shapes, dtypes, offsets and metadata unsigned");
+  const std::string sound = read_file(dir / "model.mega");
+  const auto extents = bytes_of<std::uint64_t>;
+  const std::string name_length = bytes_of<std::uint32_t>({1});
+  const std::vector<std::pair<std::string, std::string>> edits{{name_length + 'a', name_length + 'z'},
+                                                               {"F32", "I32"},
+                                                               {extents({3, 2}), extents({2, 3})},
+                                                               {"unknown", "another"}};
+  for (const auto& [from, to] : edits) {
+    dir.edit_model(from, to);
+    CHECK_CONTAINS(dir.verify(1), "names, shapes, dtypes, offsets or metadata have changed since it was signed");
+    dir.write("model.mega", sound);
+  }
+  dir.verify(0);
   dir.edit_model(bytes_of<float>({4, 5}), bytes_of<float>({5, 4}));
   CHECK_CONTAINS(dir.verify(1), "the payload has changed since it was signed");
+}
+
+TEST_CASE("mega: the verdict on a signature of release 1.0 says that it covers only the payload") {
+  const std::string stored = fixture("../frozen/1.0/stored/");
+  const Outcome outcome = ferry_ok({"verify", stored + "signed.mega", "--trust", stored + "signer.pem"});
+  CHECK_CONTAINS(outcome.out, "signed only the payload");
+  CHECK_CONTAINS(outcome.out, "names, shapes, dtypes, offsets and metadata are unsigned");
 }
 
 TEST_CASE("mega: a signature holds only in its time and a conversion drops it") {

@@ -60,6 +60,13 @@ def deflated_pickle():
     return "a.pt"
 
 
+def deflated_million():
+    """Takes 1.2 kB."""
+    with zipfile.ZipFile("a.pt", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a/data.pkl", b"\x80\x02](" + b"N" * 1_000_000 + b"e.")
+    return "a.pt"
+
+
 def compressed_dcp_value():
     dcp.save({"v": [None] * 2_000_000}, storage_writer=dcp.FileSystemWriter("a", _extensions=[ZStandard()]))
     return "a"
@@ -73,7 +80,7 @@ def ties_to_a_long_name():
 
 def far_list_position():
     dcp.save({"steps": [torch.ones(1)]}, checkpoint_id="a")
-    edit_metadata("a", lambda metadata: metadata.planner_data.update({"steps.0": ("steps", 40_000_000)}))
+    edit_metadata("a", lambda metadata: metadata.planner_data.update({"steps.0": ("steps", 2_000_000)}))
     return "a"
 
 
@@ -94,7 +101,7 @@ def large_split_factor():
         if not name.endswith("data.pkl"):
             return content
         place = content.index(b"K\2", content.index(b"split_factor"))
-        return content[:place] + b"J" + (40_000_000).to_bytes(4, "little") + content[place + 2 :]
+        return content[:place] + b"J" + (2_000_000).to_bytes(4, "little") + content[place + 2 :]
 
     Path("a").mkdir()
     for file in (ROOT / "tests/fixtures/dtensor/grid").iterdir():
@@ -106,6 +113,7 @@ def large_split_factor():
     "make",
     [
         deflated_pickle,
+        deflated_million,
         compressed_dcp_value,
         far_list_position,
         expanded_sparse_parts,
@@ -121,7 +129,19 @@ def test_a_compressed_pickle_is_not_scanned_past_the_limit_unless_that_is_raised
     np.savez_compressed("a.npz", objects=np.array([None] * 2_000_000))
     for path in (deflated_pickle(), "a.npz"):
         assert "--limit expansion=N" in cheap_refusal("scan", path)
-        ferry("scan", path, "--limit", "expansion=3000")
+        ferry("scan", path, "--limit", "expansion=30000")
+
+
+def test_a_deflated_checkpoint_that_is_all_header_opens():
+    torch.save({f"layers.{index}.weight": torch.empty(64, 64, device="meta") for index in range(20_000)}, "plain.pt")
+    rewrite("plain.pt", "a.pt", compression=zipfile.ZIP_DEFLATED)
+    assert len(tf.inspect("a.pt").tensors) == 20_000
+
+
+def test_the_values_of_a_distributed_checkpoint_count_together():
+    dcp.save({f"v{index}": (None,) * 1000 for index in range(8)}, checkpoint_id="a")
+    assert "--limit objects=N" in cheap_refusal("inspect", "a", "--limit", "objects=5000")
+    ferry("inspect", "a", "--limit", "objects=9000")
 
 
 def test_a_sparse_tensor_cannot_be_the_values_of_another():
@@ -155,9 +175,9 @@ def test_ties_may_not_repeat_a_long_name():
 
 
 def test_a_scan_obeys_the_limit_on_compressed_pickles():
-    np.savez_compressed("one.npz", a=np.array([None] * 500_000))
+    np.savez_compressed("one.npz", a=np.array([None] * 50_000))
     ferry("scan", "one.npz")
-    np.savez_compressed("many.npz", *[np.array([None] * 500_000)] * 8)
+    np.savez_compressed("many.npz", *[np.array([None] * 50_000)] * 8)
     for path in ("many.npz", compressed_dcp_value()):
         result = ferry("scan", path, status=2)
         assert "unpack to" in result.stdout + result.stderr

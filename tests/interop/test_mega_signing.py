@@ -112,7 +112,7 @@ def test_we_trust_its_signature(algorithm):
     their_sign(algorithm)
     signatures = our_signatures(status=0)
     assert [one["status"] for one in signatures] == ["trusted", "trusted"]
-    assert "'acme/tiny'" in signatures[0]["account"]
+    assert "signed only the payload as model 'acme/tiny'" in signatures[0]["account"]
 
 
 @pytest.mark.parametrize(
@@ -145,6 +145,58 @@ def test_an_edited_statement_is_rejected_by_both():
     assert [one["status"] for one in our_signatures(status=1)] == ["rejected", "trusted"]
 
 
+STATEMENT, HEADER_SIGNATURE = "mega.trust.signature.statement", "mega.trust.header.signature"
+
+
+@pytest.mark.parametrize(
+    ("edit", "our_words"),
+    [
+        (lambda _: {HEADER_SIGNATURE: None}, "that signature has been removed"),
+        (
+            lambda old: {HEADER_SIGNATURE: None, STATEMENT: old[STATEMENT].replace("created_at=0", "created_at=")},
+            "its statement was not signed",
+        ),
+        (lambda _: {"tensorplay.byteorder": "big"}, "metadata have changed"),
+        (lambda _: {"ferry.tree": '{"version":1,"aliases":{"c":"a"}}'}, "metadata have changed"),
+    ],
+)
+def test_a_later_overlay_cannot_strip_or_outflank_the_header_signature(edit, our_words):
+    write_identity("ecdsa")
+    shards = write_model()
+    our_sign()
+    overlay = {
+        key: value for key, value in header(shards[0]).metadata.items() if key.startswith(("mega.hash.", "mega.trust."))
+    }
+    edited = {key: value for key, value in (overlay | edit(overlay)).items() if value is not None}
+    megatensors.append_footer_overlay(str(shards[0]), edited)
+    signature = our_signatures(status=1)[0]
+    assert signature["status"] == "rejected"
+    assert our_words in signature["account"]
+
+
+def test_its_signature_over_ours_covers_only_the_payload():
+    write_identity("ecdsa")
+    write_model()
+    our_sign()
+    assert "signed the header and the payload" in our_signatures(status=0)[0]["account"]
+    their_sign("ecdsa")
+    assert "signed only the payload" in our_signatures(status=0)[0]["account"]
+
+
+@pytest.mark.parametrize("format_name", ["mega-sharded-index-v1", "another"])
+def test_the_unsigned_index_cannot_give_tensors_other_names(format_name):
+    write_identity("ecdsa")
+    write_model()
+    our_sign()
+    path = Path("model/model.mega.index.json")
+    index = json.loads(path.read_text())
+    tree = {"version": 1, "tree": {"a": {"$tensor": "b"}, "b": {"$tensor": "a"}}, "aliases": {"c": "a"}}
+    index["metadata"] |= {"format": format_name, "ferry.tree": json.dumps(tree)}
+    path.write_text(json.dumps(index))
+    convert("model", "out.pt")
+    assert {name: int(tensor.sum()) for name, tensor in torch.load("out.pt").items()} == {"a": 100, "b": 0}
+
+
 def test_signing_keeps_an_earlier_overlay():
     write_identity("ecdsa")
     shards = write_model()
@@ -153,3 +205,4 @@ def test_signing_keeps_an_earlier_overlay():
     our_sign("-o", "model-id=again")
     assert their_verdict(shards[0])["statement"]["model_id"] == "again"
     assert header(shards[0]).metadata["acme.stage"] == "final"
+    our_signatures(status=0)

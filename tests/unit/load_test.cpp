@@ -27,7 +27,7 @@ struct Saved {
 
 TEST_CASE("a box reads only its own bytes") {
   const Ferry ferry;
-  const Saved saved{ferry, "pt"};
+  const Saved saved{ferry, "safetensors"};
   std::uint64_t bytes_read = 0;
   const auto read_at = [&](std::uint64_t offset, std::span<std::byte> buffer) {
     bytes_read += buffer.size();
@@ -39,18 +39,6 @@ TEST_CASE("a box reads only its own bytes") {
     CHECK(load_box(checkpoint, 0, box).text() == naive_box(saved.values, shape, 1, box));
     CHECK(bytes_read == element_count(box.extent));
   }
-}
-
-TEST_CASE("a box is verified on request and a whole tensor always") {
-  const Ferry ferry;
-  Saved saved{ferry, "pt"};
-  saved.file[saved.file.find(saved.values.substr(0, 32))] ^= 1;
-  const Checkpoint checkpoint = ferry.open_memory(as_span(saved.file));
-  const Box sound{{1, 0}, {1, 8}};
-  CHECK(load_box(checkpoint, 0, sound).text() == saved.values.substr(8192, 8));
-  CHECK(failure_of([&] { load_box(checkpoint, 0, sound, {.verify_boxes = true}); }).code() == Errc::checksum);
-  CHECK(failure_of([&] { load_box(checkpoint, 0, all_of(shape)); }).code() == Errc::checksum);
-  CHECK(failure_of([&] { load_all(checkpoint); }).code() == Errc::checksum);
 }
 
 TEST_CASE("a box that does not fit is refused before anything is read") {

@@ -62,7 +62,7 @@ void check_boxes(const Checkpoint& checkpoint, const std::vector<Reference>& ten
           {*checkpoint.find(tensor.name), box, writable(buffers.emplace_back(expected.back().size(), '?'))});
     }
   }
-  read_boxes(checkpoint, reads, {.verify_boxes = random() % 2 == 0});
+  read_boxes(checkpoint, reads);
   CHECK(std::equal(buffers.begin(), buffers.end(), expected.begin()));
 }
 

@@ -83,7 +83,7 @@ TEST_CASE_FIXTURE(Model, "threads load tensors and boxes of one checkpoint while
   on_threads([&](std::size_t thread) {
     for (std::size_t tensor = 0; tensor < tensor_count; ++tensor) {
       const std::size_t index = *checkpoint.find(name_of(tensor));
-      const LoadOptions how{.verify_boxes = true, .mapping = thread % 2 == 0 ? Mapping::off : Mapping::copy_on_write};
+      const LoadOptions how{.mapping = thread % 2 == 0 ? Mapping::off : Mapping::copy_on_write};
       CHECK((load_box(checkpoint, index, {{thread, 0}, {1, columns}}, how).text() ==
              values[tensor].substr(thread * row_bytes, row_bytes)));
       CHECK((checkpoint.load(index).text() == values[tensor]));

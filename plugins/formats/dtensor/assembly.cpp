@@ -1,6 +1,7 @@
 #include "assembly.hpp"
 
 #include "ferry/tree.hpp"
+#include "ferry/value_limit.hpp"
 #include "pieces/proportion.hpp"
 
 namespace ferry::dtensor {
@@ -106,7 +107,8 @@ void Assembly::add(Tensor& tensor, RankTensor& held, const Source& file, bool is
   std::uint64_t boxes = 1;
   for (const Placement& placement : distribution.placements) boxes = checked_mul(boxes, placement.split_factor);
   for (Local& local : held.locals) {
-    catalog_.check_limit(Limit::objects, box_count_ = checked_add(box_count_, boxes), "the number of pieces");
+    box_count_ = checked_add(box_count_, boxes);
+    check_value_count(box_count_, file_bytes_, catalog_.limit(Limit::objects), "the number of pieces");
     pieces::check_piece_count(box_count_, file_bytes_, catalog_);
     if (!is_plain && local.tensor.dtype != distribution.dtype)
       malformed(place_of(distribution, local), " is ", local.tensor.dtype.name, ", not ", distribution.dtype.name);

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "ferry/cursor.hpp"
+#include "ferry/value_limit.hpp"
 #include "format.hpp"
 #include "ggml/tensor_types.hpp"
 
@@ -145,7 +146,8 @@ class Parser {
   // One byte of an array becomes a whole Value, so the size in the file is no bound on memory.
   void count_values(std::uint64_t count) {
     value_count_ += count;
-    session_.check_limit(Limit::objects, value_count_, "the number of metadata values");
+    check_value_count(value_count_, cursor_.position(), session_.limit(Limit::objects),
+                      "the number of metadata values");
     session_.check_limit(Limit::header_bytes, value_count_ * sizeof(Value), "the metadata's size in memory");
   }
 

@@ -1,6 +1,8 @@
 find_package(CUDAToolkit QUIET)
 if(CUDAToolkit_FOUND)
-  ferry_builtin_plugin(LIBRARIES CUDA::cudart_static MANIFEST manifest.json)
+  # Only the toolkit's cuda.h is used. The driver is loaded when a GPU is first needed.
+  ferry_builtin_plugin(LIBRARIES ${CMAKE_DL_LIBS} MANIFEST manifest.json)
+  target_include_directories(plugin_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 else()
   message(STATUS "No CUDA toolkit was found, so the cuda location is not built")
 endif()

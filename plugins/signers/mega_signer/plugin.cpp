@@ -5,7 +5,7 @@
 FERRY_PLUGIN(plugin) {
   plugin.add_signer(
       {.name = "mega",
-       .summary = "X.509 signatures over a MEGA file's payload",
+       .summary = "X.509 signatures over a MEGA file's header and payload",
        .priority = 100,
        .options = {{"algorithm", "rsa-pss|rsa-pkcs1|ecdsa",
                     "Of the signature, with SHA-256 (default rsa-pss or ecdsa, by the key)", FERRY_OPTION_WRITE},

@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "crypto.hpp"
+#include "header_statement.hpp"
 #include "mega/header.hpp"
 #include "mega/keys.hpp"
 #include "mega/metadata.hpp"
@@ -53,8 +54,12 @@ const char* password_of(const Session& session) {
 Statement statement_for(const X509& leaf, const Session& session) {
   const std::uint64_t start = session.number_option("valid-from", std::uint64_t(std::time(nullptr)), 0, latest_start);
   const std::uint64_t days = session.number_option("valid-days", 365, 1, most_days);
-  return {subject_of(leaf), std::string{session.option("model-id").value_or("model")}, "", std::int64_t(start),
-          std::int64_t(start + days * seconds_per_day)};
+  return {subject_of(leaf),
+          std::string{session.option("model-id").value_or("model")},
+          "",
+          std::int64_t(start),
+          std::int64_t(start + days * seconds_per_day),
+          true};
 }
 
 /// Only the last overlay counts, so the new one repeats what the old one said beside its signature.
@@ -74,6 +79,25 @@ std::string_view required_text(const Header& header, std::string_view name) {
   return text;
 }
 
+void require_signed_header(const Source& file, const Header& header, const X509& leaf, Algorithm algorithm) {
+  const auto signature = find_text(header.footer.metadata, header_signature_key);
+  if (!signature) malformed("its header was signed too, and that signature has been removed");
+  if (!signature_holds(header_statement(file, header.payload_start, header.footer.metadata), from_base64(*signature),
+                       leaf, algorithm))
+    malformed("its tensor names, shapes, dtypes, offsets or metadata have changed since it was signed");
+}
+
+std::string account_of(const Statement& statement) {
+  const std::string terms =
+      concat(" as model ", quote(statement.model_id), ", valid until ", date_of(statement.expires_at));
+  if (statement.has_header_signature) {
+    return concat(quote(statement.publisher), " signed the header and the payload", terms,
+                  "; that covers this file's tensor names, shapes, dtypes, offsets, metadata and values");
+  }
+  return concat(quote(statement.publisher), " signed only the payload", terms,
+                "; tensor names, shapes, dtypes, offsets and metadata are unsigned, and may have been changed");
+}
+
 /// Returns what the signature says, or throws why it does not hold.
 Statement examine(const Source& file, const Header& header, const std::vector<Certificate>& roots) {
   if (const std::string_view format = required_text(header, format_key); format != certificate_format)
@@ -84,8 +108,8 @@ Statement examine(const Source& file, const Header& header, const std::vector<Ce
 
   const std::string_view text = required_text(header, statement_key);
   Statement statement = Statement::parse(text);
-  if (!signature_holds(text, from_base64(required_text(header, value_key)), leaf,
-                       algorithm_named(required_text(header, algorithm_key))))
+  const Algorithm algorithm = algorithm_named(required_text(header, algorithm_key));
+  if (!signature_holds(text, from_base64(required_text(header, value_key)), leaf, algorithm))
     malformed("its statement was not signed with its certificate's key");
   if (statement.publisher != subject_of(leaf))
     malformed("it names the publisher ", quote(statement.publisher), ", but is signed by ", quote(subject_of(leaf)));
@@ -95,6 +119,7 @@ Statement examine(const Source& file, const Header& header, const std::vector<Ce
   if (now < statement.created_at) malformed("it is not valid before ", date_of(statement.created_at));
   if (now >= statement.expires_at) malformed("it expired on ", date_of(statement.expires_at));
   if (!roots.empty()) require_chain(leaf, read_certificates(find_text(header.metadata, chain_key).value_or("")), roots);
+  if (statement.has_header_signature) require_signed_header(file, header, leaf, algorithm);
   if (statement.payload_sha256 != payload_digest(file, header))
     malformed("the payload has changed since it was signed");
   return statement;
@@ -138,6 +163,8 @@ std::string TrustSigner::sign(const Source& file, std::string_view private_key, 
   add(statement_key, text);
   add(algorithm_key, algorithm);
   add(value_key, to_base64(sign_bytes(text, *signing_key, algorithm_named(algorithm))));
+  const std::string header_text = header_statement(file, header.payload_start, footer.metadata);
+  add(header_signature_key, to_base64(sign_bytes(header_text, *signing_key, algorithm_named(algorithm))));
   const std::string block = footer_block(footer.metadata);
   return block + footer_trailer(footer, file.size(), block.size(), sha256(block));
 }
@@ -151,10 +178,7 @@ SignatureCheck TrustSigner::check(const Source& file, std::string_view roots, co
     throw Error(Errc::invalid_argument, "the trusted roots hold no certificate", "give certificates in PEM form");
   try {
     const Statement statement = examine(file, header, anchors);
-    return {anchors.empty() ? Signature::unanchored : Signature::trusted,
-            concat(quote(statement.publisher), " signed the payload as model ", quote(statement.model_id),
-                   ", valid until ", date_of(statement.expires_at),
-                   "; MEGA leaves tensor names, shapes, dtypes, offsets and metadata unsigned")};
+    return {anchors.empty() ? Signature::unanchored : Signature::trusted, account_of(statement)};
   } catch (const Error& error) {
     const Errc code = error.code();
     if (code != Errc::malformed && code != Errc::invalid_argument && code != Errc::denied) throw;

@@ -4,7 +4,7 @@
 
 namespace ferry::mega {
 
-/// The signature is a footer overlay. It covers the payload's bytes and nothing of the header.
+/// The signature is a footer overlay. MEGA's own covers only the payload's bytes, so a second one covers the rest.
 class TrustSigner final : public Signer {
  public:
   std::string sign(const Source& file, std::string_view private_key, std::string_view certificates,

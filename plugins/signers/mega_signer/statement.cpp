@@ -40,15 +40,18 @@ Statement Statement::parse(std::string_view text) {
   if (!text.starts_with(opening)) malformed("its statement is not a MEGA-TRUST-v1 statement about a model");
   text.remove_prefix(opening.size());
   Statement statement{take_line(text, "publisher"), take_line(text, "model_id"),
-                      lower_case(take_line(text, "payload_sha256")), take_time(text, "created_at"),
-                      take_time(text, "expires_at")};
+                      lower_case(take_line(text, "payload_sha256"))};
+  statement.has_header_signature = text.starts_with("created_at=0") && !text.starts_with("created_at=0\n");
+  statement.created_at = take_time(text, "created_at");
+  statement.expires_at = take_time(text, "expires_at");
   if (!text.empty()) malformed("its statement goes on after its last line");
   return statement;
 }
 
 std::string Statement::text() const {
   return concat(opening, line("publisher", publisher), line("model_id", model_id),
-                line("payload_sha256", payload_sha256), line("created_at", std::to_string(created_at)),
+                line("payload_sha256", payload_sha256),
+                line("created_at", concat(has_header_signature ? "0" : "", created_at)),
                 line("expires_at", std::to_string(expires_at)));
 }
 

@@ -3,6 +3,8 @@
 #include <array>
 #include <unordered_set>
 
+#include "ferry/value_limit.hpp"
+
 namespace ferry::mega {
 namespace {
 
@@ -42,7 +44,8 @@ class ValueReader {
 
   void expect(std::uint64_t count, std::string_view what) {
     cursor_.source().require(cursor_.position(), count, what);
-    session_.check_limit(Limit::objects, values_ += count, "the number of metadata values");
+    check_value_count(values_ += count, cursor_.position(), session_.limit(Limit::objects),
+                      "the number of metadata values");
     // One byte of an array becomes a whole Value, so the size in the file is no bound on memory.
     session_.check_limit(Limit::header_bytes, values_ * sizeof(Value), "the metadata's size in memory");
   }
@@ -81,6 +84,7 @@ class ValueReader {
     expect(count, "an array");
     Value array = Value::list();
     if (count == 0 && type != Type::string) array.text = info(type).name;
+    array.items.reserve(count);
     for (std::uint64_t at = 0; at < count; ++at) array.items.push_back(read(type, depth));
     return array;
   }
@@ -167,7 +171,7 @@ void append_value(std::string& bytes, const Value& value, Type type) {
 
 Value read_metadata(Cursor& cursor, std::uint64_t count, const Session& session) {
   ValueReader reader{cursor, session};
-  reader.expect(count, "the metadata");
+  reader.expect(checked_mul(2, count), "the metadata");  // A key and a value each.
   Value metadata = Value::dict();
   std::unordered_set<std::string> seen;
   for (std::uint64_t at = 0; at < count; ++at) {

@@ -17,6 +17,8 @@ class Allowance {
 
   /// For items that are looked at or copied. An opcode pays for four.
   void spend_steps(std::uint64_t count);
+  /// Fails if that many more values would be past the limit on objects. For before room is made for them.
+  void expect_values(std::uint64_t count) const;
   /// For items that become Values. They count as objects too.
   void spend_values(std::uint64_t count);
   /// For a tensor or a piece of one, on top of its Value.
@@ -28,7 +30,8 @@ class Allowance {
  private:
   Session session_;
   std::uint64_t expansion_;
-  std::uint64_t most_values_;
+  std::uint64_t objects_limit_;
+  std::uint64_t pickle_bytes_ = 0;
   std::uint64_t most_steps_ = 0;
   std::uint64_t most_bytes_ = 0;
   std::uint64_t steps_ = 0;

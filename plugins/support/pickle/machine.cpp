@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "ferry/value_limit.hpp"
 #include "pickle/literals.hpp"
 #include "pickle/opcodes.hpp"
 
@@ -10,10 +11,14 @@ namespace {
 
 constexpr std::string_view place = "the pickle";
 constexpr std::uint64_t longest_kept_text = 4096;
+// An object of the graph takes a fraction of the memory of a value, and a tensor is made of some ten of them.
+constexpr std::uint64_t objects_per_value = 3;
 // Most opcodes make no object, but they may still fill the stack or a container.
 constexpr std::uint64_t opcodes_per_object = 4;
 // The machine, the graph and the session each keep a global's name.
 constexpr std::uint64_t copies_of_a_global = 5;
+// And each has an entry for it in a table.
+constexpr std::uint64_t values_per_global = 2;
 
 // Every graph starts with these.
 constexpr Id none = 0;
@@ -35,7 +40,7 @@ class Machine {
       : cursor_(cursor),
         session_(session),
         graph_(graph),
-        most_objects_(session.limit(Limit::objects)),
+        objects_limit_(session.limit(Limit::objects)),
         start_(cursor.position()) {
     make(Kind::none);
     make(Kind::boolean, 0);
@@ -45,7 +50,7 @@ class Machine {
 
   Id run() {
     for (Op op = next<Op>(); op != Op::stop; op = next<Op>()) {
-      if (++opcode_count_ > opcodes_per_object * most_objects_) too_many_objects();
+      admit_objects(++opcode_count_ / opcodes_per_object);
       if (!(run_number(op) || run_text(op) || run_container(op) || run_memo(op) || run_object(op) || run_control(op))) {
         const auto byte = char(op);
         malformed("the pickle has the unknown opcode 0x", hex({&byte, 1}), " at byte ", cursor_.position() - 1);
@@ -178,7 +183,10 @@ class Machine {
         }
         return true;
       case Op::frame: cursor_.skip(8, place); return true;
-      case Op::mark: marks_.push_back(stack_.size()); return true;
+      case Op::mark:
+        admit_objects(graph_.nodes.size() + marks_.size());
+        marks_.push_back(stack_.size());
+        return true;
       case Op::dup: return push(top());
       case Op::pop_mark: pop_to_mark(); return true;
       case Op::pop:
@@ -280,8 +288,14 @@ class Machine {
 
   // ---- Making objects ----
 
-  void too_many_objects() const {
-    session_.check_limit(Limit::objects, most_objects_ + 1, "the number of objects in the pickle");
+  /// The most that are allowed grows with the bytes read, so it is worked out anew whenever it is reached.
+  void admit_objects(std::uint64_t count) {
+    if (count <= most_objects_) return;
+    const std::uint64_t most_values = most_values_in(cursor_.position() - start_, objects_limit_);
+    most_objects_ = std::min<std::uint64_t>(objects_per_value * most_values, Graph::zero);
+    if (count <= most_objects_) return;
+    throw Error(Errc::limit, concat("the number of objects in the pickle is above the limit of ", most_objects_),
+                "if you trust the file, raise it with --limit objects=N");
   }
 
   Object at(Id id) const { return {graph_, id}; }
@@ -300,7 +314,7 @@ class Machine {
   }
 
   Id make(Kind kind, std::uint64_t payload = 0, std::uint64_t size = 0, bool is_in_source = false) {
-    if (graph_.nodes.size() >= most_objects_) too_many_objects();
+    admit_objects(graph_.nodes.size() + 1);
     graph_.nodes.push_back({kind, is_in_source ? 1U : 0U, size & ((1ULL << 55U) - 1), payload});
     return Id(graph_.nodes.size() - 1);
   }
@@ -368,6 +382,7 @@ class Machine {
     allowance().spend_memory(copies_of_a_global * (module.size() + name.size()));
     const auto [known, is_new] = globals_.try_emplace({module, name});
     if (is_new) {
+      allowance().spend_values(values_per_global);
       const std::string_view modern_name =
           module == "__builtin__" && name == "xrange" ? "range" : std::string_view{name};
       session_.admit_global(modern_module(module), modern_name);
@@ -418,8 +433,9 @@ class Machine {
   Cursor& cursor_;
   const Session& session_;
   Graph& graph_;
-  std::uint64_t most_objects_;
+  std::uint64_t objects_limit_;
   std::uint64_t start_;
+  std::uint64_t most_objects_ = 0;
   std::uint64_t opcode_count_ = 0;
   std::vector<Id> stack_;
   std::vector<Id> popped_;

@@ -122,6 +122,7 @@ class TreeBuilder {
 
   Value items_as(Value::Kind kind, Object container) {
     Value value = Value::with_items(kind);
+    allowance_.expect_values(container.size());
     value.items.reserve(container.size());
     for (std::size_t at = 0; at < container.size(); ++at) value.items.push_back(convert(container[at]));
     return value;
@@ -149,6 +150,7 @@ class TreeBuilder {
                       object);
     }
     Value dict = Value::dict();
+    allowance_.expect_values(object.size());
     dict.items.reserve(object.size());
     for (std::size_t at = 0; at < object.size(); at += 2) add_entry(dict, object[at], object[at + 1]);
     return dict;

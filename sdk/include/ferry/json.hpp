@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ferry/value.hpp"
+#include "ferry/value_limit.hpp"
 
 namespace ferry {
 
@@ -76,9 +77,10 @@ class ValueBuilder final : public JsonHandler {
 
 }  // namespace detail
 
-/// Repeated keys are all kept. A UTF-8 byte order mark is skipped.
+/// Repeated keys are all kept. A UTF-8 byte order mark is skipped. `most_values` is taken as the limit "objects" is:
+/// text of many megabytes may hold more, as `most_values_in` says.
 inline Value parse_json(std::string_view text, std::uint64_t most_values) {
-  detail::ValueBuilder builder{most_values};
+  detail::ValueBuilder builder{most_values_in(text.size(), most_values)};
   builder.parse(text);
   return builder.take();
 }

@@ -21,8 +21,15 @@ nb::tuple borrow(const nb::ndarray<nb::ro>& array) {
                         Device{array.device_type(), array.device_id()});
 }
 
-nb::ndarray<nb::array_api> lend(nb::handle owner, std::uintptr_t address, std::uint8_t code, std::uint8_t bits,
-                                const std::vector<std::size_t>& shape, Device device) {
+/// nanobind refuses a writable view of an array whose DLPack capsule or buffer is marked read-only.
+bool is_writable(nb::handle array) {
+  nb::ndarray<> writable;
+  return nb::try_cast(array, writable, false);
+}
+
+template <class... Access>
+nb::ndarray<nb::array_api, Access...> lend(nb::handle owner, std::uintptr_t address, std::uint8_t code,
+                                           std::uint8_t bits, const std::vector<std::size_t>& shape, Device device) {
   return {pointer_to(address), shape.size(), shape.data(), owner, nullptr,
           {code, bits, 1},     device.first, device.second};
 }
@@ -35,7 +42,9 @@ void bind_memory(nb::module_& module) {
   });
   const nb::class_<Borrowed> borrowed{module, "Borrowed"};
   module.def("borrow", borrow);
-  module.def("lend", lend);
+  module.def("is_writable", is_writable);
+  module.def("lend", lend<>);
+  module.def("lend_read_only", lend<nb::ro>);
 }
 
 }  // namespace ferry::python

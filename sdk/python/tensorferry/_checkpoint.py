@@ -160,15 +160,15 @@ class Checkpoint(Mapping[str, Any]):
         """The name of the file in which a tensor begins; empty if it is in none."""
         return self._open.file_of(self._index(name))
 
-    def _load_box(self, name: str, box: Box | None, device: Device, verify: bool = False) -> Tensor:
+    def _load_box(self, name: str, box: Box | None, device: Device) -> Tensor:
         info = self.info(name)
         part, tag = with_box(info, box), placed(info, device)
-        buffer = self._call(_native.Checkpoint.load_one, self._index(name), box, Loading(tag, verify))
+        buffer = self._call(_native.Checkpoint.load_one, self._index(name), box, Loading(tag))
         return self.context._wrap(buffer, part, tag)
 
     def tensor(self, name: str, box: Box | None = None, *, device: Device = ..., verify: bool = False) -> Any:
-        """Read a tensor, or a box of it. A box is checked against its checksum only if `verify` is set."""
-        return self._load_box(name, box, self.device if device is ... else device, verify).to(self.framework)
+        """Read a tensor, or a box of it. `verify` is ignored: the `verify` of `open` decides for every read."""
+        return self._load_box(name, box, self.device if device is ... else device).to(self.framework)
 
     def slice(self, name: str) -> Slice:
         """A stand-in to index, as in `checkpoint.slice("w")[:8, 16:]`."""
@@ -215,7 +215,7 @@ class Checkpoint(Mapping[str, Any]):
         verify: bool = False,
         progress: Progress | None = None,
     ) -> None:
-        """Fill the caller's tensors in parallel, reading only the bytes that they need."""
+        """Fill the caller's tensors in parallel, reading only the bytes that they need. `verify` is ignored."""
         plan = [Read(*item) for item in reads.items()] if isinstance(reads, Mapping) else list(reads)
         job = ReadJob(plan, [self.info(read.name) for read in plan], planner, self.framework)
         rows = [(self._index(read.name), read.box, memory) for read, memory in zip(plan, job.memory, strict=True)]

@@ -55,7 +55,7 @@ def info_of(row: TensorRow, tied_to: str | None = None) -> TensorInfo:
 
 
 class Tensor:
-    """Dense, row-major memory with a dtype and a shape. It offers DLPack, and never copies."""
+    """Dense, row-major memory with a dtype and a shape. It offers DLPack, and copies only to guard read-only memory."""
 
     dtype: Dtype
     shape: tuple[int, ...]
@@ -119,13 +119,25 @@ class Tensor:
     def _lend(self, code: int, element_bytes: int, shape: Sequence[int]) -> Any:
         if not self.has_data:
             raise BufferError("the tensor has no data")
-        return _native.lend(self, self.address, code, 8 * element_bytes, shape, self._device)
+        lend = _native.lend_read_only if self.readonly else _native.lend
+        return lend(self, self.address, code, 8 * element_bytes, shape, self._device)
+
+    def _host_copy(self) -> "Tensor":
+        return Tensor(bytearray(self.data), self.dtype, self.shape)
 
     def __dlpack__(self, **options: Any) -> Any:
+        """Read-only memory is marked so. torch ignores the mark, so it is also copied, unless `copy=False`."""
         standard = _dtypes.STANDARD.get(self.dtype)
         if standard is None or standard.dlpack_code is None:
             raise BufferError(f"DLPack cannot describe {self.dtype}; take the bytes from .data")
-        return self._lend(standard.dlpack_code, self.dtype.block_bytes, self.shape).__dlpack__(**options)
+        lent, copy = self, options.get("copy")
+        if self.is_on_host and self.nbytes and (copy or (self.readonly and copy is None)):
+            lent, options = self._host_copy(), options | {"copy": None}
+            # A copy that was not asked for stays marked, since a write to it would be lost.
+            lent.readonly = not copy
+        elif self.readonly and self.nbytes and (options.get("max_version") or (0, 0))[0] < 1:
+            raise BufferError("the tensor is read-only, which DLPack can say only from version 1.0 on")
+        return lent._lend(standard.dlpack_code, self.dtype.block_bytes, self.shape).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device
@@ -152,7 +164,7 @@ class Tensor:
         return UnsupportedError(f"{place}{framework} cannot hold {self.dtype} {list(self.shape)}", remedy)
 
     def torch(self) -> Any:
-        """A torch.Tensor on the same memory."""
+        """A torch.Tensor on the same memory, or on a copy if that is read-only: torch has no read-only tensors."""
         torch = _framework("torch")
         standard = _dtypes.STANDARD.get(self.dtype)
         dtype = getattr(torch, standard.name, None) if standard else None
@@ -168,8 +180,12 @@ class Tensor:
             return torch.empty(shape, dtype=dtype, device=device)
         # Only recent versions of torch take types narrower than 16 bits through DLPack.
         if self.dtype.block_bytes == 1 or standard.dlpack_code is None:
-            return torch.from_dlpack(self._lend(_dtypes.UINT, 1, shape).__dlpack__()).view(dtype)
-        return torch.from_dlpack(self._lend(standard.dlpack_code, self.dtype.block_bytes, shape).__dlpack__())
+            lent = self._lend(_dtypes.UINT, 1, shape)
+        else:
+            lent = self._lend(standard.dlpack_code, self.dtype.block_bytes, shape)
+        tensor = torch.from_dlpack(lent.__dlpack__())
+        tensor = tensor.clone() if self.readonly else tensor
+        return tensor if tensor.dtype == dtype else tensor.view(dtype)
 
     def numpy(self) -> Any:
         """A NumPy array on the same memory. BF16 and FP8 need the package ml_dtypes."""
@@ -256,8 +272,9 @@ def _view_of_numpy(value: Any) -> Tensor | None:
 
 
 def _view_of_foreign(value: Any) -> Tensor | None:
-    readonly = False
-    if not hasattr(value, "__dlpack__"):
+    if hasattr(value, "__dlpack__"):
+        readonly = not _native.is_writable(value)
+    else:
         value = memoryview(value)
         readonly = value.readonly
     owner, address, code, bits, shape, strides, device = _native.borrow(value)
@@ -294,7 +311,7 @@ def dense(value: Any, copy: bool = False) -> Tensor:
     if _is_numpy(value):
         return Tensor(value.astype(value.dtype.newbyteorder("="), order="C"))
     if viewed is not None and viewed.is_on_host:
-        return Tensor(bytearray(viewed.data), viewed.dtype, viewed.shape)
+        return viewed._host_copy()
     if isinstance(value, Tensor) and value.location and not copy:
         return value  # The location that restored it reads it.
     if isinstance(value, memoryview):
