@@ -38,6 +38,7 @@ include(cmake/BuildSpeed.cmake)
 
 add_subdirectory(sdk)
 add_subdirectory(common)
+add_subdirectory(models)
 add_subdirectory(core)
 add_subdirectory(plugins)
 if(FERRY_BUILD_PYTHON)

@@ -1,4 +1,4 @@
-#include "config/config.hpp"
+#include "models/config.hpp"
 
 #include "support/library.hpp"
 
@@ -41,13 +41,13 @@ TEST_CASE("config: removing a key takes its comma and its repeats") {
   CHECK(without(R"({"a": 1})", {"a", "b"}) == R"({"a": 1})");
 }
 
-TEST_CASE("config: every encoding is kept") {
+TEST_CASE("config: every encoding is read, and an edited config is UTF-8") {
   using namespace std::string_literals;
   CHECK(encode_text("\xF0\x9F\x98\x80!", TextEncoding::utf16_big) == "\xFE\xFF\xD8\x3D\xDE\x00\x00!"s);
   for (const TextEncoding encoding : {TextEncoding::marked_utf8, TextEncoding::utf16_little, TextEncoding::utf16_big}) {
     const std::string text = "{\"\xC3\xA9\xF0\x9F\x98\x80\": 1, \"b\": 2}";
     CHECK(edited(encode_text(text, encoding), [](Config& settings) { settings.remove({"b"}); }) ==
-          encode_text(replaced(text, ", \"b\": 2", ""), encoding));
+          replaced(text, ", \"b\": 2", ""));
   }
   for (const std::string& bad : {"\xFF\xFE{"s, "\xFF\xFE\x3D\xD8{\0"s, "[]"s})
     CHECK(failure_of([&] { edited(bad, [](Config&) {}); }).code() == Errc::malformed);

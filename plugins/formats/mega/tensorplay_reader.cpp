@@ -3,7 +3,7 @@
 #include "ferry/tree.hpp"
 #include "mega/keys.hpp"
 #include "mega/metadata.hpp"
-#include "mega/python_json.hpp"
+#include "models/python_json.hpp"
 
 namespace ferry::mega {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::uint64_t granted_names = 50'000;
 Value find_json(const Value& metadata, std::string_view name, const Session& session) {
   const std::string_view text = find_text(metadata, name).value_or("");
   if (text.empty()) return {};
-  return within([name] { return "metadata " + quote(name); }, [&] { return parse_python_json(text, session); });
+  return within([name] { return "metadata " + quote(name); }, [&] { return config::parse_python_json(text, session); });
 }
 
 std::unordered_map<std::string, std::string> find_map(const Value& metadata, std::string_view name,

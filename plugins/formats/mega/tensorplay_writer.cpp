@@ -4,7 +4,7 @@
 
 #include "ferry/tree.hpp"
 #include "mega/keys.hpp"
-#include "mega/python_json.hpp"
+#include "models/python_json.hpp"
 
 namespace ferry::mega {
 namespace {
@@ -111,7 +111,7 @@ std::string layout_json(const Layout& layout) {
   std::string changes;
   for (const std::string_view change : writer.changes()) changes += concat(changes.empty() ? "" : ", ", change);
   if (!changes.empty()) layout.note(concat("TensorPlay will load ", changes, "; ferry reads the original back"));
-  return python_json(json);
+  return config::python_json(json);
 }
 
 bool is_cuda(std::string_view tag) {
@@ -143,7 +143,7 @@ void add_tensorplay_keys(Value& metadata, const Layout& layout, bool is_shard) {
   metadata.append(key::container, Value::string(json.empty() ? "dict" : "tree"));
   metadata.append(key::byte_order, Value::string("little"));
   if (const Value devices = devices_of(layout); !devices.items.empty())
-    metadata.append(key::devices, Value::string(python_json(devices)));
+    metadata.append(key::devices, Value::string(config::python_json(devices)));
   if (!json.empty()) metadata.append(key::layout, Value::string(json));
 }
 

@@ -4,7 +4,7 @@
 #include "mega/keys.hpp"
 #include "mega/metadata.hpp"
 #include "mega/model_info.hpp"
-#include "mega/python_json.hpp"
+#include "models/python_json.hpp"
 #include "tensorplay_writer.hpp"
 
 namespace ferry::mega {
@@ -31,7 +31,7 @@ void make_storable(Value& metadata, const Session& session) {
   std::vector<std::string_view> changed;
   for (std::size_t at = 0; at < metadata.entry_count(); ++at) {
     if (is_storable(metadata.value_at(at))) continue;
-    metadata.value_at(at) = Value::string(python_json(metadata.value_at(at)));
+    metadata.value_at(at) = Value::string(config::python_json(metadata.value_at(at)));
     changed.push_back(metadata.key_at(at).text);
   }
   if (!changed.empty())

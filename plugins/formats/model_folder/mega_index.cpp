@@ -3,7 +3,7 @@
 #include "mega/header.hpp"
 #include "mega/keys.hpp"
 #include "mega/model_info.hpp"
-#include "mega/python_json.hpp"
+#include "models/python_json.hpp"
 #include "names.hpp"
 
 namespace ferry::index {
@@ -88,7 +88,7 @@ void write_mega_shards(Layout& layout, std::string_view index_name, const std::v
   index.append("metadata", index_metadata(std::move(model), layout, file_of(index_name)));
   index.append("weight_map", std::move(weight_map));
   index.append("shards", std::move(table));
-  layout.create_file(index_name).append(mega::python_json(index) + '\n');
+  layout.create_file(index_name).append(config::python_json(index) + '\n');
 }
 
 }  // namespace ferry::index

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "config/config.hpp"
-#include "mega/python_json.hpp"
 #include "mega_index.hpp"
+#include "models/python_json.hpp"
 #include "names.hpp"
 #include "pieces/rank_files.hpp"
 
@@ -30,8 +30,8 @@ class MergedMetadata {
       if (first == dict.value_at(at)) continue;
       // An index repeats the typed values of its shards as JSON, which has no widths.
       std::string& first_json = json_of_[known->second];
-      if (first_json.empty()) first_json = mega::python_json(first);
-      if (first_json != mega::python_json(dict.value_at(at)))
+      if (first_json.empty()) first_json = config::python_json(first);
+      if (first_json != config::python_json(dict.value_at(at)))
         session_.warn(concat("the files disagree on metadata ", quote(key), "; kept the first"));
     }
   }

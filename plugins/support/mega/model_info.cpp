@@ -5,7 +5,7 @@
 #include "ferry/encoding.hpp"
 #include "ferry/json.hpp"
 #include "mega/keys.hpp"
-#include "mega/python_json.hpp"
+#include "models/python_json.hpp"
 
 namespace ferry::mega {
 namespace {
@@ -31,7 +31,7 @@ Value read_companion(const Layout& layout, std::string_view name) {
                   layout.check_limit(Limit::header_bytes, file->size(), "its size");
                   const std::string text = decode_text(file->read_all());
                   return name == "tokenizer.json" ? parse_json(text, layout.limit(Limit::objects))
-                                                  : parse_python_json(text, layout);
+                                                  : config::parse_python_json(text, layout);
                 });
 }
 

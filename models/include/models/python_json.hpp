@@ -4,13 +4,16 @@
 #include "ferry/session.hpp"
 #include "ferry/value.hpp"
 
-namespace ferry::mega {
+namespace ferry::config {
 
-Value parse_python_json(std::string_view text, const Session& session);
+Value parse_python_json(std::string_view text, std::uint64_t most_values);
+inline Value parse_python_json(std::string_view text, const Session& session) {
+  return parse_python_json(text, session.limit(Limit::objects));
+}
 
 /// Compact text. A value that JSON has no form for gets the nearest: a tuple or a set is a list, an object is its
 /// parts, bytes are hexadecimal text, and a key is its spelling.
 void append_python_json(std::string& json, const Value& value);
 std::string python_json(const Value& value);
 
-}  // namespace ferry::mega
+}  // namespace ferry::config

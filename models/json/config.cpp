@@ -1,8 +1,8 @@
-#include "config/config.hpp"
+#include "models/config.hpp"
 
 #include <set>
 
-#include "mega/python_json.hpp"
+#include "models/python_json.hpp"
 
 namespace ferry::config {
 namespace {
@@ -95,7 +95,7 @@ std::string read_bytes(const Source& source, const Session& session) {
 }  // namespace
 
 Value read_json(const Source& source, const Session& session) {
-  return mega::parse_python_json(decode_text(read_bytes(source, session)), session);
+  return parse_python_json(decode_text(read_bytes(source, session)), session);
 }
 
 std::optional<Config> Config::of(const CheckpointView& checkpoint, std::string_view name, const Session& session) {
@@ -106,11 +106,11 @@ std::optional<Config> Config::of(const CheckpointView& checkpoint, std::string_v
 
 Config::Config(const Source& source, const Session& session) : Config(read_bytes(source, session), session) {}
 
-Config::Config(std::string_view bytes, const Session& session)
-    : session_(session),
+Config::Config(std::string_view bytes, std::uint64_t most_values)
+    : most_values_(most_values),
       encoding_(encoding_of(bytes)),
       text_(decode_text(std::string{bytes})),
-      root_(mega::parse_python_json(text_, session)) {
+      root_(parse_python_json(text_, most_values)) {
   if (!root_.is(Value::Kind::dict)) malformed("the config is not a JSON object");
 }
 
@@ -140,7 +140,7 @@ void Config::set(const Path& path, const Value& value) {
     json += '{';
     append_key(path[depth]);
   }
-  mega::append_python_json(json, value);
+  append_python_json(json, value);
   json.append(path.size() - place.depth - 1, '}');
 
   if (place.entry) return splice(place.members[*place.entry].value, place.members[*place.entry].end, json);
@@ -169,7 +169,7 @@ void Config::remove(const Path& path) {
 
 void Config::splice(std::size_t begin, std::size_t end, std::string_view replacement) {
   text_.replace(begin, end - begin, replacement);
-  root_ = mega::parse_python_json(text_, session_);
+  root_ = parse_python_json(text_, most_values_);
   is_changed_ = true;
 }
 

@@ -1,4 +1,4 @@
-#include "mega/python_json.hpp"
+#include "models/python_json.hpp"
 
 #include <cmath>
 #include <deque>
@@ -6,7 +6,7 @@
 #include "ferry/json.hpp"
 #include "ferry/tree.hpp"
 
-namespace ferry::mega {
+namespace ferry::config {
 namespace {
 
 using Kind = Value::Kind;
@@ -83,7 +83,7 @@ void append_children(std::string& json, const Value& container) {
 }  // namespace
 
 // The parser sees a null for each extended value, and they are put back in order.
-Value parse_python_json(std::string_view text, const Session& session) {
+Value parse_python_json(std::string_view text, std::uint64_t most_values) {
   std::string strict;
   std::deque<Value> replacements;
   while (!text.empty()) {
@@ -91,11 +91,10 @@ Value parse_python_json(std::string_view text, const Session& session) {
     text.remove_prefix(token.size());
     auto extended = extended_value(token);
     strict += extended ? "null" : token;
-    if (!extended) continue;
-    replacements.push_back(std::move(*extended));
-    session.check_limit(Limit::objects, replacements.size(), "the number of JSON values");
+    // Beyond the limit, the parser fails.
+    if (extended && replacements.size() < most_values) replacements.push_back(std::move(*extended));
   }
-  Value value = parse_json(strict, session.limit(Limit::objects));
+  Value value = parse_json(strict, most_values);
   replace_nulls(value, replacements);
   return value;
 }
@@ -125,4 +124,4 @@ std::string python_json(const Value& value) {
   return json;
 }
 
-}  // namespace ferry::mega
+}  // namespace ferry::config

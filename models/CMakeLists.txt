@@ -1,0 +1,14 @@
+find_library(RE2_LIBRARY re2 REQUIRED)
+
+# The table is compiled in as text. Its pages are not even read until a class is looked up.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS table.json)
+file(READ table.json table)
+configure_file(table_text.cpp.in table/table_text.cpp @ONLY)
+
+# Each folder is one object file, so a plugin that only reads JSON carries neither the table nor RE2.
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+add_library(ferry_models STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/table/table_text.cpp)
+target_include_directories(ferry_models PUBLIC include PRIVATE .)
+target_link_libraries(ferry_models PUBLIC TensorFerry::sdk PRIVATE nlohmann_json::nlohmann_json ${RE2_LIBRARY})
+ferry_unity_by_folder(ferry_models)
+ferry_use_precompiled_headers(ferry_models)

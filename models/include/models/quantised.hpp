@@ -1,0 +1,44 @@
+// How quantised models name their scales, and how their configs describe them.
+#pragma once
+
+#include <functional>
+
+#include "models/config.hpp"
+
+namespace ferry::models {
+
+/// What a tensor does for the quantised weight that it goes with.
+enum class ScaleRole {
+  factor,      ///< The weight's values are multiplied by it, even if it is called "weight_scale_inv".
+  activation,  ///< Only a quantised matrix product has a use for it, so dequantising drops it.
+  other,       ///< A zero point, a second scale, a code book or the like: the factor alone does not give the values.
+};
+
+/// The names that a weight's tensors of this role may have.
+std::vector<std::string> scale_names(std::string_view weight, ScaleRole role);
+
+/// Tells what a checkpoint has under a name.
+enum class Stored { nothing, floats, quantised };
+using Lookup = std::function<Stored(std::string_view name)>;
+
+/// If `name` is a scale, zero point or the like of a quantised weight that `lookup` finds, that weight's name.
+std::optional<std::string> weight_of_scale(std::string_view name, const Lookup& lookup);
+
+/// Whether it sounds like a scale, of a weight or of anything else.
+bool is_scale_name(std::string_view name);
+/// What the scale is called if its weight is renamed.
+std::string scale_name_after(std::string_view scale, std::string_view old_weight, std::string_view new_weight);
+
+/// Whether the name says that several values share an element: "qweight", "weight_packed" or "*_blocks".
+bool is_packed_name(std::string_view name);
+/// What a packed weight is called once it is dequantised. Any other name stays.
+std::string unpacked_name(std::string_view name);
+
+inline constexpr std::string_view quantisation_key = "quantization_config";
+
+/// The places of the objects that describe a quantisation, in the config and the configs within it.
+std::vector<config::Path> quantisation_paths(const config::Config& config);
+/// Removes them all. Returns whether there were any.
+bool remove_quantisation(config::Config& config);
+
+}  // namespace ferry::models
