@@ -3,10 +3,11 @@
 #include <charconv>
 #include <map>
 
+#include "models/names.hpp"
+
 namespace ferry::core {
 namespace {
 
-constexpr std::string_view usual_patterns = "*blocks.N *block.N *layers.N *layer.N h.N blk.N";
 constexpr std::string_view digits = "0123456789";
 constexpr std::string_view separators = "._/";
 
@@ -58,7 +59,7 @@ std::optional<BlockName> block_of(std::string_view key, const std::vector<Patter
 }  // namespace
 
 Grouping group(const Keys& keys, std::string_view patterns) {
-  const std::vector<Pattern> parsed = parse(patterns.empty() ? usual_patterns : patterns);
+  const std::vector<Pattern> parsed = parse(patterns.empty() ? models::block_patterns : patterns);
   std::unordered_map<std::string, std::size_t> rank_of_stack;
   std::map<std::pair<std::size_t, std::uint64_t>, std::pair<BlockName, std::vector<std::size_t>>> found;
   for (std::size_t index = 0; index < keys.size(); ++index) {

@@ -2,15 +2,12 @@
 
 #include <set>
 
+#include "models/names.hpp"
+
 namespace ferry::core {
 namespace {
 
-constexpr std::string_view video_prefix = "video_model.";
-
-std::vector<std::string> usual_prefixes() {
-  return {"module.",          "_orig_mod.",   "base_model.", "model.",
-          "diffusion_model.", "transformer.", "pipe.dit.",   std::string{video_prefix}};
-}
+std::vector<std::string> usual_prefixes() { return {models::wrapper_prefixes.begin(), models::wrapper_prefixes.end()}; }
 
 std::string_view prefix_of(std::string_view name, std::string_view key) {
   return name.substr(0, std::size_t(key.data() - name.data()));
@@ -52,11 +49,7 @@ std::string_view Keys::normalised(std::string_view name) const {
       ++prefix;
     }
   }
-  // That wrapper makes each modulation parameter a module of its own.
-  constexpr std::string_view repeated = ".modulation";
-  if (prefix_of(name, key).ends_with(video_prefix) && key.ends_with("modulation.modulation"))
-    key.remove_suffix(repeated.size());
-  return key;
+  return models::without_wrapper_suffix(prefix_of(name, key), key);
 }
 
 std::size_t Keys::find(std::string_view name) const {

@@ -61,6 +61,8 @@ struct DestinationArguments {
   std::string ranks;
   std::vector<std::string> splits;
   std::string layout_like;
+  std::vector<std::string> config_edits;
+  bool is_partial = false;
   bool dry_run = false;
   std::string report_file;
   EditArguments edits;

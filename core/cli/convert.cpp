@@ -6,6 +6,7 @@
 
 #include "edit_flags.hpp"
 #include "ferry/url.hpp"
+#include "models/config_edits.hpp"
 #include "progress.hpp"
 #include "report.hpp"
 #include "terminal.hpp"
@@ -36,6 +37,13 @@ Settings writing_settings(const DestinationArguments& destination) {
   std::string splits;
   for (const std::string& rule : destination.splits) splits += concat(splits.empty() ? "" : ",", rule);
   if (!splits.empty()) settings.emplace_back("split", splits);
+  std::string lines;
+  for (std::string edit : destination.config_edits) {
+    std::replace(edit.begin(), edit.end(), '\n', ' ');  // A value may be JSON of several lines.
+    lines += edit + '\n';
+  }
+  if (!lines.empty()) settings.emplace_back(config::edits_option, lines);
+  if (destination.is_partial) settings.emplace_back("partial", "true");
   if (destination.edits.skips_unmatched) settings.emplace_back("lora-unmatched", "skip");
   return settings;
 }
@@ -58,10 +66,12 @@ bool is_one_file(const DestinationArguments& destination, const Context& context
 void require_effect(const DestinationArguments& destination, const Context& context) {
   if (destination.edits.skips_unmatched && destination.edits.adapters.empty())
     throw Error(Errc::invalid_argument, "--skip-unmatched has no effect without --lora");
-  const std::string_view flag = !destination.ranks.empty()         ? "--ranks"
-                                : !destination.splits.empty()      ? "--split"
-                                : !destination.layout_like.empty() ? "--layout-like"
-                                                                   : "";
+  const std::string_view flag = !destination.ranks.empty()          ? "--ranks"
+                                : !destination.splits.empty()       ? "--split"
+                                : !destination.layout_like.empty()  ? "--layout-like"
+                                : !destination.config_edits.empty() ? "--config"
+                                : destination.is_partial            ? "--partial"
+                                                                    : "";
   if (flag.empty() || !is_one_file(destination, context)) return;
   throw Error(Errc::invalid_argument, concat(flag, " has no effect on one file"),
               "give a folder as the destination, such as 'out/'");

@@ -224,6 +224,8 @@ class Grammar {
         ->type_name("DIR");
     verb.add_flag("--with-values", destination_.with_values,
                   "Carry a file's plain values, such as a trainer's settings, in the output's metadata");
+    add_list(verb, "--config", destination_.config_edits, "KEY=VALUE", "Set a key of the model folder's config");
+    verb.add_flag("--partial", destination_.is_partial, "Write a model folder whose weights do not fit its config");
     verb.add_option("--layout-like", destination_.layout_like, "Put each tensor in the shard that this index names")
         ->type_name("INDEX");
     verb.add_option("--ranks", destination_.ranks, "Cut the tensors among this many ranks")->type_name("N");

@@ -1,5 +1,6 @@
 #include "workspace.hpp"
 
+#include "models/names.hpp"
 #include "terminal.hpp"
 #include "units.hpp"
 
@@ -118,10 +119,12 @@ void Workspace::suggest_unwrapping(const Checkpoint& checkpoint) {
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const std::string_view name = checkpoint.tensor(index).name;
     // Those around the whole model are for --strip-prefix.
-    std::string_view inner = name;
-    while (inner.starts_with("module.") || inner.starts_with("_orig_mod.")) inner.remove_prefix(inner.find('.') + 1);
-    for (const std::string_view part : {"._orig_mod.", "._checkpoint_wrapped_module.", "._fsdp_wrapped_module."}) {
-      if (inner.find(part) != std::string_view::npos) examples.try_emplace(part.substr(1, part.size() - 2), name);
+    const std::string_view inner = name.substr(models::training_prefix_of(name).size());
+    for (const std::string_view wrapper : models::training_wrappers) {
+      const std::size_t at = inner.find(wrapper);
+      if (at != std::string_view::npos && at > 0 && inner[at - 1] == '.' &&
+          inner.substr(at + wrapper.size()).starts_with('.'))
+        examples.try_emplace(wrapper, name);
     }
   }
   for (const auto& [wrapper, name] : examples) {

@@ -1,9 +1,12 @@
 #include "edit/casting.hpp"
 
+#include "edit/model_facts.hpp"
 #include "edit/naming.hpp"
 #include "edit/scales.hpp"
 #include "kernels/cast.hpp"
 #include "model/ledger.hpp"
+#include "models/files.hpp"
+#include "models/names.hpp"
 
 namespace ferry::core {
 namespace {
@@ -20,8 +23,15 @@ constexpr Reason scaling{"scale", "as scales need their precision (--cast-all ov
 constexpr Reason sensitive{"sensitive", "as transformers does (--cast-all overrides)"};
 constexpr Reason deliberate{"mixed", "as F32 in a mostly 16-bit checkpoint is deliberate (--cast-all overrides)"};
 
-// Rounding these changes which experts are chosen, or how fast a state decays.
-constexpr std::string_view sensitive_leaves = "e_score_correction_bias A_log dt_bias sinks";
+/// A config that cannot be read is no reason not to cast.
+models::Model facts_for_casting(const Checkpoint& checkpoint, const Session& session) {
+  try {
+    if (checkpoint.companion(models::config_file) != nullptr) return model_facts(checkpoint, session);
+  } catch (const Error& error) {
+    if (error.code() != Errc::malformed) throw;
+  }
+  return {Value{}, {}};
+}
 
 bool narrows(const Dtype& from, const Dtype& to) { return from != to && to.block_bytes <= from.block_bytes; }
 
@@ -50,7 +60,9 @@ bool is_mostly_narrow(const Checkpoint& checkpoint, const std::vector<bool>& deq
 }
 
 /// For each tensor, why it is not to be cast, or null.
-std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Casting& casting, const Dtype& target) {
+std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Casting& casting, const Dtype& target,
+                                        const Session& session) {
+  const models::Model model = facts_for_casting(checkpoint, session);
   const std::vector<bool> kept = matching(checkpoint, casting.kept, "--keep");
   const std::vector<bool> dequantised = find_dequantised(checkpoint);
   const bool is_mixed = is_mostly_narrow(checkpoint, dequantised);
@@ -65,12 +77,11 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
     if (tensor.is_dtype_final) reasons[index] = &fixed;
     if (reasons[index] != nullptr || casting.casts_all || dequantised[index] || !narrows(tensor.dtype, target))
       continue;
-    if (is_scale_name(tensor.name)) {
+    if (models::is_scale_name(tensor.name)) {
       reasons[index] = &scaling;
     } else if (tensor.dtype == dtype::f32) {
-      reasons[index] = is_mixed                                            ? &deliberate
-                       : is_one_of(leaf_of(tensor.name), sensitive_leaves) ? &sensitive
-                                                                           : nullptr;
+      const bool is_sensitive = models::is_sensitive_to_rounding(tensor.name) || model.keeps_f32(tensor.name, target);
+      reasons[index] = is_mixed ? &deliberate : is_sensitive ? &sensitive : nullptr;
     }
   }
   const std::vector<std::size_t> weight_of = find_scaled_weights(checkpoint);
@@ -118,7 +129,7 @@ void apply_casting(Checkpoint& checkpoint, const Casting& casting, Session& sess
                 "add --dtype, or leave them out");
   }
   const Dtype target = *casting.dtype;
-  const std::vector<const Reason*> reasons = find_reasons(checkpoint, casting, target);
+  const std::vector<const Reason*> reasons = find_reasons(checkpoint, casting, target, session);
   account_for(reasons, checkpoint, session);
   bool loses_range = false;
   for (std::size_t index = 0; index < reasons.size(); ++index) {

@@ -7,6 +7,7 @@
 #include "edit/value_selection.hpp"
 #include "ferry/names.hpp"
 #include "model/ledger.hpp"
+#include "models/names.hpp"
 
 namespace ferry::core {
 namespace {
@@ -140,7 +141,7 @@ class Namer {
       matches_nothing(flag, rule, example_hint(name(taken_.front())));
     for (const auto& [index, old_weight] : scales_and_old_weights) {
       if (!matched[index] && matched[weight_of_[index]])
-        name(index) = scale_name_after(name(index), old_weight, name(weight_of_[index]));
+        name(index) = models::scale_name_after(name(index), old_weight, name(weight_of_[index]));
     }
   }
 
@@ -199,7 +200,7 @@ void suggest_stripping(const Checkpoint& checkpoint, Session& session) {
   };
   constexpr int most_wrappers = 4;
   for (int count = 0; count < most_wrappers; ++count) {
-    if (!extend("module.") && !extend("_orig_mod.")) break;
+    if (std::none_of(models::training_prefixes.begin(), models::training_prefixes.end(), extend)) break;
   }
   if (prefix.empty()) return;
   // The user may have added it.

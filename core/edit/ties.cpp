@@ -1,5 +1,6 @@
 #include "edit/ties.hpp"
 
+#include "edit/model_facts.hpp"
 #include "edit/rearrange.hpp"
 #include "fill/tensor_reader.hpp"
 #include "model/ledger.hpp"
@@ -28,35 +29,6 @@ bool has_equal_bytes(const Tensor& one, const Tensor& other, Workers& workers) {
     }
   });
   return equal;
-}
-
-enum class Role { head, other, embedding, shared_embedding };
-
-Role role_of(std::string_view name) {
-  const auto has = [name](std::string_view part) { return name.find(part) != std::string_view::npos; };
-  if (has("head.") || has("embed_out.") || has("predictions.decoder.") || has("proj_out.") || has("output.") ||
-      has("output_projection.") || has("vocab_projector."))
-    return Role::head;
-  if (name.ends_with("shared.weight")) return Role::shared_embedding;
-  return has("emb") || has("wte.") ? Role::embedding : Role::other;
-}
-
-/// With that flag false, transformers gives a model without a head a random one.
-void require_config_to_tie(const Checkpoint& checkpoint, std::string_view head) {
-  const Source* file = checkpoint.companion("config.json");
-  if (file == nullptr) return;
-  checkpoint.context().limits.check(FERRY_LIMIT_HEADER_BYTES, file->size(), "config.json");
-  std::string text(file->size(), '\0');
-  file->read(0, std::as_writable_bytes(std::span{text}));
-  // Not parsed, since Python writes what is no JSON. A nested config may be the one that counts.
-  std::erase_if(text, [](char byte) { return std::uint8_t(byte) <= ' '; });
-  if (text.find(R"("tie_word_embeddings":false)") == std::string::npos ||
-      text.find(R"("tie_word_embeddings":true)") != std::string::npos)
-    return;
-  throw Error(Errc::invalid_argument,
-              concat("--tied drop would drop ", quote(head),
-                     ", but config.json has tie_word_embeddings false, so the model would load with a random head"),
-              "set that flag to true, or keep the ties");
 }
 
 }  // namespace
@@ -92,16 +64,20 @@ void drop_ties(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
   const Checkpoint& source = *checkpoint;
   const std::size_t count = source.tensors().size();
   const auto first_of = [&source](std::size_t index) { return std::min(index, source.tensor(index).tied_to); };
-  std::vector<std::size_t> kept_for(count);  // By the first name of each tie.
+  // Both are by the first name of each tie.
+  std::map<std::size_t, std::vector<std::size_t>> ties;
+  std::vector<std::size_t> kept_for(count);
   for (std::size_t index = 0; index < count; ++index) {
-    std::size_t& kept = kept_for[first_of(index)];
-    if (first_of(index) == index || role_of(source.tensor(index).name) > role_of(source.tensor(kept).name))
-      kept = index;
+    kept_for[index] = index;
+    if (const std::size_t first = first_of(index); first != index)
+      ties.try_emplace(first, 1, first).first->second.push_back(index);
   }
+  if (ties.empty()) return session.note("--tied drop: no tensors are tied");
+  const models::Model model = model_facts(source, session);
+  for (const auto& [first, same] : ties) kept_for[first] = model.name_to_keep(same);
 
   NewNames names(count);
   std::vector<std::string_view> dropped;
-  std::string_view head;
   for (std::size_t index = 0; index < count; ++index) {
     const std::string& name = source.tensor(index).name;
     const std::size_t kept = kept_for[first_of(index)];
@@ -110,10 +86,7 @@ void drop_ties(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
       continue;
     }
     dropped.push_back(name);
-    if (role_of(name) == Role::head && role_of(source.tensor(kept).name) >= Role::embedding) head = name;
   }
-  if (dropped.empty()) return session.note("--tied drop: no tensors are tied");
-  if (!head.empty()) require_config_to_tie(source, head);
   session.note(concat("dropped ", count_of(dropped.size(), "tied name"), ": ", quote_some(dropped)));
 
   auto made = rearranged(source, names, source.shared_arena());

@@ -4,13 +4,11 @@
 #include "ferry/spelling.hpp"
 #include "ferry/tree.hpp"
 #include "model/ledger.hpp"
+#include "models/names.hpp"
 
 namespace ferry::core {
 namespace {
 
-constexpr std::string_view weight_keys =
-    "state_dict model ema module net network weights params params_ema model_ema ema_model model_state "
-    "model_state_dict ema_state_dict ema_model_state_dict generator teacher student";
 constexpr int deepest_likely_root = 2;
 
 // A key may hold dots itself, so each child that fits is tried.
@@ -45,11 +43,11 @@ std::string without_root(const std::string& name, std::string_view root) {
 
 void collect_roots(const Value& node, const std::string& prefix, int depth, std::vector<std::string>& roots) {
   for_each_child(node, [&](const Value& key, const Value& child) {
-    if (child.items.empty() || !key.is(Value::Kind::string) || key.text.find("optim") != std::string::npos) return;
+    if (child.items.empty() || !key.is(Value::Kind::string) || models::is_optimizer_key(key.text)) return;
     std::size_t tensors = 0;
     for_each_tensor(child, [&tensors](const Value& /*tensor*/) { ++tensors; });
     if (tensors == 0) return;
-    if (is_one_of(lower_case(key.text), weight_keys)) roots.push_back(prefix + key.text);
+    if (models::is_weights_key(key.text)) roots.push_back(prefix + key.text);
     if (depth < deepest_likely_root) collect_roots(child, prefix + key.text + '.', depth + 1, roots);
   });
 }

@@ -1,6 +1,7 @@
 #include "save/route.hpp"
 
 #include "ferry/spelling.hpp"
+#include "models/files.hpp"
 
 namespace ferry::core {
 namespace {
@@ -13,6 +14,11 @@ void refuse_likely_file(const Registry& registry, const std::string& name, bool 
                 "choose another suffix, or end the name with '/' to make a folder");
   }
   const std::string suffix = lower_case(os::Path{name}.extension().native());
+  if (const std::string_view framework = models::foreign_framework(suffix); !framework.empty()) {
+    throw Error(Errc::unsupported,
+                concat("the suffix ", quote(suffix), " is that of ", framework, ", which no plugin writes"),
+                "choose a format that 'ferry plugins' lists, or end the name with '/' to make a folder");
+  }
   if (suffix.size() < 4 || suffix.find_first_of("0123456789-") != std::string::npos) return;
   std::vector<std::string> known;
   for (const Format& format : formats(registry, Access::write)) {

@@ -3,6 +3,7 @@
 #include "ferry/url.hpp"
 #include "io/waiting.hpp"
 #include "save/cluster.hpp"
+#include "save/losses.hpp"
 #include "save/resume.hpp"
 
 namespace ferry::core {
@@ -38,9 +39,11 @@ std::string failed_action(const Checkpoint& source, const SaveRequest& request) 
 }
 
 ferry_save_result save(const Checkpoint& source, const SaveRequest& request) {
-  return within(
-      [&] { return failed_action(source, request); },
-      [&] { return request.executor.empty() ? save_alone(source, request) : save_on_cluster(source, request); });
+  return within([&] { return failed_action(source, request); },
+                [&] {
+                  refuse_losses(source, request);
+                  return request.executor.empty() ? save_alone(source, request) : save_on_cluster(source, request);
+                });
 }
 
 }  // namespace ferry::core

@@ -8,6 +8,7 @@ namespace ferry::core {
 // planners refuse one that they do not know, so a failure counts only if it is the destination's or that of both.
 std::optional<Error> rehearse(const Checkpoint& empty, SaveRequest request) {
   request.dry_run = true;
+  request.settings["partial"] = "true";  // The stand-ins fit no model's config.
   Workers workers{empty.context().budget};
   const auto failure_of = [&](const Checkpoint& checkpoint) -> std::optional<Error> {
     try {

@@ -43,7 +43,9 @@ const ClassTie* tie_with(const ModelClass& model, std::string_view name) {
 }  // namespace
 
 Model::Model(const Value& config, std::vector<std::string_view> names)
-    : names_(std::move(names)), class_(ModelClass::of(config)) {
+    : names_(std::move(names)),
+      class_(ModelClass::of(config)),
+      may_drop_head_(config.is(Value::Kind::null) || is_tie_flag_set(config)) {
   if (class_) ask_class();
   // Code that comes with a model may give a familiar class's name to other modules.
   if (class_ && !class_->has_exact_names() && embedding_ && !embedding_->index && ties_.empty()) class_ = nullptr;
@@ -94,7 +96,7 @@ void Model::ask_class() {
 void Model::guess_from_names(const Value& config) {
   std::map<TokenRole, std::vector<Slot>> by_role;
   for (std::size_t index = 0; index < names_.size(); ++index) {
-    if (const TokenRole role = usual_role(names_[index]); role != TokenRole::none)
+    if (const TokenRole role = usual_role(names_[index]); role != TokenRole::none && names_[index].ends_with(".weight"))
       by_role[role].push_back({std::string{names_[index]}, index});
   }
   const auto only = [&](TokenRole role) {
@@ -102,9 +104,7 @@ void Model::guess_from_names(const Value& config) {
   };
   embedding_ = only(by_role[TokenRole::shared_embedding].empty() ? TokenRole::embedding : TokenRole::shared_embedding);
   head_ = only(TokenRole::head);
-  const bool is_flag_set =
-      member(config, tie_flag).bits != 0 || member(member(config, "text_config"), tie_flag).bits != 0;
-  if (is_flag_set && embedding_ && head_) ties_.push_back({*embedding_, *head_});
+  if (is_tie_flag_set(config) && embedding_ && head_) ties_.push_back({*embedding_, *head_});
 }
 
 bool Model::is_class_stated() const { return class_ && class_->is_stated(); }
@@ -139,6 +139,43 @@ std::vector<Tie> Model::untie(const Tie& tie, config::Config& config) const {
     if (left == nullptr || left->names.size() != one.size()) released.push_back(one);
   }
   return released;
+}
+
+std::size_t Model::name_to_keep(const std::vector<std::size_t>& same) const {
+  const auto has = [](const Tie& tie, std::size_t index) {
+    return std::any_of(tie.begin(), tie.end(), [index](const Slot& slot) { return slot.index == index; });
+  };
+  const auto by_role = [this](std::size_t one, std::size_t other) {
+    return usual_role(names_[one]) < usual_role(names_[other]);
+  };
+  std::size_t kept = *std::max_element(same.begin(), same.end(), by_role);
+  const Tie* restored = nullptr;
+  for (const Tie& tie : ties_) {
+    const auto first = std::find_if(tie.begin(), tie.end(), [&same](const Slot& slot) {
+      return std::find(same.begin(), same.end(), slot.index) != same.end();
+    });
+    if (first == tie.end() || restored != nullptr) continue;
+    kept = first->index.value_or(kept);
+    restored = &tie;
+  }
+  for (const std::size_t index : same) {
+    if (index == kept || (restored != nullptr && has(*restored, index))) continue;
+    const std::string name = loaded_name(names_[index]);
+    const bool is_head = usual_role(name) == TokenRole::head || (head_ && head_->index == index);
+    const bool is_needed = class_ && class_->has_exact_names() && class_->is_stated()
+                               ? !class_->may_lack(name) && !class_->ignores(name)
+                               : is_head && !may_drop_head_;
+    if (!is_needed) continue;
+    const bool is_for_flag = is_head && !may_drop_head_;
+    throw Error(
+        Errc::invalid_argument,
+        concat("--tied drop would drop ", quote(names_[index]), ", but ",
+               is_for_flag ? concat("the config does not have ", tie_flag, " true")
+                           : concat(class_name(), " does not tie it to ", quote(names_[kept])),
+               ", so the model would load with a random one"),
+        is_for_flag ? concat("keep the ties, or write a folder with --config ", tie_flag, "=true") : "keep the ties");
+  }
+  return kept;
 }
 
 std::optional<bool> Model::is_conv1d(std::string_view stored_name) const {

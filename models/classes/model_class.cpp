@@ -41,6 +41,10 @@ std::string with_placeholders(std::string_view name) {
   return pattern;
 }
 
+bool is_tie_flag_set(const Value& config) {
+  return flag_state(config) == 2 || flag_state(member(config, "text_config")) == 2;
+}
+
 std::shared_ptr<const ModelClass> ModelClass::of(const Value& config) {
   const std::string& type = member(config, "model_type").text;
   const std::vector<Value>& stated = member(config, "architectures").items;
@@ -251,12 +255,19 @@ std::string ModelClass::token_weight(std::string_view which) const {
 
 bool ModelClass::may_lack(std::string_view name) const { return matches_some(may_lack_, name); }
 
+bool ModelClass::is_ignored_by_pattern(std::string_view name) const { return matches_some(ignored_, name); }
+
+bool ModelClass::can_tie_head() const {
+  const Value& entry = parts_.front().entry;
+  return member(entry, "ties").find(token_weight("head")) != nullptr && member(entry, "tied_when").text.ends_with('y');
+}
+
 bool ModelClass::ignores(std::string_view name) const {
   if (is_listed(name)) return false;
   const Part& part = parts_[part_of(name)];
   const bool has_no_place = part.entry.find("children") != nullptr && has_exact_names() && is_stated_ &&
                             !has_child(part, first_word(with_placeholders(name).substr(part.path.size())));
-  return has_no_place || matches_some(ignored_, name);
+  return has_no_place || is_ignored_by_pattern(name);
 }
 
 bool ModelClass::keeps_f32(std::string_view name, const Dtype& dtype) const {

@@ -33,6 +33,9 @@ struct ClassTie {
 /// "layers.#.mlp" for "layers.12.mlp".
 std::string with_placeholders(std::string_view name);
 
+/// Whether the config, or its text_config, says in so many words that the head is the embedding.
+bool is_tie_flag_set(const Value& config);
+
 class ModelClass {
  public:
   /// Null if the table has neither the config's class nor its model type.
@@ -62,16 +65,22 @@ class ModelClass {
 
   const std::vector<ClassTie>& ties() const { return ties_; }
   bool are_ties_known() const { return are_ties_known_; }
+  /// Whether setting the flag would tie the head.
+  bool can_tie_head() const;
   bool has_tied_layers() const { return has_tied_layers_; }
 
   /// By name with placeholders.
   const std::map<std::string, Expected>& tensors() const { return tensors_; }
   const std::map<std::string, Expected>& layers() const { return layers_; }
 
+  bool is_listed(std::string_view name) const { return tensors_.contains(with_placeholders(name)); }
+
   /// Whether the model loads without this tensor, or may have it tied in a way that `ties` does not show.
   bool may_lack(std::string_view name) const;
   /// Whether the model is known to have no use for this tensor.
   bool ignores(std::string_view name) const;
+  /// Whether transformers passes it by without a word, as it does old buffers.
+  bool is_ignored_by_pattern(std::string_view name) const;
   bool keeps_f32(std::string_view name, const Dtype& dtype) const;
 
  private:
@@ -81,7 +90,6 @@ class ModelClass {
   void add_ties(std::size_t index);
   void join(const std::string& name, const std::string& source, std::size_t part);
   bool is_flag_set(const Part& part) const;
-  bool is_listed(std::string_view name) const { return tensors_.contains(with_placeholders(name)); }
   static bool has_child(const Part& part, std::string_view child);
   bool adjust_prefix(std::string& name) const;
 

@@ -94,7 +94,7 @@ def functions_in(path: str) -> dict[int, ast.FunctionDef]:
     tree = ast.parse("".join(linecache.getlines(path)))
     methods = [node for top in tree.body if isinstance(top, ast.ClassDef) for node in top.body]
     found = [node for node in methods if isinstance(node, ast.FunctionDef) and node.name.endswith("init__")]
-    return {min(one.lineno for one in (node, *node.decorator_list)): node for node in found}
+    return {min([node.lineno, *(one.lineno for one in node.decorator_list)]): node for node in found}
 
 
 @functools.cache

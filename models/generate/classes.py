@@ -204,8 +204,8 @@ class Describer:
             facts["tied_layers"] = sorted(name for name in declared if name not in plain)
         if not pairs:
             return facts
-        facts |= configs.tie_flag_facts(type(self.model.config))
-        if any(computes_with_flag(kind) for kind in {type(module) for module in self.model.modules()}):
+        facts |= configs.tie_flag_facts(self.model.config.__class__)
+        if any(computes_with_flag(kind) for kind in {module.__class__ for module in self.model.modules()}):
             facts["flag_has_side_effects"] = True
         saved = {
             name: revert_weight_conversion(self.model, {name: torch.empty(0)}) for name in {*plain, *plain.values()}
@@ -214,7 +214,7 @@ class Describer:
         return facts
 
     def describe(self) -> Entry:
-        model, kind = self.model, type(self.model)
+        model, kind = self.model, self.model.__class__
         self.visit(model, Place())
         # A mapping is looked up by class, and then by model type.
         mappings = [key for key in (kind.__name__, model.config.model_type) if get_checkpoint_conversion_mapping(key)]
@@ -251,7 +251,7 @@ def describe_conversion(key: str) -> list[Entry]:
         plain = {name: one for name, one in vars(operation).items() if isinstance(one, (int, str, list, tuple))}
         return {"name": type(operation).__name__, **plain}
 
-    rules = []
+    rules: list[Entry] = []
     for rule in get_checkpoint_conversion_mapping(key):
         rules.append({"from": list(rule.source_patterns), "to": list(rule.target_patterns)})
         if type(rule).__name__ not in ("WeightRenaming", "PrefixChange", "WeightConverter"):

@@ -95,7 +95,8 @@ def overwritten_keys(kind: type) -> set[str]:
 def trace_integers(config: Any) -> None:
     overwritten: set[str] = set()
     for path, one in nested_configs(config):
-        overwritten |= {path + key for key in overwritten_keys(type(one))}
+        kind: type = type(one)
+        overwritten |= {path + key for key in overwritten_keys(kind)}
         for key, value in vars(one).items():
             if type(value) is int and path + key not in overwritten:
                 vars(one)[key] = Traced(value, (path + key,))

@@ -16,6 +16,16 @@ bool is_tokenizer_file(std::string_view name) {
   return std::any_of(globs.begin(), globs.end(), [name](std::string_view glob) { return matches_glob(name, glob); });
 }
 
+bool has_model_and_adapter(const std::vector<std::string>& names) {
+  const auto is_of_adapter = [](const std::string& name) { return is_among(name, adapter_weight_files); };
+  const auto is_of_model = [](const std::string& name) {
+    return name.find('/') == std::string::npos &&
+           (matches_glob(name, "model*.safetensors") || matches_glob(name, "pytorch_model*.bin"));
+  };
+  return is_among(adapter_config_file, names) && std::any_of(names.begin(), names.end(), is_of_adapter) &&
+         std::any_of(names.begin(), names.end(), is_of_model);
+}
+
 std::string_view foreign_framework(std::string_view suffix) {
   constexpr auto frameworks = std::to_array<std::pair<std::string_view, std::string_view>>({
       {".onnx", "ONNX"},

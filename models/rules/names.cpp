@@ -69,13 +69,13 @@ TokenRole usual_role(std::string_view name) {
   constexpr std::array heads{"lm_head",           "embed_out",       "proj_out",
                              "output_projection", "vocab_projector", "output_layer"};
   constexpr std::array embeddings{"embed_tokens", "wte", "embed_in", "word_embeddings", "tok_embeddings", "embeddings"};
-  if (!name.ends_with(".weight")) return TokenRole::none;
+  if (!name.ends_with(".weight") && !name.ends_with(".bias")) return TokenRole::none;
   const std::string_view path = name.substr(0, name.rfind('.'));
   // Attention blocks have a "proj_out" or an "output" too, but those lie in numbered layers.
   if (path.find_first_of("0123456789") != std::string_view::npos && leaf_of(path) != "lm_head" &&
       !is_among(leaf_of(path), embeddings))
     return TokenRole::none;
-  if (is_among(leaf_of(path), heads) || is_among(path, std::array{"head", "output"}) ||
+  if (is_among(leaf_of(path), heads) || is_among(leaf_of(path), std::array{"head", "output"}) ||
       path.ends_with("predictions.decoder") || path.ends_with("lm_head.decoder"))
     return TokenRole::head;
   if (leaf_of(path) == "shared") return TokenRole::shared_embedding;

@@ -118,6 +118,12 @@ std::string unpacked_name(std::string_view name) {
   return name.ends_with("qweight") ? concat(module_of(name), "weight") : std::string{name.substr(0, name.rfind('_'))};
 }
 
+bool needs_quantisation_config(std::string_view name, bool has_fp8) {
+  const std::string_view leaf = leaf_of(name);
+  return leaf == "qweight" || leaf == "weight_packed" || leaf.starts_with("bitsandbytes__") ||
+         (has_fp8 && is_among(leaf, std::array{"weight_scale", "weight_scale_inv", "scale_weight"}));
+}
+
 std::vector<config::Path> quantisation_paths(const config::Config& config) {
   std::vector<config::Path> paths;
   // The second is the older key of compressed-tensors, and the third is mlx-lm's.

@@ -183,7 +183,7 @@ TEST_CASE("--tied drop refuses to leave a model with a random head") {
   Job job;
   job.made.add("lm_head.weight", {1}).tie("model.embed_tokens.weight").save(job.dir / "model/");
   job.dir.write("model/config.json", "{\n  \"tie_word_embeddings\" : false\n}");
-  CHECK_CONTAINS(job.refusal({"--tied", "drop"}, "model"), "tie_word_embeddings false");
+  CHECK_CONTAINS(job.refusal({"--tied", "drop"}, "model"), "does not have tie_word_embeddings true");
   CHECK_CONTAINS(job.refusal({"--tied", "both"}, "model"), "choose from 'keep', 'drop'");
 }
 

@@ -84,15 +84,8 @@ TEST_CASE("tokenizer and template files arrive byte for byte") {
 TEST_CASE("trainer state and other weights are left out and listed") {
   const Work work;
   const Names state{"optimizer.pt", "rng_state_0.pth", "scheduler.pt", "trainer_state.json", "training_args.bin"};
-  const Names old{".metadata",
-                  "__0_0.distcp",
-                  "adapter_config.json",
-                  "adapter_model.bin",
-                  "consolidated.00.pth",
-                  "flax_model.msgpack",
-                  "model.fp16.safetensors",
-                  "original/toy.gguf",
-                  "pytorch_model.bin.index.json",
+  const Names old{".metadata",          "__0_0.distcp",           "adapter_model.bin", "consolidated.00.pth",
+                  "flax_model.msgpack", "model.fp16.safetensors", "original/toy.gguf", "pytorch_model.bin.index.json",
                   "tf_model.h5"};
   for (const Names& names : {state, old}) {
     for (const std::string& name : names) work.write("m/" + name, "x");
@@ -203,8 +196,9 @@ TEST_CASE("a config or an index that Windows saved is read") {
     return bytes;
   };
   const Work work{utf16(R"({"dtype": "float32"})")};
-  CHECK_CONTAINS(work.convert({"m", "out", "--dtype", "f16", "--max-shard-size", "12"}), "save it as plain UTF-8");
-  CHECK(work.read("out/config.json") == utf16(R"({"dtype": "float16"})"));
+  work.convert({"m", "half", "--dtype", "f16"});
+  CHECK(work.read("half/config.json") == R"({"dtype": "float16"})");
+  CHECK_CONTAINS(work.convert({"m", "out", "--max-shard-size", "24"}), "save it as plain UTF-8");
   const std::string index =
       work.write("out/model.safetensors.index.json", utf16(work.read("out/model.safetensors.index.json")));
   CHECK_CONTAINS(ferry_ok({"inspect", index}).out, "total: 2 tensors");
@@ -242,19 +236,18 @@ TEST_CASE("a stale tie flag cannot destroy a trained head") {
   CHECK(work.findings("out").empty());
 }
 
-TEST_CASE("a head that would be random is loud") {
+TEST_CASE("a head that may be random is pointed out where the class is unknown") {
   const auto config = [](const std::string& model_class) {
     return R"({"tie_word_embeddings": false, "architectures": [")" + model_class + "\"]}";
   };
   const Work work{config("ToyForCausalLM")};
   work.write("m/model.safetensors", matrices({{"model.embed_tokens.weight", 1}, {"model.layers.0.up.weight", 2}}));
-  CHECK_CONTAINS(work.findings("m"), "loaders would make a random one");
-  CHECK_CONTAINS(work.convert({"m", "out"}), "loaders would make a random one");
+  CHECK_CONTAINS(work.convert({"m", "out"}), "loaders may make a random one");
   SUBCASE("but a classifier needs none") { work.write("m/config.json", config("ToyForSequenceClassification")); }
   SUBCASE("but it may have another name") {
     work.write("m/model.safetensors", matrices({{"tok_embeddings.weight", 1}, {"output.weight", 2}}));
   }
-  CHECK(work.findings("m").empty());
+  CHECK(work.convert({"m", "again"}).empty());
 }
 
 TEST_CASE("stale weights in the destination never shadow the new ones") {
@@ -345,7 +338,7 @@ TEST_CASE("a report never takes the place of a file that was just written") {
   work.convert({"m", "out/", "--report", "out/report.json"});
 }
 
-TEST_CASE("a config and weights that disagree on quantising are loud") {
+TEST_CASE("a config and weights that disagree on quantising are refused") {
   const Work work;
   const auto quantised = [&](const std::string& name, const std::string& type, const std::string& other) {
     const std::string shape = type == "I32" ? "[1,1]" : "[2,2]";
@@ -370,11 +363,13 @@ TEST_CASE("a config and weights that disagree on quantising are loud") {
   work.write("q/config.json", R"({"quantization_config": {"quant_method": ")" + method + "\"}}");
   CHECK(work.convert({"q", "same"}).empty());
   CHECK(work.findings("same").empty());
-  CHECK_CONTAINS(work.convert({"q", "bare", "--companions", "m"}), "warning: the weights are quantised");
+  CHECK_CONTAINS(work.refusal({"q", "bare", "--companions", "m"}), "the weights are quantised");
+  work.convert({"q", "bare", "--companions", "m", "--partial"});
   CHECK_CONTAINS(work.findings("bare"), "has no quantization_config");
   work.write("bare/quantize_config.json", "{}");
   CHECK(work.findings("bare").empty());
-  CHECK_CONTAINS(work.convert({"m", "plain", "--companions", "q"}), "warning: 'config.json' has a quantization_config");
+  CHECK_CONTAINS(work.refusal({"m", "plain", "--companions", "q"}), "--config quantization_config=;");
+  work.convert({"m", "plain", "--companions", "q", "--partial"});
   CHECK_CONTAINS(work.findings("plain"), "no weight is stored that way");
 
   quantised("q.weight", "F8_E4M3", "q.bias");
@@ -384,7 +379,7 @@ TEST_CASE("a config and weights that disagree on quantising are loud") {
   CHECK(work.findings("m").empty());
 }
 
-TEST_CASE("names that the companions' model does not have are loud") {
+TEST_CASE("names that the companions' model does not have are refused") {
   const Work work;
   work.write("m/model.safetensors", matrices({{"model.a", 1}, {"model.b", 2}}));
   work.write("light.safetensors", matrices({{"model.model.a", 1}, {"model.model.b", 2}}));
@@ -393,9 +388,9 @@ TEST_CASE("names that the companions' model does not have are loud") {
   std::string base = "m";
   SUBCASE("by a header") {}
   SUBCASE("by an index") { work.convert({"m", base = "s", "--max-shard-size", "24"}); }
-  CHECK_CONTAINS(work.convert({"light.safetensors", "a", "--companions", base}), "try --strip-prefix model.\n");
-  CHECK_CONTAINS(work.convert({"short.safetensors", "b", "--companions", base}), "try --add-prefix model.\n");
-  CHECK_CONTAINS(work.convert({"other.safetensors", "c", "--companions", base}), "warning: 0 of 1 name");
+  CHECK_CONTAINS(work.refusal({"light.safetensors", "a", "--companions", base}), "try --strip-prefix model.;");
+  CHECK_CONTAINS(work.refusal({"short.safetensors", "b", "--companions", base}), "try --add-prefix model.;");
+  CHECK_CONTAINS(work.refusal({"other.safetensors", "c", "--companions", base}), "it lacks 2 tensors");
   const std::string said = work.convert({"light.safetensors", "d", "--companions", base, "--strip-prefix", "model."});
   CHECK(said.find("warning") == std::string::npos);
   work.write("m/model.safetensors", "version https://git-lfs");

@@ -1,6 +1,7 @@
 """transformers, diffusers and PEFT load the folders that ferry writes."""
 
 import json
+import re
 from pathlib import Path
 
 import diffusers
@@ -9,7 +10,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
-from harness import assert_same_tensors, convert, ferry
+from harness import assert_same_tensors, convert, ferry, refusal
 from tiny_models import load_whole, tiny_llama, tiny_pipeline
 
 
@@ -95,3 +96,82 @@ def test_diffusers_loads_a_converted_pipeline_and_its_variant(size):
         loaded = diffusers.DiffusionPipeline.from_pretrained("ours", use_safetensors=True, tokenizer=None, **options)
         for name in ("unet", "vae", "text_encoder"):
             assert_same_tensors(getattr(loaded, name).state_dict(), getattr(expected, name).state_dict())
+
+
+TINY = {
+    "vocab_size": 64,
+    "hidden_size": 16,
+    "intermediate_size": 24,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "tie_word_embeddings": True,
+}
+SEQ2SEQ = {"decoder_layers": 1, "decoder_attention_heads": 2, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
+TOKEN_IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
+TIED_CLASSES = {
+    "BartForConditionalGeneration": SEQ2SEQ,
+    "BertForMaskedLM": {},
+    "BioGptForCausalLM": {},
+    "GPT2LMHeadModel": {},
+    "GPTNeoXForCausalLM": {},
+    "LlamaForCausalLM": {},
+    "MixtralForCausalLM": {"num_key_value_heads": 2, "num_local_experts": 3},
+    "T5ForConditionalGeneration": {"d_ff": 8},
+    "WhisperForConditionalGeneration": SEQ2SEQ | TOKEN_IDS | {"num_mel_bins": 4, "max_source_positions": 4},
+}
+
+
+def tiny_tied(name):
+    torch.manual_seed(0)
+    kind = getattr(transformers, name)
+    return kind(kind.config_class(**TINY | TIED_CLASSES[name])).eval()
+
+
+@torch.no_grad()
+def logits_of(model):
+    tokens = torch.arange(3, 11)[None]
+    given = torch.arange(32.0).view(1, 4, 8).sin() if model.main_input_name == "input_features" else tokens
+    return model(given, **({"decoder_input_ids": tokens} if model.config.is_encoder_decoder else {})).logits
+
+
+@pytest.mark.parametrize("name", TIED_CLASSES)
+def test_ties_follow_the_class(name):
+    model = tiny_tied(name)
+    model.save_pretrained("theirs")
+    torch.save(dict(reversed(model.state_dict().items())), "state.pt")
+    assert "warning" not in convert("state.pt", "dropped", "--companions", "theirs", "--tied", "drop")
+    assert torch.equal(logits_of(load_whole("dropped", type(model))), logits_of(model))
+    ferry("verify", "dropped")
+
+    head = model.get_output_embeddings()
+    head.weight = torch.nn.Parameter(torch.randn_like(head.weight))
+    model.save_pretrained("trained")
+    convert("trained", "ours")
+    assert torch.equal(logits_of(load_whole("ours", type(model))), logits_of(model))
+    ferry("verify", "ours")
+
+
+@pytest.mark.parametrize(
+    ("name", "layers"), [("BertForMaskedLM", "layer"), ("GPT2LMHeadModel", "h"), ("MixtralForCausalLM", "layers")]
+)
+def test_the_remedy_for_dropped_layers_gives_a_model_that_loads(name, layers):
+    model = tiny_tied(name)
+    model.save_pretrained("theirs")
+    last = ("--exclude", f"*.{layers}.1.*")
+    remedy = re.search(r"try --config (\S+);", refusal("theirs", "ours", *last))[1]
+    convert("theirs", "ours", *last, "--config", remedy)
+    assert load_whole("ours", type(model)).config.num_hidden_layers == 1
+
+
+def test_an_old_checkpoint_of_the_base_model_alone_is_sound():
+    model = tiny_tied("BertForMaskedLM")
+    model.save_pretrained("new")
+    model.config.save_pretrained("old")
+    state = model.bert.state_dict() | {"embeddings.position_ids": torch.arange(4)[None]}
+    renamed = {
+        key.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): one for key, one in state.items()
+    }
+    torch.save(renamed, "old/pytorch_model.bin")
+    ferry("verify", "old")
+    convert("old", "ours")
+    assert_same_tensors(transformers.BertForMaskedLM.from_pretrained("ours").bert.state_dict(), model.bert.state_dict())

@@ -122,7 +122,7 @@ def refusals(name, seed):
             [FERRY, "convert", "hollow", "out/", "--dry-run"], capture_output=True, text=True, check=False
         )
         # Space is reckoned after the check, and the largest models do not fit on the disk.
-        if run.returncode != 0 and "free" not in run.stderr:
+        if run.returncode != 0 and "the disk is too full" not in run.stderr:
             said.append(run.stderr)
     return said
 

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace ferry::models {
 
@@ -35,6 +37,9 @@ bool is_among(std::string_view word, const Words& words) {
 bool is_index_file(std::string_view name);
 /// A vocabulary, a tokenizer's settings or a chat template.
 bool is_tokenizer_file(std::string_view name);
+
+/// Whether a folder with these files has the weights of a whole model, and an adapter beside them.
+bool has_model_and_adapter(const std::vector<std::string>& names);
 
 /// The framework whose models have this lower-case suffix, such as "ONNX" for ".onnx"; empty for any other suffix.
 std::string_view foreign_framework(std::string_view suffix);

@@ -58,6 +58,10 @@ class Model {
   /// does nothing else. T5's stays, since it also scales the output; transformers then unties by the values.
   std::vector<Tie> untie(const Tie& tie, config::Config& config) const;
 
+  /// `same` are the indices of names that are one tensor. Returns the one to store alone, and fails if loaders would
+  /// not give its values to the others.
+  std::size_t name_to_keep(const std::vector<std::size_t>& same) const;
+
   /// Whether this weight is a Conv1D's, and so stored as [in, out]. None if the class of that part is unknown.
   std::optional<bool> is_conv1d(std::string_view stored_name) const;
 
@@ -70,6 +74,7 @@ class Model {
 
   std::vector<std::string_view> names_;
   std::shared_ptr<const ModelClass> class_;
+  bool may_drop_head_;  ///< For want of a class: there is no config, or its flag is true.
   std::optional<Slot> embedding_;
   std::optional<Slot> head_;
   std::vector<Tie> ties_;

@@ -34,6 +34,11 @@ bool is_packed_name(std::string_view name);
 /// What a packed weight is called once it is dequantised. Any other name stays.
 std::string unpacked_name(std::string_view name);
 
+/// Whether loaders misread a model with this tensor unless its config names the scheme. `has_fp8` is of the model.
+bool needs_quantisation_config(std::string_view name, bool has_fp8);
+/// Whether it is the empty tensor by which ComfyUI marks a file of scaled FP8 weights.
+inline bool is_fp8_marker(std::string_view name) { return name.ends_with("scaled_fp8"); }
+
 inline constexpr std::string_view quantisation_key = "quantization_config";
 
 /// The places of the objects that describe a quantisation, in the config and the configs within it.

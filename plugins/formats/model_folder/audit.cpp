@@ -3,6 +3,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "fit.hpp"
+#include "folder.hpp"
 #include "model_config.hpp"
 #include "pipeline.hpp"
 #include "quantisation.hpp"
@@ -63,10 +65,14 @@ void audit_model(const Input& folder, const std::string& entry, const Weights& w
   if (!settings || (name && name->family == Family::adapter)) return;
   const std::string config_path = concat(name ? name->folder : "", config_name);
   if (const auto fault = encoding_fault(*settings, config_path)) catalog.flaw(*fault);
-  if (const auto fault = find_tie_fault(*settings, config_path, weights.tensors)) catalog.flaw(fault->text);
-  const bool is_described = has_quantiser_file(folder.entries, folder_of(config_path));
-  if (const auto fault = quantisation_fault(*settings, config_path, weights.tensors, is_described))
-    catalog.flaw(*fault);
+  if (const auto broken = find_broken_tie(*settings, config_path, weights.tensors))
+    broken->mended ? catalog.flaw(broken->text) : catalog.warn(broken->text);
+  // Weights by any other name, such as Mistral's, are not the ones that the config is for.
+  if (!name && settings->find({named_weights_key}) == nullptr) return;
+  const models::Fit fit = check_fit({*settings, weights.tensors, entry, weights.metadata,
+                                     has_quantiser_file(folder.entries, folder_of(config_path))});
+  for (const std::string& fault : fit.faults) catalog.flaw(concat(quote(entry), " does not fit its config: ", fault));
+  for (const std::string& warning : fit.warnings) catalog.warn(warning);
 }
 
 void audit_pipeline(const Input& folder, const Session& session) {

@@ -1,7 +1,7 @@
 // What makes loaders take other weights from a folder than one would think. Too slow for every opening.
 #pragma once
 
-#include "config/config.hpp"
+#include "models/config.hpp"
 #include "weights.hpp"
 
 namespace ferry::index {

@@ -200,20 +200,9 @@ bool is_config_name(std::string_view name) {
 }
 
 bool is_read_by_loaders(std::string_view path) {
-  constexpr std::array globs{"tokenizer*",
-                             "*.jinja",
-                             "chat_template.*",
-                             "special_tokens_map.json",
-                             "added_tokens.json",
-                             "vocab.*",
-                             "merges.txt",
-                             "spiece.model",
-                             "sentencepiece*.model",
-                             "*.tiktoken",
-                             "tekken.json",
-                             "*processor_config.json",
-                             "generation_config.json"};
-  return matches_any(file_of(path), globs) || is_one_of(file_of(path), quantiser_files);
+  const std::string_view file = file_of(path);
+  return models::is_tokenizer_file(file) || models::is_among(file, models::quantiser_files) ||
+         file.ends_with("processor_config.json") || file == "generation_config.json";
 }
 
 std::vector<std::string> choose_companions(const CheckpointView& checkpoint, const std::vector<std::string>& names,

@@ -3,12 +3,13 @@
 #include <map>
 #include <set>
 
-#include "expected_names.hpp"
 #include "ferry/names.hpp"
+#include "fit.hpp"
 #include "model_config.hpp"
 #include "old_files.hpp"
 #include "pipeline.hpp"
 #include "quantisation.hpp"
+#include "reference.hpp"
 #include "shard_writer.hpp"
 
 namespace ferry::index {
@@ -20,13 +21,12 @@ class FolderWriter {
 
   void write() {
     const bool is_pipeline = !models_.front().folder.empty();
+    const std::map<std::string, std::string> edited_configs = prepare_configs();
+    if (!is_pipeline) refuse_merge_beside_adapter(models_.front());
     supersede_rivals(models_, folders_);
-    write_companions();
+    write_companions(edited_configs);
     report_stale_companions(folders_);
-    if (!is_pipeline) {
-      check_config_exists(models_.front());
-      check_names(models_.front());
-    }
+    if (!is_pipeline && edited_configs.empty()) check_config_exists(models_.front());
     // The weights come last, so that nobody finds them beside an old config.
     if (!is_pipeline) return write_weights(layout_, models_.front().single_name);
     std::vector<std::string> roots;
@@ -38,24 +38,129 @@ class FolderWriter {
   }
 
  private:
-  /// By path, the configs that had to change. A component's follows its first variant.
-  std::map<std::string, std::string> fit_configs() const {
+  /// Edits each model's config, and checks the weights against it. Returns the configs that changed, by path.
+  std::map<std::string, std::string> prepare_configs() const {
     std::map<std::string, std::string> edited;
     std::set<std::string_view> done;
+    models::Fit misfit;
     for (const Model& model : models_) {
-      auto settings = model.family != Family::adapter && done.insert(model.folder).second
-                          ? folders_.config_of(model.folder)
-                          : std::nullopt;
+      // A component's config follows its first variant.
+      if (!done.insert(model.folder).second) continue;
+      const bool is_adapter = model.family == Family::adapter;
+      const std::string path = concat(model.folder, is_adapter ? adapter_config_name : config_name);
+      const std::vector<config::Edit> edits = edits_for(model);
+      auto settings = is_adapter ? adapter_config(path, !edits.empty()) : folders_.config_of(model.folder);
+      if (!settings && !edits.empty()) settings = new_config(path);
+      if (is_lone_shard(model)) misfit.faults.push_back(quote(model.source_file) + " is only one shard of several");
+      if (is_adapter) check_model(model, config::Config{std::string_view{"{}"}, layout_}, {}, misfit);
       if (!settings) continue;
-      const std::string path = concat(model.folder, config_name);
-      fit_config(*settings, path, model.tensors, model.root.empty() ? entry_name(layout_, model.single_name) : "",
-                 layout_);
-      const bool is_described = has_quantiser_file(
-          folders_.source_has(path) ? folders_.source_names : folders_.destination_names, model.folder);
-      if (const auto fault = quantisation_fault(*settings, path, model.tensors, is_described)) layout_.warn(*fault);
-      if (settings->is_changed()) edited[path] = settings->bytes();
+      // Before the config is fitted, which then goes by the user's values, and after, so that they stand.
+      for (const config::Edit& edit : edits) config::apply(edit, *settings);
+      if (!is_adapter) {
+        fit_config(*settings, path, model.tensors, model.root.empty() ? entry_name(layout_, model.single_name) : "",
+                   layout_);
+        for (const config::Edit& edit : edits) config::apply(edit, *settings);
+        check_model(model, *settings, edits, misfit);
+      }
+      if (settings->is_changed()) {
+        edited[path] = settings->bytes();
+      } else if (const auto fault = encoding_fault(*settings, path)) {
+        layout_.warn(*fault);
+      }
     }
+    report(misfit);
     return edited;
+  }
+
+  /// In a pipeline, a key starts with the name of its component.
+  std::vector<config::Edit> edits_for(const Model& model) const {
+    std::vector<config::Edit> own;
+    for (config::Edit& edit : config::parse_edits(layout_.option(config_option.name).value_or(""))) {
+      const auto is_for = [&edit](const Model& one) { return one.root.empty() || is_under(edit.key, one.root); };
+      if (std::none_of(models_.begin(), models_.end(), is_for)) {
+        throw Error(Errc::invalid_argument, concat("--config ", quote(edit.key), " names no component of the pipeline"),
+                    concat("start the key with one, as in ", quote(concat(model.root, '.', edit.key))));
+      }
+      if (!is_for(model)) continue;
+      if (!model.root.empty()) edit.key.erase(0, model.root.size() + 1);
+      own.push_back(std::move(edit));
+    }
+    return own;
+  }
+
+  /// An adapter's config says nothing of its tensors that is checked here, so it is read only to be edited.
+  std::optional<config::Config> adapter_config(const std::string& path, bool is_edited) const {
+    if (!is_edited) return std::nullopt;
+    return config::Config::of(folders_.source_has(path) ? folders_.checkpoint : layout_.destination(), path, layout_);
+  }
+
+  config::Config new_config(const std::string& path) const {
+    if (folders_.source_has(path) || folders_.destination_has(path))
+      throw Error(Errc::malformed, concat("--config cannot edit ", quote(path), ", which is no JSON object"),
+                  "mend it first");
+    return {std::string_view{"{}\n"}, layout_};
+  }
+
+  /// Whether all tensors come from one numbered shard that was named by itself. Its folder's shards are companions.
+  bool is_lone_shard(const Model& model) const {
+    // A split GGUF opens whole by any one part's name.
+    if (!is_one_shard_of_many(model.source_file) || suffix_of(model.source_file) == ".gguf" ||
+        folders_.source_has(model.folder + model.source_file))
+      return false;
+    return std::all_of(model.tensors.begin(), model.tensors.end(), [&model](const HeldTensor& tensor) {
+      return tensor.info().has_data && tensor.holder.tensor_source(tensor.index).file_name() == model.source_file;
+    });
+  }
+
+  void check_model(const Model& model, const config::Config& settings, const std::vector<config::Edit>& edits,
+                   models::Fit& misfit) const {
+    const bool is_from_source =
+        folders_.source_has(concat(model.folder, model.family == Family::adapter ? adapter_config_name : config_name));
+    const Value metadata = folders_.checkpoint.metadata();
+    const ReferenceWeights reference{model, folders_};
+    FitQuestion question{
+        settings,
+        model.tensors,
+        model.single_name,
+        metadata,
+        has_quantiser_file(is_from_source ? folders_.source_names : folders_.destination_names, model.folder),
+        {},
+        model.root.empty() ? 0 : model.root.size() + 1};
+    if (is_from_source) question.reference.tensors = reference.tensors();
+    for (const config::Edit& edit : edits) {
+      if (edit.value && edit.value->is(Value::Kind::integer)) question.reference.new_sizes.push_back(edit.value->bits);
+    }
+    const models::Fit fit = check_fit(question);
+    const std::string place = model.root.empty() ? "" : concat("in ", quote(model.folder), ", ");
+    for (const std::string& warning : fit.warnings) layout_.warn(place + warning);
+    for (const std::string& fault : fit.faults) misfit.faults.push_back(place + fault);
+    // A component's flags would need its name in them.
+    if (model.root.empty()) misfit.remedies = fit.remedies;
+  }
+
+  void report(const models::Fit& misfit) const {
+    if (misfit.faults.empty()) return;
+    if (layout_.flag_option(partial_option.name, false)) {
+      for (const std::string& fault : misfit.faults) layout_.warn("the model is partial: " + fault);
+      return;
+    }
+    std::string text = "the weights do not fit the model's config:";
+    for (const std::string& fault : misfit.faults) text += concat(' ', fault, ';');
+    text.pop_back();
+    std::string hint;
+    for (const std::string& remedy : misfit.remedies) hint += concat(hint.empty() ? "try " : " ", remedy);
+    if (hint.empty()) hint = "give all of the model's weights, and the config that they were made for";
+    throw Error(Errc::invalid_argument, text, hint + "; to write the folder as it is, pass --partial");
+  }
+
+  /// transformers applies an adapter that it finds in a model's folder, which would then be a second time.
+  void refuse_merge_beside_adapter(const Model& model) const {
+    if (model.family == Family::adapter || !folders_.destination_has(adapter_config_name) || !model.is_computed())
+      return;
+    throw Error(Errc::invalid_argument,
+                concat("the folder holds ", quote(adapter_config_name),
+                       ", so transformers would put that adapter on top of the new weights"),
+                "write to another folder, or move the adapter out of this one");
   }
 
   /// A file that is the same needs no replacing, and so no --force.
@@ -67,8 +172,7 @@ class FolderWriter {
     }
   }
 
-  void write_companions() {
-    const std::map<std::string, std::string> edited = fit_configs();
+  void write_companions(const std::map<std::string, std::string>& edited) {
     for (const auto& [name, bytes] : edited) {
       const auto old = old_file(name);
       if (!old || old->size() != bytes.size() || old->read_all() != bytes) layout_.create_file(name).append(bytes);
@@ -97,16 +201,6 @@ class FolderWriter {
                    : "the folder gets no config.json, so transformers cannot load it; take one from a model";
     if (!is_adapter && !gets(is_config_name)) return layout_.note(text + " with --companions DIR");
     layout_.warn(text + " with --companions DIR");
-  }
-
-  void check_names(const Model& model) const {
-    if (!folders_.source_has(model.family == Family::adapter ? adapter_config_name : config_name)) return;
-    for (const WeightName& name : weight_names(folders_.source_names, layout_)) {
-      const bool lists_names = name.role == WeightName::Role::index ||
-                               (name.role == WeightName::Role::single && name.suffix == ".safetensors");
-      if (name.folder.empty() && name.family == model.family && lists_names)
-        return compare_names(model.tensors, folders_.checkpoint, name, layout_);
-    }
   }
 
   Layout& layout_;

@@ -47,6 +47,7 @@ Match Loader::probe(const Input& input) const {
 }
 
 void Loader::load(const Input& input, Catalog& catalog) const {
+  if (catalog.option(adapter_option.name) == "ignore") catalog.remove_companion(adapter_config_name);
   if (!input.is_folder()) return add(open_shards(input.source, "", catalog), "", catalog);
   if (const auto snapshot = find_snapshot(input, catalog)) return catalog.load_subfolder(*snapshot);
   if (load_pipeline(input, catalog)) return;

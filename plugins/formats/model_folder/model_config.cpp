@@ -9,6 +9,8 @@
 namespace ferry::index {
 namespace {
 
+using models::quantisation_key;
+
 constexpr std::array float_types{dtype::bf16, dtype::f16, dtype::f32, dtype::f64};
 constexpr std::array<std::string_view, 4> float_names{"bfloat16", "float16", "float32", "float64"};
 
@@ -63,6 +65,8 @@ void fit_dtype(config::Config& settings, std::string_view config_path, const Ten
 
 }  // namespace
 
+bool is_plain_float(const Dtype& type) { return float_index(type) != float_types.size(); }
+
 MainDtype main_dtype(const Tensors& tensors) {
   std::array<std::uint64_t, float_types.size()> elements{};
   bool is_changed = false;
@@ -79,10 +83,8 @@ MainDtype main_dtype(const Tensors& tensors) {
 void fit_config(config::Config& settings, std::string_view config_path, const Tensors& tensors, std::string_view entry,
                 const Session& session) {
   fit_dtype(settings, config_path, tensors, session);
-  if (settings.find({quantisation_key}) != nullptr && is_dequantised(tensors)) {
-    settings.remove({quantisation_key});
+  if (is_dequantised(tensors) && models::remove_quantisation(settings))
     session.note(concat("removed '", quantisation_key, "' from ", quote(config_path)));
-  }
   // The new weights have the name that transformers looks for by itself.
   if (const Value* named = settings.find({named_weights_key});
       named != nullptr && named->is(Value::Kind::string) && named->text != entry) {
@@ -90,11 +92,11 @@ void fit_config(config::Config& settings, std::string_view config_path, const Te
         concat("removed 'transformers_weights' from ", quote(config_path), ", as it named ", quote(named->text)));
     settings.remove({named_weights_key});
   }
-  if (const auto fault = find_tie_fault(settings, config_path, tensors)) {
-    for (const config::Path& path : fault->flags_to_clear) settings.set(path, Value::boolean(false));
-    session.warn(fault->text + (fault->flags_to_clear.empty() ? "" : "; it is false in the new folder"));
+  if (auto broken = find_broken_tie(settings, config_path, tensors)) {
+    if (broken->mended) settings = std::move(*broken->mended);
+    session.warn(broken->text +
+                 (broken->mended ? "; it is false in the new folder" : "; it stays, as other names need it"));
   }
-  if (const auto fault = encoding_fault(settings, config_path)) session.warn(*fault);
 }
 
 std::optional<std::string> encoding_fault(const config::Config& settings, std::string_view config_path) {

@@ -1,7 +1,7 @@
 // Making a model's config.json fit the weights that are written beside it.
 #pragma once
 
-#include "config/config.hpp"
+#include "models/config.hpp"
 #include "tensors.hpp"
 
 namespace ferry::index {
@@ -11,6 +11,9 @@ struct MainDtype {
   std::string_view name;    ///< As configs spell it; empty if there are no floats.
   bool is_changed = false;  ///< Some values are cast or computed.
 };
+
+/// Whether it is one of the four types that configs name, and so no quantised one.
+bool is_plain_float(const Dtype& type);
 
 MainDtype main_dtype(const Tensors& tensors);
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "model_config.hpp"
+#include "models/names.hpp"
 #include "pipeline.hpp"
 #include "shard_writer.hpp"
 
@@ -58,7 +59,9 @@ Family family_of(const Model& model, const std::optional<WeightName>& source, co
   if (settings && settings->find({"_class_name"}) != nullptr && settings->find({"model_type"}) == nullptr)
     return Family::diffusion;
   const std::string adapter_config = concat(model.folder, adapter_config_name);
-  const auto is_of_peft = [](const HeldTensor& tensor) { return tensor.info().name.starts_with("base_model."); };
+  const auto is_of_peft = [](const HeldTensor& tensor) {
+    return tensor.info().name.starts_with(models::adapter_prefix);
+  };
   const bool is_adapter = (folders.source_has(adapter_config) || folders.destination_has(adapter_config)) &&
                           std::all_of(model.tensors.begin(), model.tensors.end(), is_of_peft);
   return is_adapter ? Family::adapter : Family::model;

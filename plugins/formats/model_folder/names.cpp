@@ -72,10 +72,7 @@ std::string index_name_for(std::string_view single_name, const Session& session)
   return concat(name->folder, file.substr(0, file.find('.')), name->suffix, ".index.", name->variant, ".json");
 }
 
-bool is_index_name(std::string_view path) {
-  const std::string file = lower_case(file_of(path));
-  return file.ends_with(index_suffix) || matches_glob(file, "*model.*.index.*.json");
-}
+bool is_index_name(std::string_view path) { return models::is_index_file(file_of(path)); }
 
 bool is_trainer_state(std::string_view name) {
   constexpr std::array globs{"optimizer*.pt",

@@ -3,12 +3,13 @@
 
 #include "ferry/names.hpp"
 #include "ferry/session.hpp"
+#include "models/files.hpp"
 
 namespace ferry::index {
 
-inline constexpr std::string_view index_suffix = ".index.json";
-inline constexpr std::string_view config_name = "config.json";
-inline constexpr std::string_view adapter_config_name = "adapter_config.json";
+using models::index_suffix;
+inline constexpr std::string_view config_name = models::config_file;
+inline constexpr std::string_view adapter_config_name = models::adapter_config_file;
 
 /// Which library's stem a weight file has.
 enum class Family { model, diffusion, adapter };

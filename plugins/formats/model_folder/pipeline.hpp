@@ -8,9 +8,7 @@ namespace ferry::index {
 
 inline constexpr char variant_mark = '@';
 
-inline bool is_pipeline_index(std::string_view name) {
-  return is_one_of(name, "model_index.json modular_model_index.json");
-}
+inline bool is_pipeline_index(std::string_view name) { return models::is_among(name, models::pipeline_files); }
 
 /// Whether a subfolder, with its slash, can be a component.
 bool is_component_folder(std::string_view folder);

@@ -17,6 +17,9 @@ class Writer final : public ferry::TensorWriter {
 
 FERRY_PLUGIN(plugin) {
   plugin.add_format<ferry::index::Loader, Writer>(
-      {.name = "index", .summary = "A model folder, or shards of any format with a JSON index", .priority = 150},
+      {.name = "index",
+       .summary = "A model folder, or shards of any format with a JSON index",
+       .priority = 150,
+       .options = {ferry::index::adapter_option, ferry::index::config_option, ferry::index::partial_option}},
       {.suffixes = ".index.json", .traits = FERRY_IS_CONTAINER});
 }

@@ -21,46 +21,44 @@ bool has_dtype(const Tensors& tensors, std::string_view dtypes) {
                      [dtypes](const HeldTensor& tensor) { return is_one_of(tensor.info().dtype.name, dtypes); });
 }
 
-/// One that a loader ignores unless it is told of the scheme. FP8 without scales and GGUF's blocks need no telling.
-std::optional<std::string_view> telling_tensor(const Tensors& tensors) {
+/// A tensor that loaders misread unless they are told of the scheme. FP8 without scales and GGUF's blocks are not such.
+std::optional<std::string_view> sign_of_quantisation(const Tensors& tensors) {
   const bool has_fp8 = has_dtype(tensors, fp8_types);
   for (const HeldTensor& tensor : tensors) {
-    const std::string_view name = tensor.info().name;
-    const std::string_view last = name.substr(name.rfind('.') + 1);
-    if (last == "qweight" || last == "weight_packed" || last.starts_with("bitsandbytes__") ||
-        (has_fp8 && is_one_of(last, "weight_scale weight_scale_inv scale_weight")))
-      return name;
+    if (const std::string_view name = tensor.info().name; models::needs_quantisation_config(name, has_fp8)) return name;
   }
   return std::nullopt;
 }
 
+/// The name of the scheme that the weights are stored in; null if the config does not say.
+const Value* scheme_of(const Value& described) {
+  const Value* method = described.find("quant_method");
+  if (method == nullptr || method->text != "compressed-tensors") return method;
+  const Value* status = described.find("quantization_status");
+  return status != nullptr && status->text == "compressed" ? described.find("format") : nullptr;
+}
+
 }  // namespace
 
-std::optional<std::string> quantisation_fault(const config::Config& settings, std::string_view config_path,
-                                              const Tensors& tensors, bool is_described_apart) {
-  bool is_described = is_described_apart;
-  for (const char* key : {quantisation_key, "compression_config", "quantization"}) {
-    for (const config::Path& path : settings.paths_to(key)) {
-      const Value& described = *settings.find(path);
-      if (!described.is(Value::Kind::dict)) continue;
-      is_described = true;
-      const Value* method = described.find("quant_method");
-      if (method != nullptr && method->text == "compressed-tensors") {
-        const Value* status = described.find("quantization_status");
-        method = status != nullptr && status->text == "compressed" ? described.find("format") : nullptr;
-      }
-      for (const Scheme& scheme : schemes) {
-        if (method == nullptr || !is_one_of(method->text, scheme.names) || has_dtype(tensors, scheme.dtypes)) continue;
-        return concat(quote(config_path), " has a ", key, " for ", quote(method->text),
-                      ", but no weight is stored that way, so loaders would misread them; remove it, or use the "
-                      "weights' own config");
-      }
+void check_quantisation(const config::Config& config, const Tensors& tensors, bool has_quantiser_file,
+                        models::Fit& fit) {
+  const std::vector<config::Path> paths = models::quantisation_paths(config);
+  for (const config::Path& path : paths) {
+    const Value* name = scheme_of(*config.find(path));
+    for (const Scheme& scheme : schemes) {
+      if (name == nullptr || !is_one_of(name->text, scheme.names) || has_dtype(tensors, scheme.dtypes)) continue;
+      fit.faults.push_back(concat("the config has a ", path.back(), " for ", quote(name->text),
+                                  ", but no weight is stored that way, so loaders would misread them"));
+      std::string key;
+      for (const std::string& word : path) key += key.empty() ? word : '.' + word;
+      fit.remedies.push_back(concat("--config ", printable(key), '='));
     }
   }
-  const auto sign = is_described ? std::nullopt : telling_tensor(tensors);
-  if (!sign) return std::nullopt;
-  return concat("the weights are quantised, as ", quote(*sign), " shows, but ", quote(config_path), " has no ",
-                quantisation_key, ", so loaders would misread them; use their own config, or dequantise them");
+  const auto sign = has_quantiser_file || !paths.empty() ? std::nullopt : sign_of_quantisation(tensors);
+  if (!sign) return;
+  fit.faults.push_back(concat("the weights are quantised, as ", quote(*sign), " shows, but the config has no ",
+                              models::quantisation_key, ", so loaders would misread them"));
+  fit.remedies.emplace_back("--companions with the weights' own folder");
 }
 
 }  // namespace ferry::index

@@ -1,18 +1,19 @@
-// Whether a config's tie_word_embeddings fits the weights.
+// A config that ties tensors whose values differ.
 #pragma once
 
-#include "config/config.hpp"
+#include "models/config.hpp"
 #include "tensors.hpp"
 
 namespace ferry::index {
 
-struct TieFault {
+struct BrokenTie {
   std::string text;
-  std::vector<config::Path> flags_to_clear;  ///< Empty if no change to the config is known to mend it.
+  /// The config with the flag cleared. None if that would leave other tensors random, as in BART.
+  std::optional<config::Config> mended;
 };
 
-/// May read the head and the embedding. A config without the flag leaves it to the model's class, and is not judged.
-std::optional<TieFault> find_tie_fault(const config::Config& settings, std::string_view config_path,
-                                       const Tensors& tensors);
+/// May read the tied tensors. A class that ties whatever the flag says, as T5 does, has no broken ties.
+std::optional<BrokenTie> find_broken_tie(const config::Config& config, std::string_view config_path,
+                                         const Tensors& tensors);
 
 }  // namespace ferry::index

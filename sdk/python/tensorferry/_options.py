@@ -1,5 +1,6 @@
 """The keyword arguments that several calls share, and their form for the library."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -57,6 +58,10 @@ class Edits(_Transforming, total=False):
 class WriteOptions(_Transforming, total=False):
     to: str | None
     max_shard_size: Size | None
+    config: Mapping[str, Any]
+    """Keys to set in a model folder's config. Dots lead into nested configs."""
+    partial: bool
+    """Write a model folder even if its weights do not fit its config."""
     force: bool
     sync: bool
     progress: Progress | None
@@ -140,6 +145,11 @@ class Opening(NamedTuple):
         )
 
 
+def _folder_settings(options: Mapping[str, Any]) -> Pairs:
+    lines = "".join(f"{key}={json.dumps(value)}\n" for key, value in (options.get("config") or {}).items())
+    return ([("config", lines)] if lines else []) + ([("partial", "true")] if options.get("partial") else [])
+
+
 class Saving(NamedTuple):
     format: str
     dtype: str
@@ -161,7 +171,9 @@ class Saving(NamedTuple):
             size_of(options.get("max_shard_size") or 0),
             bool(options.get("force")),
             bool(options.get("sync")),
-            pairs_of(options.get("write_options")) + _switch("with-values", options.get("with_values")),
+            _folder_settings(options)
+            + pairs_of(options.get("write_options"))
+            + _switch("with-values", options.get("with_values")),
             options.get("progress"),
             bool(options.get("report") or options.get("dry_run")),
             bool(options.get("dry_run")),

@@ -1,0 +1,62 @@
+#include "save/losses.hpp"
+
+#include "context/formats.hpp"
+#include "ferry/url.hpp"
+#include "models/files.hpp"
+#include "save/route.hpp"
+
+namespace ferry::core {
+namespace {
+
+/// transformers loads such a folder as the tuned model. Folding an adapter in takes its files off the companions.
+void refuse_live_adapter(const Checkpoint& source) {
+  const Registry& registry = source.context().registry;
+  const std::vector<Format> readable = formats(registry, Access::read);
+  const auto opened_it = [&source](const Format& one) {
+    return one.name() == source.format && one.has(FERRY_IS_CONTAINER);
+  };
+  if (std::none_of(readable.begin(), readable.end(), opened_it) ||
+      source.companion(models::adapter_config_file) == nullptr)
+    return;
+  const std::vector<std::string> names = source.companions();
+  if (!models::has_model_and_adapter(names)) return;
+  throw Error(
+      Errc::invalid_argument, "the folder holds a model and an adapter, and transformers loads the two together",
+      "for the tuned model, pass the folder to --lora too; for the untuned one, pass -i adapter=ignore; for the "
+      "adapter alone, name its file");
+}
+
+/// The class of the first object that no policy knows; empty if there is none.
+// NOLINTNEXTLINE(misc-no-recursion): a tree's depth is limited when it is loaded.
+std::string unknown_class(const Value& node, const Context& context) {
+  if (const std::size_t dot = node.text.rfind('.'); node.is(Value::Kind::object) && dot != std::string::npos) {
+    const std::string_view name = node.text;
+    if (context.policy.judge(name.substr(0, dot), name.substr(dot + 1)) == FERRY_VERDICT_INERT) return node.text;
+  }
+  for (const Value& item : node.items) {
+    if (std::string found = unknown_class(item, context); !found.empty()) return found;
+  }
+  return {};
+}
+
+void refuse_empty_result(const Checkpoint& source, const SaveRequest& request) {
+  const std::string unknown = source.tensors().empty() ? unknown_class(source.tree(), source.context()) : "";
+  if (unknown.empty() || is_url(request.path)) return;
+  const Registry& registry = source.context().registry;
+  const Route route = request.is_on_disk() ? route_for_path(registry, request.path, request.format)
+                                           : route_for_stream(registry, request.format);
+  if (route.format && route.format->has(FERRY_HOLDS_TREE | FERRY_MIRRORS_TREE)) return;
+  throw Error(Errc::unsupported,
+              concat("the result would have no tensors: the source holds an object of the class ", quote(unknown),
+                     ", in which none were found"),
+              "save its weights as a dict of tensors or arrays, from the program that made it");
+}
+
+}  // namespace
+
+void refuse_losses(const Checkpoint& source, const SaveRequest& request) {
+  refuse_live_adapter(source);
+  refuse_empty_result(source, request);
+}
+
+}  // namespace ferry::core

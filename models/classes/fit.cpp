@@ -1,0 +1,160 @@
+#include "models/fit.hpp"
+
+#include "classes/mismatches.hpp"
+#include "models/model.hpp"
+#include "models/names.hpp"
+
+namespace ferry::models {
+namespace {
+
+constexpr std::size_t most_shown = 4;
+// A few names show a wrong prefix as well as all do.
+constexpr std::size_t most_sampled_names = 64;
+constexpr int most_prefix_words = 8;
+
+/// In names and shapes, whatever the order.
+bool has_same_tensors(const std::vector<StoredTensor>& tensors, const std::vector<StoredTensor>& others) {
+  if (tensors.size() != others.size()) return false;
+  std::unordered_map<std::string_view, const StoredTensor*> named;
+  named.reserve(others.size());
+  for (const StoredTensor& other : others) named.emplace(other.name, &other);
+  return std::all_of(tensors.begin(), tensors.end(), [&named](const StoredTensor& tensor) {
+    const auto twin = named.find(tensor.name);
+    if (twin == named.end()) return false;
+    const std::optional<ShapeView>& shape = twin->second->shape;
+    return !shape || !tensor.shape ||
+           std::equal(shape->begin(), shape->end(), tensor.shape->begin(), tensor.shape->end());
+  });
+}
+
+/// Of the prefixes without which `fits` accepts a name, the one that does that for most names, if for half of them.
+template <class Fits>
+std::string_view likeliest_prefix(const std::vector<std::string_view>& names, const Fits& fits) {
+  std::map<std::string_view, std::size_t> counts;
+  const std::size_t step = names.size() / most_sampled_names + 1;
+  std::size_t sampled = 0;
+  for (std::size_t at = 0; at < names.size(); at += step, ++sampled) {
+    std::size_t end = 0;
+    for (int word = 0; word < most_prefix_words && (end = names[at].find('.', end) + 1) > 0; ++word) {
+      if (fits(names[at].substr(end))) ++counts[names[at].substr(0, end)];
+    }
+  }
+  const auto best = std::max_element(counts.begin(), counts.end(),
+                                     [](const auto& one, const auto& other) { return one.second < other.second; });
+  return best != counts.end() && 2 * best->second >= sampled ? best->first : "";
+}
+
+/// The flag that would give the names the prefix that they should have; empty if there is none.
+std::string prefix_remedy(const ModelClass* model, const LoadedWeights& weights, const LoadedWeights& reference) {
+  const auto is_wanted = [&](const std::string& name) {
+    return reference.find(name) != nullptr || (model != nullptr && model->is_listed(name));
+  };
+  std::vector<std::string_view> strays;
+  for (const auto& [name, group] : weights.groups()) {
+    if (!is_wanted(name)) strays.push_back(group.tensors.front()->name);
+  }
+  if (2 * strays.size() < weights.groups().size()) return {};
+  const std::string_view extra =
+      likeliest_prefix(strays, [&](std::string_view rest) { return is_wanted(weights.loaded_name(rest)); });
+  if (!extra.empty()) return "--strip-prefix " + printable(extra);
+  std::vector<std::string_view> lacking;
+  for (const auto& [name, group] : reference.groups()) {
+    if (weights.find(name) == nullptr) lacking.push_back(group.tensors.front()->name);
+  }
+  const std::string_view absent =
+      likeliest_prefix(lacking, [&](std::string_view rest) { return weights.lookup(rest) != Stored::nothing; });
+  return absent.empty() ? "" : "--add-prefix " + printable(absent);
+}
+
+std::vector<std::string_view> values_of(const std::map<std::string, std::string>& entries) {
+  std::vector<std::string_view> values;
+  values.reserve(entries.size());
+  for (const auto& entry : entries) values.emplace_back(entry.second);
+  return values;
+}
+
+void describe(const Mismatches& found, Fit& fit) {
+  for (const auto& entry : found.short_lists) fit.faults.push_back(entry.second);
+  if (!found.missing.empty()) {
+    fit.faults.push_back(
+        concat("it lacks ", count_of(found.missing.size(), "tensor"),
+               ", which loaders would make random: ", quote_some(values_of(found.missing), most_shown)));
+  }
+  const std::vector<std::string_view> misshapen = values_of(found.misshapen);
+  for (std::size_t at = 0; at < std::min(misshapen.size(), most_shown); ++at) fit.faults.emplace_back(misshapen[at]);
+  if (misshapen.size() > most_shown)
+    fit.faults.back() += concat(", and ", misshapen.size() - most_shown, " more have a wrong shape");
+  for (const auto& [key, values] : found.other_values) {
+    if (values.size() == 1) fit.remedies.push_back(concat("--config ", printable(key), '=', *values.begin()));
+  }
+  if (!found.absent_head.empty()) {
+    fit.warnings.push_back("the weights are those of the base model alone, so loaders would make up " +
+                           quote_some(found.absent_head, most_shown));
+  }
+  if (!found.unexpected.empty()) {
+    fit.warnings.push_back(concat("the config's model is not known to have a place for ",
+                                  count_of(found.unexpected.size(), "tensor"),
+                                  ", which loaders may pass by: ", quote_some(found.unexpected, most_shown)));
+  }
+}
+
+/// Says so if the head is missing only because the config does not tie it.
+void explain_untied_head(const ModelClass* model, const Mismatches& found, const LoadedWeights& weights, Fit& fit) {
+  const auto is_head = [&](const auto& entry) {
+    return model == nullptr ? usual_role(entry.first) == TokenRole::head : entry.first == model->token_weight("head");
+  };
+  if (std::none_of(found.missing.begin(), found.missing.end(), is_head)) return;
+  if (model != nullptr && (!model->can_tie_head() || !weights.provides(model->token_weight("embedding")))) return;
+  fit.faults.push_back(concat("the head is not stored, and ", tie_flag, " is not true"));
+  // In one shard of several, the head is missing for another reason.
+  if (found.missing.size() == 1 && found.short_lists.empty())
+    fit.remedies.push_back(concat("--config ", tie_flag, "=true (only if the head is the embedding)"));
+}
+
+/// For a model that the table lacks, and so no more than a warning.
+void warn_of_absent_head(const config::Config& config, const std::vector<StoredTensor>& tensors, Fit& fit) {
+  const std::vector<Value>& classes = member(config.root(), "architectures").items;
+  const auto has = [&tensors](const auto& is_it) { return std::any_of(tensors.begin(), tensors.end(), is_it); };
+  const auto is_embedding = [](const StoredTensor& one) { return usual_role(one.name) >= TokenRole::embedding; };
+  const auto may_be_head = [](const StoredTensor& one) {
+    return usual_role(one.name) == TokenRole::head || one.name.find("head") != std::string_view::npos;
+  };
+  if (config.find({std::string{tie_flag}}) == nullptr || is_tie_flag_set(config.root()) || classes.empty() ||
+      !classes.front().text.ends_with("ForCausalLM") || !has(is_embedding) || has(may_be_head))
+    return;
+  fit.warnings.push_back(concat("the config has ", tie_flag,
+                                " false, but no tensor is named like a head, so loaders may make a random one"));
+}
+
+}  // namespace
+
+Fit check_fit(const config::Config& config, const std::vector<StoredTensor>& tensors, const Reference& reference,
+              bool is_for_transformers) {
+  const std::shared_ptr<const ModelClass> model = ModelClass::of(config.root());
+  const bool has_exact_names = model && model->has_exact_names() && is_for_transformers;
+  Fit fit;
+  if (!model) warn_of_absent_head(config, tensors, fit);
+  // Weights that are the reference's own can only be at odds with the class.
+  const bool differs = !reference.tensors.empty() && !has_same_tensors(tensors, reference.tensors);
+  if (!has_exact_names && !differs) return fit;
+
+  const std::vector<StoredTensor> none;
+  const LoadedWeights weights{model.get(), tensors, false};
+  const LoadedWeights original{model.get(), differs ? reference.tensors : none, true};
+  Mismatches found;
+  Mismatches of_original;
+  if (has_exact_names) compare_with_class(*model, config, weights, found);
+  if (has_exact_names && differs) compare_with_class(*model, config, original, of_original);
+  // A reference that does not fit the class says nothing: the edits may be there to mend it.
+  if (differs && !of_original.lacks_tensors())
+    compare_with_reference(model.get(), config, weights, original, reference.new_sizes, found);
+
+  describe(found, fit);
+  explain_untied_head(model.get(), found, weights, fit);
+  if (!found.lacks_tensors()) return fit;
+  if (std::string remedy = prefix_remedy(model.get(), weights, original); !remedy.empty())
+    fit.remedies = {std::move(remedy)};
+  return fit;
+}
+
+}  // namespace ferry::models

@@ -1,0 +1,42 @@
+#include "classes/formula.hpp"
+
+#include "classes/table.hpp"
+
+namespace ferry::models {
+namespace {
+
+std::optional<std::int64_t> operand_of(std::string_view word, const Value& config) {
+  if (const auto number = parse_number<std::int64_t>(word)) return number;
+  const Value* value = &config;
+  for (const std::string_view key : split(word, '.')) value = &member(*value, key);
+  return value->is(Value::Kind::integer) && value->as_integer() > 0 ? std::optional{value->as_integer()} : std::nullopt;
+}
+
+std::optional<std::int64_t> calculate(char sign, std::int64_t left, std::int64_t right) {
+  std::int64_t result = 0;
+  if (sign == '/') return left >= 0 && right > 0 ? std::optional{left / right} : std::nullopt;
+  const bool overflows = sign == '+'   ? __builtin_add_overflow(left, right, &result)
+                         : sign == '-' ? __builtin_sub_overflow(left, right, &result)
+                                       : __builtin_mul_overflow(left, right, &result);
+  return overflows ? std::nullopt : std::optional{result};
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> evaluate(std::string_view formula, const Value& config) {
+  std::vector<std::int64_t> stack;
+  for (const std::string_view word : split(formula, ' ')) {
+    std::optional<std::int64_t> result;
+    if (word.size() > 1 || word.find_first_of("+-*/") != 0) {
+      result = operand_of(word, config);
+    } else if (stack.size() >= 2) {
+      result = calculate(word[0], stack[stack.size() - 2], stack.back());
+      stack.resize(stack.size() - 2);
+    }
+    if (!result) return std::nullopt;
+    stack.push_back(*result);
+  }
+  return stack.size() == 1 && stack[0] >= 0 ? std::optional{std::uint64_t(stack[0])} : std::nullopt;
+}
+
+}  // namespace ferry::models

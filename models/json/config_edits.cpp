@@ -1,0 +1,68 @@
+#include "models/config_edits.hpp"
+
+#include "models/python_json.hpp"
+
+namespace ferry::config {
+namespace {
+
+// Each level is a nested object that the text must be parsed with again.
+constexpr std::size_t deepest_key = 32;
+
+Value value_of(std::string_view text) {
+  const bool is_structured = text.find_first_of("[{\"") == 0;
+  // Python's spellings would otherwise become strings, and any string counts as true.
+  if (text == "True" || text == "False") return Value::boolean(text == "True");
+  if (text == "None") return {};
+  try {
+    return parse_python_json(text, text.size());
+  } catch (const Error& error) {
+    if (!is_structured) return Value::string(text);
+    throw Error(Errc::invalid_argument, concat("--config cannot take ", quote(text), ": ", error.message()),
+                "write a list or an object as JSON, with double quotes");
+  }
+}
+
+void shorten_layer_lists(Path path, std::uint64_t old_count, std::uint64_t count, Config& config) {
+  path.pop_back();
+  const Value holder = *config.find(path);
+  for (std::size_t at = 0; at < holder.entry_count(); ++at) {
+    const std::string& key = holder.key_at(at).text;
+    Value list = holder.value_at(at);
+    if (!list.is(Value::Kind::list) || list.items.size() != old_count ||
+        !(key.ends_with("layer_types") || key == "no_rope_layers" || key == "layers_block_type"))
+      continue;
+    list.items.resize(count);
+    path.push_back(key);
+    config.set(path, list);
+    path.pop_back();
+  }
+}
+
+}  // namespace
+
+std::vector<Edit> parse_edits(std::string_view lines) {
+  std::vector<Edit> edits;
+  for (const std::string_view line : split(lines, '\n')) {
+    const std::size_t sign = line.find('=');
+    if (sign == std::string_view::npos)
+      throw Error(Errc::invalid_argument, "--config needs KEY=VALUE, not " + quote(line));
+    const std::string_view text = line.substr(sign + 1);
+    edits.push_back({std::string{line.substr(0, sign)}, text.empty() ? std::nullopt : std::optional{value_of(text)}});
+  }
+  return edits;
+}
+
+void apply(const Edit& edit, Config& config) {
+  const std::vector<std::string_view> words = split(edit.key, '.');
+  const Path path{words.begin(), words.end()};
+  if (path.empty() || path.size() > deepest_key)
+    throw Error(Errc::invalid_argument, concat(quote(edit.key), " is no key of a config"));
+  if (!edit.value) return config.remove(path);
+  const Value* old = config.find(path);
+  if (path.back() == "num_hidden_layers" && old != nullptr && edit.value->is(Value::Kind::integer) &&
+      edit.value->bits < old->bits)
+    shorten_layer_lists(path, old->bits, edit.value->bits, config);
+  config.set(path, *edit.value);
+}
+
+}  // namespace ferry::config
