@@ -10,13 +10,17 @@ namespace {
 
 /// A transform may name the files that it reads from an operand's folder, which could otherwise open as another
 /// checkpoint that lies beside them. Such a file needs its folder's companions, which a named file does not get.
+/// So does a local file that was renamed, and the transform must then judge whether they belong to it.
 std::unique_ptr<Checkpoint> open_operand(const Checkpoint& base, std::string path, std::string_view operand_files) {
+  std::error_code ignored;
   for (const std::string_view name : split(operand_files, ' ')) {
     const std::filesystem::path file = std::filesystem::path{path} / name;
-    if (std::error_code ignored; std::filesystem::is_regular_file(file, ignored)) path = file;
+    if (std::filesystem::is_regular_file(file, ignored)) path = file;
   }
   std::string companions;
-  if (const std::size_t name = path.rfind('/') + 1; is_one_of(path.substr(name), operand_files))
+  const std::size_t name = path.rfind('/') + 1;
+  if (is_one_of(path.substr(name), operand_files) ||
+      (!operand_files.empty() && std::filesystem::is_regular_file(path, ignored)))
     companions = name == 0 ? "." : path.substr(0, name);
   OpenRequest request{.origin = {path}, .verifies = base.arena().verifies, .companions = companions};
   if (base.follows_links) request.settings["follow-links"] = "true";

@@ -42,6 +42,18 @@ const ClassTie* tie_with(const ModelClass& model, std::string_view name) {
 
 }  // namespace
 
+std::string class_for_task(const Value& config, std::string_view task) {
+  const Table table;
+  const Value by_auto_class = table.find("model_type:" + member(config, "model_type").text).value_or(Value{});
+  constexpr std::string_view bare_ending = "Model";
+  const std::string& bare = member(by_auto_class, "AutoModel").text;
+  if (task.empty() || !bare.ends_with(bare_ending)) return {};
+  const std::string name = concat(bare.substr(0, bare.size() - bare_ending.size()), task);
+  if (table.find(name)) return name;
+  // The names of the older language models follow no rule, as in "GPT2LMHeadModel".
+  return member(by_auto_class, concat("AutoModel", task)).text;
+}
+
 Model::Model(const Value& config, std::vector<std::string_view> names)
     : names_(std::move(names)),
       class_(ModelClass::of(config)),
@@ -114,6 +126,14 @@ bool Model::are_ties_known() const { return class_ && class_->are_ties_known(); 
 
 std::string Model::loaded_name(std::string_view stored_name) const {
   return class_ ? class_->load(stored_name).names.front() : std::string{stored_name};
+}
+
+bool Model::is_converted(std::string_view stored_name) const {
+  return class_ && class_->load(stored_name).is_converted;
+}
+
+bool Model::has_place_for(std::string_view stored_name) const {
+  return !class_ || !class_->ignores(loaded_name(stored_name));
 }
 
 std::vector<Tie> Model::untie(const Tie& tie, config::Config& config) const {

@@ -21,6 +21,10 @@ struct Slot {
 /// that transformers saves. At least one of them is stored.
 using Tie = std::vector<Slot>;
 
+/// The class of the config's model type whose name ends in `task`, such as "ForSequenceClassification". Empty if the
+/// table has none.
+std::string class_for_task(const Value& config, std::string_view task);
+
 class ModelClass;
 
 /// Knows the classes of the table. Of any other model it says only what the usual names show, and invents none.
@@ -43,6 +47,10 @@ class Model {
 
   /// The name that a stored tensor gets in the loaded model. A module's path may be given with ".weight" added.
   std::string loaded_name(std::string_view stored_name) const;
+  /// Whether loading fuses, splits or permutes a stored tensor, and does not only rename it.
+  bool is_converted(std::string_view stored_name) const;
+  /// False if the class is known to have no use for a stored tensor, as for another class's head.
+  bool has_place_for(std::string_view stored_name) const;
 
   /// The weights of the token embedding and of the head that predicts tokens, if the model has them.
   const std::optional<Slot>& embedding() const { return embedding_; }

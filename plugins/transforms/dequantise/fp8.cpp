@@ -1,54 +1,37 @@
 #include "fp8.hpp"
 
-#include "config/config.hpp"
+#include "models/files.hpp"
+#include "models/quantised.hpp"
 #include "scaled.hpp"
 
 namespace ferry::dequantise {
 namespace {
 
-using Words = std::initializer_list<std::string_view>;
+using models::ScaleRole;
 
-/// Tensors that go with a weight: by what is added to its name, or by what stands in place of its last "weight".
-struct Kin {
-  Words endings;
-  Words leaves;
-};
-
-// Despite its name, "_scale_inv" is multiplied in too.
-const Kin scale_kin{{"_scale_inv", "_scale"}, {"scale", "scale_weight"}};
-// Only an FP8 matrix product has a use for these.
-const Kin spent{{},
-                {"input_scale", "input_scale_ub", "scale_input", "activation_scale", "output_scale", "comfy_quant"}};
-const Kin unknown{{"_zero_point", "_scale_2", "_global_scale", "_scales"}, {"scales", "qscale_weight"}};
-
-const Words config_keys{"quantization_config", "compression_config"};
 constexpr std::string_view comfy_marker = "scaled_fp8";
 constexpr std::string_view comfy_metadata = "_quantization_metadata";
 
-std::vector<std::size_t> find_kin(const CheckpointView& input, std::string_view weight, const Kin& kin) {
+/// The tensors that go with a weight in this role.
+std::vector<std::size_t> find_scales(const CheckpointView& input, std::string_view weight, ScaleRole role) {
   std::vector<std::size_t> found;
-  const auto look_for = [&](std::string_view stem, Words words) {
-    for (const std::string_view word : words) {
-      if (const auto index = input.find(concat(stem, word))) found.push_back(*index);
-    }
-  };
-  look_for(weight, kin.endings);
-  const std::size_t leaf = weight.rfind('.') + 1;
-  if (weight.substr(leaf) == "weight") look_for(weight.substr(0, leaf), kin.leaves);
+  for (const std::string& name : models::scale_names(weight, role)) {
+    if (const auto index = input.find(name)) found.push_back(*index);
+  }
   return found;
 }
 
 /// The scales of 4-bit weights are FP8 themselves.
 bool is_fp8_weight(const TensorInfo& tensor) {
   const std::string_view name = tensor.name;
-  return tensor.dtype.block_bytes == 1 && expander_for(tensor.dtype) != nullptr && !name.ends_with("scale") &&
-         !name.ends_with("scales") && !name.ends_with("scale_inv") && !name.ends_with(comfy_marker);
+  return tensor.dtype.block_bytes == 1 && expander_for(tensor.dtype) != nullptr && !models::is_scale_name(name) &&
+         !name.ends_with("scale") && !name.ends_with(comfy_marker);
 }
 
 bool is_packed_otherwise(const CheckpointView& input, const TensorInfo& tensor) {
-  const std::string_view name = tensor.name;
-  if (name.ends_with("qweight") || name.ends_with("weight_packed") || name.ends_with("_blocks")) return true;
-  return is_one_of(tensor.dtype.name, "U8 I8 I32 F4") && !find_kin(input, name, scale_kin).empty();
+  return models::is_packed_name(tensor.name) ||
+         (models::is_among(tensor.dtype.name, std::array{"U8", "I8", "I32", "F4"}) &&
+          !find_scales(input, tensor.name, ScaleRole::factor).empty());
 }
 
 BlockRules rules_in(const config::Config& config) {
@@ -87,7 +70,7 @@ class Model {
         folder_(std::move(folder)),
         catalog_(catalog),
         changes_(changes),
-        config_(config::Config::of(input, folder_ + "config.json", catalog)) {
+        config_(config::Config::of(input, concat(folder_, models::config_file), catalog)) {
     if (const auto given = catalog.option("fp8-block")) {
       rules_ = rules_from(std::string{*given});
     } else if (config_) {
@@ -115,16 +98,16 @@ class Model {
 
  private:
   bool is_described() const {
-    return config_ && std::any_of(config_keys.begin(), config_keys.end(), [this](std::string_view key) {
-             const std::vector<config::Path> paths = config_->paths_to(key);
-             return !paths.empty() && !config_->find(paths.front())->items.empty();
-           });
+    if (!config_) return false;
+    const std::vector<config::Path> paths = models::quantisation_paths(*config_);
+    return std::any_of(paths.begin(), paths.end(),
+                       [this](const config::Path& path) { return !config_->find(path)->items.empty(); });
   }
 
   /// Returns whether the weight has a scale.
   bool plan_scaled(std::size_t index, const TensorInfo& weight) {
-    const std::vector<std::size_t> found = find_kin(input_, weight.name, scale_kin);
-    std::vector<std::size_t> unusable = find_kin(input_, weight.name, unknown);
+    const std::vector<std::size_t> found = find_scales(input_, weight.name, ScaleRole::factor);
+    std::vector<std::size_t> unusable = find_scales(input_, weight.name, ScaleRole::other);
     if (found.size() > 1) unusable.push_back(found[1]);
     if (!found.empty() && scale_reader_for(input_.tensor(found[0]).dtype) == nullptr) unusable.push_back(found[0]);
     if (!unusable.empty()) {
@@ -140,7 +123,7 @@ class Model {
                                                                     grid);
                                   }};
     changes_.dropped.insert(found[0]);
-    for (const std::size_t other : find_kin(input_, weight.name, spent)) changes_.dropped.insert(other);
+    for (const std::size_t other : find_scales(input_, weight.name, ScaleRole::activation)) changes_.dropped.insert(other);
     return true;
   }
 
@@ -174,12 +157,9 @@ class Model {
       if (input_.tensor(index).name.ends_with(comfy_marker)) changes_.dropped.insert(index);
     }
     catalog_.remove_metadata(comfy_metadata);
-    catalog_.remove_companion(folder_ + "hf_quant_config.json");
-    if (!config_) return;
-    for (const std::string_view key : config_keys) {
-      for (const config::Path& path : config_->paths_to(key)) config_->remove(path);
-    }
-    if (config_->is_changed()) catalog_.set_companion(folder_ + "config.json", config_->bytes());
+    for (const std::string_view file : models::quantiser_files) catalog_.remove_companion(concat(folder_, file));
+    if (config_ && models::remove_quantisation(*config_))
+      catalog_.set_companion(concat(folder_, models::config_file), config_->bytes());
   }
 
   const CheckpointView& input_;
@@ -198,7 +178,8 @@ void plan_fp8(const CheckpointView& input, Catalog& catalog, Changes& changes) {
   if (first == input.size()) return;
 
   // A pipeline has no config of its own, and its tensors' names begin with their component's folder.
-  const bool is_pipeline = input.companion("model_index.json").has_value();
+  const bool is_pipeline = std::any_of(models::pipeline_files.begin(), models::pipeline_files.end(),
+ [&input](std::string_view file) { return input.companion(file).has_value(); });
   std::map<std::string, std::vector<std::size_t>> tensors_in;
   for (std::size_t index = 0; index < input.size(); ++index) {
     const std::string_view name = input.tensor(index).name;
