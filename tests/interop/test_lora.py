@@ -1,4 +1,4 @@
-"""Folding adapters that PEFT and Diffusers wrote, against what those libraries merge."""
+"""Folding adapters that PEFT and Diffusers wrote, against the models that those libraries run or merge."""
 
 import json
 import shutil
@@ -69,8 +69,13 @@ def assert_same_model(folder, expected):
     assert actual.config.tie_word_embeddings == expected.config.tie_word_embeddings
 
 
-def assert_same_logits(folder, trained):
-    torch.testing.assert_close(load(folder)(TOKENS).logits, trained(TOKENS).logits, atol=1e-5, rtol=1e-4)
+def assert_same_logits(folder, trained, kind=transformers.AutoModelForCausalLM, **inputs):
+    actual = load(folder, kind)(input_ids=TOKENS, **inputs).logits
+    torch.testing.assert_close(actual, trained(input_ids=TOKENS, **inputs).logits, atol=1e-5, rtol=1e-4)
+
+
+def config_in(folder):
+    return json.loads(Path(folder, "config.json").read_text())
 
 
 FEATURES = {
@@ -105,8 +110,10 @@ def test_a_feature_folds_as_peft_merges(settings):
 def test_gpt2_stores_its_weights_transposed(targets, use_dora):
     gpt2()
     trained = train(load("base"), target_modules=targets, use_dora=use_dora)
-    convert("base", "out/", "--lora", "adapter", "-o", "lora-tied=untie")
+    convert("base", "out/", "--lora", "adapter")
     assert_same_logits("out", trained)
+    convert("base/model.safetensors", "no-config.safetensors", "--lora", "adapter")
+    assert_same_tensors(load_file("no-config.safetensors"), load_file("out/model.safetensors"))
 
 
 def layers():
@@ -142,44 +149,71 @@ def test_other_layers_fold_as_peft_merges(settings):
     assert_close(load_file("out.safetensors"), expected)
 
 
-def test_adapters_fold_in_turn_with_their_strengths():
-    llama()
-    train(load("base"), "one", target_modules=LINEAR, use_dora=True)
-    train(load("base"), "two", target_modules=["q_proj", "o_proj"], r=2, use_dora=True)
-    convert("base", "out/", "--lora", "one:0.5", "--lora", "two:-1.5")
-    expected = load("base")
-    for folder, strength in [("one", 0.5), ("two", -1.5)]:
-        model = peft.PeftModel.from_pretrained(expected, folder)
-        for layer in model.modules():
-            if isinstance(layer, peft.tuners.lora.LoraLayer):
-                layer.set_scale("default", strength)
-        expected = model.merge_and_unload()
-    assert_same_model("out", expected)
+@pytest.mark.parametrize("are_doras", [(True, True, True), (False, True, False)])
+@pytest.mark.parametrize(("make_base", "targets"), [(llama, ["embed_tokens", *LINEAR]), (gpt2, ["wte", "c_proj"])])
+def test_several_adapters_compose_as_in_the_forward_pass(make_base, targets, are_doras):
+    make_base()
+    strengths = {"one": 0.5, "two": -1.5, "three": 1}
+    for name, use_dora in zip(strengths, are_doras, strict=True):
+        train(load("base"), name, target_modules=targets, use_dora=use_dora)
+    convert("base", "out/", *(f"--lora={name}:{strength}" for name, strength in strengths.items()))
+    trained = peft.PeftModel.from_pretrained(load("base"), "one", "one")
+    for name in ["two", "three"]:
+        trained.load_adapter(name, name)
+    trained.base_model.set_adapter(list(strengths))
+    for layer in trained.modules():
+        for name, strength in strengths.items() if isinstance(layer, peft.tuners.lora.LoraLayer) else []:
+            layer.set_scale(name, strength)
+    assert_same_logits("out", trained.eval())
+
+
+def test_a_strength_scales_what_saved_modules_learnt():
+    llama(tie_word_embeddings=True)
+    before = load("base").state_dict()
+    train(load("base"), target_modules=LINEAR, modules_to_save=["lm_head", "norm"])
+    after = merged(load("base")).state_dict()
+    convert("base", "out/", "--lora", "adapter:0.25")
+    assert_close(load("out").state_dict(), {name: torch.lerp(before[name], after[name], 0.25) for name in before})
 
 
 TIES = {
-    "embedding": ({"target_modules": ["embed_tokens"]}, True),
-    "head": ({"target_modules": ["lm_head"]}, True),
-    "both": ({"target_modules": ["embed_tokens", "lm_head"]}, True),
-    "saved embedding": ({"target_modules": LINEAR, "modules_to_save": ["embed_tokens"]}, False),
-    "saved head": ({"target_modules": LINEAR, "modules_to_save": ["lm_head"]}, False),
-    "both saved": ({"target_modules": LINEAR, "modules_to_save": ["embed_tokens", "lm_head"]}, False),
-    "saved head and embedding's pair": ({"target_modules": ["embed_tokens"], "modules_to_save": ["lm_head"]}, False),
-    "saved as one": ({"target_modules": LINEAR, "modules_to_save": ["lm_head"], "ensure_weight_tying": True}, True),
+    "embedding": {"target_modules": ["embed_tokens"]},
+    "head": {"target_modules": ["lm_head"]},
+    "both": {"target_modules": ["embed_tokens", "lm_head"]},
+    "saved embedding": {"target_modules": LINEAR, "modules_to_save": ["embed_tokens"]},
+    "saved head": {"target_modules": LINEAR, "modules_to_save": ["lm_head"]},
+    "both saved": {"target_modules": LINEAR, "modules_to_save": ["embed_tokens", "lm_head"]},
+    "saved head and embedding's pair": {"target_modules": ["embed_tokens"], "modules_to_save": ["lm_head"]},
+    "saved as one": {"target_modules": LINEAR, "modules_to_save": ["lm_head"], "ensure_weight_tying": True},
 }
 
 
-@pytest.mark.parametrize(("settings", "stays_tied"), TIES.values(), ids=TIES)
-def test_a_tied_head_gets_what_peft_merges(settings, stays_tied):
+@pytest.mark.parametrize("settings", TIES.values(), ids=TIES)
+def test_a_tied_head_is_as_trained_or_on_request_as_peft_merges(settings):
     llama(tie_word_embeddings=True)
     trained = train(load("base"), **settings)
-    said = convert("base", "out/", "--lora", "adapter")
-    assert_same_model("out", merged(load("base")))
+    assert "warning" not in convert("base", "out/", "--lora", "adapter")
+    assert_same_logits("out", trained)
+    stays_tied = "ensure_weight_tying" in settings
+    assert config_in("out")["tie_word_embeddings"] == stays_tied
     assert ("lm_head.weight" not in load_file("out/model.safetensors")) == stays_tied
-    assert ("lora-tied=untie" in said) == ("modules_to_save" not in settings)
 
-    convert("base", "exact/", "--lora", "adapter", "-o", "lora-tied=untie")
-    assert_same_logits("exact", trained)
+    convert("base", "shared/", "--lora", "adapter", "-o", "lora-tied=share")
+    assert_same_model("shared", merged(load("base")))
+
+
+def test_a_bare_model_gets_the_head_that_it_was_trained_with():
+    tiny_llama(vocab_size=24, tie_word_embeddings=True).model.save_pretrained("base")
+    trained = train(load("base"), target_modules=["embed_tokens"], task_type="CAUSAL_LM")
+    convert("base", "out/", "--lora", "adapter")
+    assert_same_logits("out", trained)
+
+
+def test_one_pair_with_two_sets_of_magnitudes_unties():
+    llama(tie_word_embeddings=True)
+    trained = train(load("base"), target_modules=["embed_tokens", "lm_head"], ensure_weight_tying=True, use_dora=True)
+    convert("base", "out/", "--lora", "adapter")
+    assert_same_logits("out", trained)
 
 
 def test_a_pair_that_tied_modules_share_counts_once():
@@ -207,13 +241,13 @@ def test_added_tokens_resize_the_config_and_bring_their_tokenizer(settings, is_t
         return model
 
     llama(tie_word_embeddings=is_tied)
-    train(resized(), **settings)
+    trained = train(resized(), **settings)
     Path("base/tokenizer.json").write_text('"old"')
     Path("adapter/tokenizer.json").write_text('"new"')
     convert("base", "out/", "--lora", "adapter")
-    assert json.loads(Path("out/config.json").read_text())["vocab_size"] == 27
+    assert config_in("out")["vocab_size"] == 27
     assert Path("out/tokenizer.json").read_text() == '"new"'
-    assert_same_model("out", merged(resized()))
+    assert_same_logits("out", trained)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -251,15 +285,57 @@ def test_a_folder_or_its_file_brings_the_config(path):
     assert_same_model("out", merged(load("base")))
 
 
-def test_alpha_is_never_guessed_in_silence():
+def test_alpha_is_never_guessed():
     llama()
-    train(load("base"), target_modules=LINEAR)
+    trained = train(load("base"), target_modules=LINEAR)
     shutil.copy("adapter/adapter_model.safetensors", "adapter/renamed.safetensors")
-    assert "alpha is taken to equal the rank" in convert("base", "out/", "--lora", "adapter/renamed.safetensors")
-    Path("adapter/renamed.safetensors").unlink()
+    convert("base", "out/", "--lora", "adapter/renamed.safetensors")
+    assert_same_logits("out", trained)
     Path("adapter/adapter_config.json").unlink()
-    for path in ["adapter", "adapter/adapter_model.safetensors"]:
-        assert "adapter_config.json" in refusal("base", "other/", "--lora", path)
+    for path in ["adapter", "adapter/renamed.safetensors"]:
+        assert "-o lora-alpha=" in refusal("base", "other/", "--lora", path)
+    convert("base", "other/", "--lora", "adapter", "-o", "lora-alpha=6")
+    assert_same_logits("other", trained)
+
+
+SMALL = {"vocab_size": 24, "hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+@pytest.mark.parametrize(
+    ("base_class", "trained_class", "settings"),
+    [
+        ("LlamaForCausalLM", "LlamaForSequenceClassification", {"task_type": "SEQ_CLS"}),
+        ("LlamaForCausalLM", "LlamaForTokenClassification", {"task_type": "TOKEN_CLS"}),
+        ("BertForPreTraining", "BertForSequenceClassification", {"task_type": "SEQ_CLS"}),
+        ("BertModel", "BertForSequenceClassification", {"modules_to_save": ["classifier"]}),
+        ("BertForSequenceClassification", "BertForSequenceClassification", {"task_type": "SEQ_CLS"}),
+        ("RobertaForMaskedLM", "RobertaForSequenceClassification", {"task_type": "SEQ_CLS"}),
+    ],
+)
+def test_a_new_classifier_makes_the_model_its_class(base_class, trained_class, settings):
+    kind = getattr(transformers, trained_class)
+    getattr(transformers, base_class)(kind.config_class(**SMALL)).save_pretrained("base")
+    model = kind.from_pretrained("base", num_labels=5, ignore_mismatched_sizes=True)
+    trained = train(model, target_modules=["q_proj", "query", "embed_tokens", "word_embeddings"], **settings)
+    assert "warning" not in convert("base", "out/", "--lora", "adapter")
+    assert config_in("out")["architectures"] == [trained_class]
+    assert_same_logits("out", trained, kind)
+    assert load_file("out/model.safetensors").keys() == trained.merge_and_unload().state_dict().keys()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_saved_peft_model_folds_as_the_base_or_as_the_adapter(dtype):
+    llama(tie_word_embeddings=True)
+    trained = train(load("base"), target_modules=["embed_tokens", *LINEAR], modules_to_save=["norm"], use_dora=True)
+    trained.config.save_pretrained("state")
+    torch.save(trained.state_dict(), "state/pytorch_model.bin")
+    convert("adapter", "rounded/", "--dtype", str(dtype).removeprefix("torch."))
+    convert("state", "from-state/", "--lora", "rounded")
+    convert("base", "from-base/", "--lora", "rounded")
+    assert_close(load("from-state").state_dict(), load("from-base").state_dict())
+    for base in ["state", "base"]:
+        convert(base, f"{base}-out/", "--lora", "state/pytorch_model.bin", "-o", "lora-alpha=6")
+        assert_same_logits(f"{base}-out", trained)
 
 
 @pytest.mark.parametrize(
@@ -277,16 +353,38 @@ def test_what_cannot_be_folded_is_refused(config, cause):
     assert cause in refusal("base", "out/", "--lora", "adapter")
 
 
-@pytest.mark.parametrize(
-    "settings", [{"target_modules": ["q", "lm_head"]}, {"target_modules": ["v"], "modules_to_save": ["lm_head"]}]
-)
-def test_an_embedding_that_four_names_share(settings):
-    kind = transformers.T5ForConditionalGeneration
+def old_t5():
+    """Its config lacks the key for the output's scale, as transformers 4 wrote it, so the tie flag decides that too."""
     config = transformers.T5Config(vocab_size=24, d_model=8, d_kv=4, d_ff=12, num_layers=1, num_heads=2)
-    kind(config).save_pretrained("base")
-    train(load("base", kind), **settings)
+    transformers.T5ForConditionalGeneration(config).save_pretrained("base")
+    newer = {"scale_decoder_outputs", "tie_word_embeddings"}
+    older = {key: value for key, value in config_in("base").items() if key not in newer}
+    Path("base/config.json").write_text(json.dumps(older))
+
+
+def bart():
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 12}
+    both = {f"{side}_{key}": size for side in ["encoder", "decoder"] for key, size in sizes.items()}
+    config = transformers.BartConfig(vocab_size=24, d_model=8, init_std=0.2, **both)
+    transformers.BartForConditionalGeneration(config).save_pretrained("base")
+
+
+@pytest.mark.parametrize("make_base", [old_t5, bart])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"target_modules": ["lm_head"]},
+        {"target_modules": ["shared", "decoder.embed_tokens"]},
+        {"target_modules": ["v", "v_proj"], "modules_to_save": ["lm_head"]},
+    ],
+    ids=["head", "embedding", "saved head"],
+)
+def test_an_embedding_that_four_names_share(make_base, settings):
+    kind = transformers.AutoModelForSeq2SeqLM
+    make_base()
+    trained = train(load("base", kind), **settings)
     convert("base", "out/", "--lora", "adapter")
-    assert_close(load("out", kind).state_dict(), merged(load("base", kind)).state_dict())
+    assert_same_logits("out", trained, kind, decoder_input_ids=TOKENS)
 
 
 @pytest.mark.parametrize("is_for_pipeline", [False, True])

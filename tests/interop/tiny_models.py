@@ -41,9 +41,9 @@ def tiny_pipeline(seed=0):
     )
 
 
-def load_whole(folder, model_class=transformers.AutoModelForCausalLM):
+def load_whole(folder, model_class=transformers.AutoModelForCausalLM, **options):
     """Load with no missing, unexpected or mismatched key."""
-    model, info = model_class.from_pretrained(folder, output_loading_info=True)
+    model, info = model_class.from_pretrained(folder, output_loading_info=True, **options)
     assert not any(info.values()), info
     return model
 

@@ -1,2 +1,2 @@
 find_library(RE2_LIBRARY re2 REQUIRED)
-ferry_support_library(support_config ${RE2_LIBRARY})
+ferry_support_library(ferry_models ${RE2_LIBRARY})

@@ -25,15 +25,14 @@ void require_addend_fit(const Update& update, Role role, std::string_view name, 
 }
 
 void require_pair_fit(const Update& update, std::string_view name, ShapeView shape) {
-  const TensorInfo a = update.tensor(Role::a);
-  const TensorInfo b = update.tensor(Role::b);
-  if (shape.size() < 2 || (update.is_transposed && shape.size() != 2)) misfit(a, name, shape);
+  const Shape a = update.shape(Role::a);
+  if (shape.size() < 2 || (update.is_transposed && shape.size() != 2)) misfit(update.tensor(Role::a), name, shape);
   const ShapeView in = update.is_transposed ? shape.first(1) : shape.subspan(1);
-  const std::uint64_t out = shape[update.is_transposed ? 1 : 0];
-  const bool is_flattened = a.shape.size() == 2 && a.shape[1] == element_count(in);
-  if (!is_flattened && !has_same_axes(a.shape.subspan(1), in)) misfit(a, name, shape);
-  if (b.shape[0] != out) misfit(b, name, shape);
-  if (update.has(Role::magnitude) && element_count(update.tensor(Role::magnitude).shape) != out)
+  const bool is_flattened = a.size() == 2 && a[1] == element_count(in);
+  if (!is_flattened && !has_same_axes(ShapeView{a}.subspan(1), in)) misfit(update.tensor(Role::a), name, shape);
+  if (update.shape(Role::b)[0] != shape[update.is_transposed ? 1 : 0]) misfit(update.tensor(Role::b), name, shape);
+  const std::uint64_t units = shape[update.has_column_magnitudes() ? 1 : 0];
+  if (update.has(Role::magnitude) && element_count(update.tensor(Role::magnitude).shape) != units)
     misfit(update.tensor(Role::magnitude), name, shape);
 }
 

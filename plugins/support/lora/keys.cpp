@@ -3,6 +3,8 @@
 #include <array>
 
 #include "ferry/text.hpp"
+#include "models/files.hpp"
+#include "models/names.hpp"
 
 namespace ferry::lora {
 namespace {
@@ -37,6 +39,12 @@ constexpr auto endings = std::to_array<Ending>({
     {".bias", Role::bias},
 });
 
+constexpr auto mlx_endings = std::to_array<Ending>({
+    {".lora_a", Role::a},
+    {".lora_b", Role::b},
+    {".m", Role::magnitude},
+});
+
 struct Method {
   std::string_view mark;
   std::string_view name;
@@ -55,21 +63,19 @@ constexpr auto other_methods = std::to_array<Method>({
     {".token_adapter.", "PEFT's trainable tokens"},
 });
 
-/// Without the parts that PEFT, torch.compile and FSDP put into a module's path.
-std::string without_scaffolding(std::string_view name) {
-  constexpr std::string_view scaffolding =
-      "base_layer modules_to_save _orig_mod _fsdp_wrapped_module _checkpoint_wrapped_module";
-  constexpr std::string_view named_by_adapter = "lora_A lora_B lora_embedding_A lora_embedding_B lora_magnitude_vector";
-  std::string kept;
-  std::string_view previous;
-  for (const std::string_view part : split(name, '.')) {
-    const bool is_adapter_name = (is_one_of(previous, named_by_adapter) && !is_one_of(part, "weight bias")) ||
-                                 (previous == "modules_to_save" && part == "default");
-    previous = part;
-    if (is_adapter_name || is_one_of(part, scaffolding)) continue;
-    kept.append(kept.empty() ? "" : ".").append(part);
-  }
-  return kept;
+// In a live model, the name of an adapter follows each of these.
+constexpr std::array peft_holders{"lora_A", "lora_B", "lora_embedding_A", "lora_embedding_B", "lora_magnitude_vector"};
+// PEFT moves a module that gets a pair into the first. Of one that it copies, it keeps both in the other two.
+constexpr std::string_view base_layer = "base_layer";
+constexpr std::string_view original_holder = "original_module";
+constexpr std::string_view copy_holder = "modules_to_save";
+
+bool has_part(std::string_view name, std::string_view part) {
+  return name.find(concat('.', part, '.')) != std::string_view::npos;
+}
+
+bool is_adapter_name(std::string_view previous, std::string_view part) {
+  return models::is_among(previous, peft_holders) && part != "weight" && part != "bias";
 }
 
 /// Diffusers once kept the adapter of "attn.to_out.0" in "attn.processor.to_out_lora".
@@ -83,20 +89,79 @@ std::string out_of_processor(std::string module) {
 
 }  // namespace
 
-Key parse_key(std::string_view name) {
+Keys::Keys(const CheckpointView& checkpoint) {
+  for (std::size_t index = 0; index < checkpoint.size(); ++index) {
+    const std::string_view name = checkpoint.tensor(index).name;
+    has_base_layers_ |= has_part(name, base_layer);
+    if (name.find(".lora_") == std::string_view::npos) continue;
+    are_mlx_ |= name.ends_with(mlx_endings.front().text);
+    std::string_view previous;
+    for (const std::string_view part : split(name, '.')) {
+      has_peft_pairs_ |= models::is_among(part, peft_holders);
+      if (is_adapter_name(previous, part)) adapter_names_.insert(part);
+      previous = part;
+    }
+  }
+}
+
+/// Without the parts that PEFT, torch.compile and FSDP put into a module's path.
+std::string Keys::without_scaffolding(std::string_view name) const {
+  std::string kept;
+  std::string_view previous;
+  for (const std::string_view part : split(name, '.')) {
+    const bool names_adapter = is_adapter_name(previous, part) ||
+                               (previous == copy_holder && (part == "default" || adapter_names_.contains(part)));
+    previous = part;
+    if (names_adapter || part == base_layer || part == copy_holder || models::is_among(part, models::training_wrappers))
+      continue;
+    kept.append(kept.empty() ? "" : ".").append(part);
+  }
+  return kept;
+}
+
+Key Keys::parse(std::string_view name) const {
   const std::string plain = without_scaffolding(name);
   for (const Method& method : other_methods) {
     const std::size_t at = plain.find(method.mark);
     if (at != std::string::npos) return {plain.substr(0, at), std::nullopt, method.name};
   }
-  for (const Ending& ending : endings) {
-    if (!plain.ends_with(ending.text)) continue;
-    return {out_of_processor(plain.substr(0, plain.size() - ending.text.size())),
-            ending.role,
-            {},
-            ending.text.starts_with(".lora_embedding")};
+  Key key{plain, Role::weight, {}, false, has_part(name, copy_holder)};
+  const auto take_ending = [&](const Ending& ending) {
+    if (!plain.ends_with(ending.text)) return false;
+    key.module = out_of_processor(plain.substr(0, plain.size() - ending.text.size()));
+    key.role = ending.role;
+    key.is_embedding = ending.text.starts_with(".lora_embedding");
+    return true;
+  };
+  for (const Ending& ending : mlx_endings) {
+    if (are_mlx_ && take_ending(ending)) return key;
   }
-  return {plain, Role::weight};
+  for (const Ending& ending : endings) {
+    if (take_ending(ending)) return key;
+  }
+  return key;
+}
+
+bool is_added_by_peft(std::string_view name) {
+  const auto is_in_name = [name](std::string_view holder) { return has_part(name, holder); };
+  const auto is_marked = [name](const Method& method) { return name.find(method.mark) != std::string_view::npos; };
+  return is_in_name(copy_holder) || std::any_of(peft_holders.begin(), peft_holders.end(), is_in_name) ||
+         std::any_of(other_methods.begin(), other_methods.end(), is_marked);
+}
+
+bool is_original_of_copy(std::string_view name) { return has_part(name, original_holder); }
+
+std::string name_before_peft(std::string_view name) {
+  const std::string_view outer = models::training_prefix_of(name);
+  name.remove_prefix(outer.size());
+  if (name.starts_with(peft_prefix)) name.remove_prefix(peft_prefix.size());
+  std::string plain{outer};
+  for (std::size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.')) {
+    const std::string_view part = name.substr(0, dot);
+    if (part != base_layer && part != original_holder) plain += name.substr(0, dot + 1);
+    name.remove_prefix(dot + 1);
+  }
+  return plain.append(name);
 }
 
 }  // namespace ferry::lora

@@ -1,138 +1,214 @@
 #include "lora/updates.hpp"
 
+#include <set>
+
+#include "lora/orientation.hpp"
+#include "lora/trained_class.hpp"
+#include "models/names.hpp"
+
 namespace ferry::lora {
 namespace {
 
 constexpr std::size_t most_listed = 8;
+constexpr std::string_view no_match = "with no match in the base";
+constexpr std::array weight_roles{Role::a,      Role::b,    Role::alpha, Role::magnitude,
+                                  Role::b_bias, Role::diff, Role::weight};
+constexpr std::array bias_roles{Role::b_bias, Role::diff_b, Role::bias};
 
-bool is_empty(const Module& module) {
-  return std::none_of(module.tensors.begin(), module.tensors.end(), [](const auto& one) { return one.has_value(); });
-}
+/// The innermost module of a tensor's name: "q_proj" of "layers.0.q_proj.weight".
+std::string_view layer_name(std::string_view tensor) { return models::leaf_of(tensor.substr(0, tensor.rfind('.'))); }
 
-/// Leaves out what the base has no place for.
-const Target* place(Adapter& adapter, Module& module, const Base& base) {
-  const std::string reason = "with no match in the base";
-  const Target* target = base.find(module.path);
-  if (target == nullptr || !target->weight) {
-    if (module[Role::a] && base.find(module.path + ".qweight") != nullptr) {
-      throw Error(Errc::unsupported, concat("the base's module ", quote(module.path), " is quantised by GPTQ or AWQ"),
-                  "fold into the unquantised model");
+/// Matches one adapter.
+class Matcher {
+ public:
+  Matcher(Adapter& adapter, Base& base, Purpose purpose, const Session& session)
+      : adapter_(adapter), base_(base), purpose_(purpose), session_(session), has_loaded_paths_(has_loaded_paths()) {}
+
+  std::vector<Update> run() && {
+    for (Module& module : adapter_.modules) {
+      const Target* target = base_.checkpoint().size() == 0 || module.is_empty() ? nullptr : place(module);
+      if (module.is_empty()) continue;
+      if (target != nullptr) require_untaken(*target, module);
+      updates_.push_back({adapter_.operand, module, target, adapter_.trained_model.predicts_tokens()});
     }
-    for (const Role role : {Role::a, Role::b, Role::alpha, Role::magnitude, Role::b_bias, Role::diff, Role::weight})
-      adapter.leave_out(module, role, reason);
+    report_left_out();
+    require_alpha();
+    report_lack_of_updates();
+    report_other_prefix();
+    orient(updates_, base_);
+    return std::move(updates_);
   }
-  if (target == nullptr || !target->bias) {
-    for (const Role role : {Role::b_bias, Role::diff_b, Role::bias}) adapter.leave_out(module, role, reason);
+
+ private:
+  std::string adapter_name() const { return "adapter " + quote(adapter_.operand->name); }
+  Tower tower_for(std::string_view path) const { return tower_of(path, adapter_.trained_model.class_name); }
+
+  /// PEFT saves the paths of the model in memory. They differ from the file's if transformers renames on loading,
+  /// which its older versions did not. One name can occur in both sets, so the adapter as a whole says which it uses.
+  bool has_loaded_paths() const {
+    std::size_t loaded = 0;
+    std::size_t stored = 0;
+    for (const Module& module : adapter_.modules) {
+      loaded += base_.find_loaded(module.path) != nullptr ? 1 : 0;
+      stored += base_.targets().contains(module.path) ? 1 : 0;
+    }
+    return loaded >= stored;
   }
-  return target;
-}
 
-/// Whether a pair's shapes fit its weight only as [in, out], or only as [out, in]. None if they do not tell.
-std::optional<bool> transposed_by_shape(const Update& update, const Base& base) {
-  if (update.target == nullptr) return std::nullopt;
-  const ShapeView weight = base.checkpoint().tensor(*update.target->weight).shape;
-  if (weight.size() != 2) return false;
-  const std::uint64_t in = update.tensor(Role::a).shape[1];
-  const std::uint64_t out = update.tensor(Role::b).shape[0];
-  if (weight[0] == weight[1] && in == out) return std::nullopt;
-  return weight[0] == in && weight[1] == out && weight[1] != in;
-}
-
-/// PEFT decides by each module's class, and saves `fan_in_fan_out` as its last module left it. So the flag settles
-/// only square weights, and is not the only sign for them.
-void orient(std::span<Update> updates, const Base& base) {
-  const auto is_linear = [](const Update& update) { return update.has(Role::a) && !update.module.is_embedding; };
-  const bool is_like_gpt2 =
-      base.is_fan_in_fan_out() || std::any_of(updates.begin(), updates.end(), [&](const Update& update) {
-        const std::string& path = update.module.path;
-        return is_linear(update) && (path.ends_with("c_attn") || path.ends_with("c_fc") || path.ends_with("c_proj")) &&
-               transposed_by_shape(update, base) == true;
-      });
-  for (Update& update : updates) {
-    const bool may_be = is_like_gpt2 || update.module.is_fan_in_fan_out;
-    const bool is_head = update.target != nullptr && update.target == base.head();
-    update.is_transposed = is_linear(update) ? may_be && !is_head && transposed_by_shape(update, base).value_or(true)
-                                             : update.module.is_embedding;
+  const Target* find(std::string_view path) const {
+    const Target* loaded = base_.find_loaded(path);
+    if (loaded != nullptr && are_other_towers(loaded->tower, tower_for(path))) return nullptr;
+    if (loaded != nullptr && has_loaded_paths_) return loaded;
+    const Target* stored = base_.find_stored(path, tower_for(path));
+    return stored != nullptr ? stored : loaded;
   }
-}
 
-/// A match that needed more than the known wrappers is a guess, which the user should see. Where the other side has a
-/// wrapper in place of the extra name, as "text_model." for "vision_model.", the two may well be different parts.
-void report_loose_match(const std::vector<Update>& updates, const Session& session) {
-  std::string note;
-  for (const Update& update : updates) {
-    if (update.target == nullptr) continue;
-    const Unwrapped given = unwrap(update.module.path);
-    const Unwrapped found = unwrap(update.target->path);
-    if (given.is_flat || given.stages.back() == found.stages.back()) continue;
-    const std::string text = concat("adapter ", quote(update.operand->name),
-                                    " has another prefix than the base: ", quote(update.module.path),
-                                    " was matched to ", quote(update.target->path));
-    const Unwrapped& shorter = given.stages.back().size() < found.stages.back().size() ? given : found;
-    if (shorter.stages.size() > 1 || (&shorter == &found && update.target->component != Component::any))
-      return session.warn(text + "; if these are different parts of a model, the result is wrong");
-    if (note.empty()) note = text;
+  /// Leaves out what the base has no place for.
+  const Target* place(Module& module) {
+    const Target* target = find(module.path);
+    if (target == nullptr && is_new_head(module, base_)) {
+      module.is_task_head = true;
+      return &base_.add_module(module.path, module[Role::bias].has_value());
+    }
+    if (target == nullptr || !target->weight) {
+      if (module[Role::a] && find(module.path + ".qweight") != nullptr) {
+        throw Error(Errc::unsupported, concat("the base's module ", quote(module.path), " is quantised by GPTQ or AWQ"),
+                    "fold into the unquantised model");
+      }
+      for (const Role role : weight_roles) adapter_.leave_out(module, role, std::string{no_match});
+    } else if (is_rearranged_in_place(*target->weight)) {
+      adapter_.leave_out(module, "for a weight that transformers rearranges on loading");
+    }
+    if (target == nullptr || !target->bias) {
+      for (const Role role : bias_roles) adapter_.leave_out(module, role, std::string{no_match});
+    }
+    return target;
   }
-  if (!note.empty()) session.note(note);
-}
 
-void report_lack_of_updates(const std::vector<Update>& updates, const Operand& operand, const Session& session) {
-  const auto adds = [](const Update& one) { return one.has(Role::a) || one.has(Role::diff) || one.has(Role::diff_b); };
-  if (std::any_of(updates.begin(), updates.end(), adds)) return;
-  session.warn(concat(
-      "adapter ", quote(operand.name),
-      updates.empty()
-          ? " changes nothing"
-          : " has no low-rank pair or diff and only replaces weights; check that it is an adapter and not a model"));
-}
-
-void report_left_out(const Adapter& adapter, const Session& session) {
-  if (adapter.left_out.empty()) return;
-  std::string list;
-  for (const auto& [reason, names] : adapter.left_out) {
-    list += concat(list.empty() ? "" : "; ", count_of(names.size(), "tensor"), ' ', reason, ": ",
-                   quote_some(names, most_listed));
+  /// The name of such a weight does not tell whether an adapter was trained on its stored or its loaded layout.
+  bool is_rearranged_in_place(std::size_t place) const {
+    const std::string name = base_.name_in_model(place);
+    return base_.model().is_converted(name) && layer_name(base_.model().loaded_name(name)) == layer_name(name);
   }
-  if (session.option(unmatched_option.name) != "skip") {
+
+  void require_untaken(const Target& target, const Module& module) {
+    const bool is_to_weight =
+        std::any_of(weight_roles.begin(), weight_roles.end(), [&](Role role) { return module[role].has_value(); });
+    const auto [entry, is_new] = taken_.try_emplace(is_to_weight ? *target.weight : *target.bias, module.path);
+    if (is_new) return;
+    const bool is_of_pipeline = unwrap(module.path).component != unwrap(entry->second).component;
+    throw Error(
+        Errc::invalid_argument,
+        concat("the modules ", quote(entry->second), " and ", quote(module.path), " both match ", quote(target.path)),
+        is_of_pipeline && target.component == Component::any
+            ? "fold into the whole pipeline, or say which part the base is, as with --add-prefix text_encoder."
+            : "check that the adapter was made for this base");
+  }
+
+  /// Whether all that is left out is for parts of which the base has none, as a text encoder's pairs are for a UNet.
+  /// Only then is the result of skipping it the model that was trained.
+  bool is_rest_for_other_parts() const {
+    const auto part_of = [this](std::string_view path) { return std::pair{unwrap(path).component, tower_for(path)}; };
+    std::set<std::pair<Component, Tower>> matched;
+    for (const Update& update : updates_) matched.insert(part_of(update.module.path));
+    for (const auto& [path, target] : base_.targets()) matched.emplace(target.component, target.tower);
+    for (const auto& [reason, tensors] : adapter_.left_out) {
+      for (const LeftOut& one : tensors) {
+        const auto part = part_of(one.module);
+        const bool names_part = part.first != Component::any || part.second != Tower::unknown;
+        if (reason != no_match || !names_part || matched.contains(part)) return false;
+      }
+    }
+    return !updates_.empty();
+  }
+
+  void report_left_out() const {
+    if (adapter_.left_out.empty()) return;
+    std::string list;
+    for (const auto& [reason, tensors] : adapter_.left_out) {
+      std::vector<std::string_view> names;
+      for (const LeftOut& one : tensors) names.push_back(one.tensor);
+      list += concat(list.empty() ? "" : "; ", count_of(names.size(), "tensor"), ' ', reason, ": ",
+                     quote_some(names, most_listed));
+    }
+    if (session_.option(unmatched_option.name) == "skip")
+      return session_.warn(concat(adapter_name(), ": skipped ", list));
     throw Error(Errc::invalid_argument, "it has " + list,
-                "check that the adapter was made for this base, or pass --skip-unmatched to use the rest of it");
+                is_rest_for_other_parts()
+                    ? "they are for a part that this base lacks; use the whole model, or pass --skip-unmatched to "
+                      "leave that part's trained weights out"
+                : adapter_.left_out.contains(std::string{no_match})
+                    ? "check that the adapter was made for this base, with its layers named and fused alike"
+                    : "merge it with the library that trained it");
   }
-  session.warn(concat("adapter ", quote(adapter.operand.name), ": skipped ", list));
-}
 
-std::vector<Update> match_one(const Operand& operand, const Base& base, const Session& session) {
-  Adapter adapter{operand, session};
-  std::vector<Update> updates;
-  std::unordered_map<const Target*, std::string_view> taken;
-  for (Module& module : adapter.modules) {
-    const Target* target = base.checkpoint().size() == 0 || is_empty(module) ? nullptr : place(adapter, module, base);
-    if (is_empty(module)) continue;
-    if (target != nullptr && !taken.try_emplace(target, module.path).second) {
-      throw Error(Errc::invalid_argument,
-                  concat("the modules ", quote(taken[target]), " and ", quote(module.path), " both match ",
-                         quote(target->path)),
-                  "say which part of the pipeline the base is, as with --add-prefix text_encoder.");
-    }
-    updates.push_back({&operand, module, target});
+  void require_alpha() const {
+    const auto has_source = [this](AlphaSource source) {
+      return std::any_of(updates_.begin(), updates_.end(),
+                         [source](const Update& one) { return one.has(Role::a) && one.module.alpha_source == source; });
+    };
+    if (has_source(AlphaSource::option)) session_.note(adapter_name() + " takes its alpha from 'lora-alpha'");
+    if (!has_source(AlphaSource::unknown)) return;
+    throw Error(Errc::not_found,
+                adapter_.has_foreign_config
+                    ? "its alpha is unknown, since its config gives another rank and so belongs to another adapter"
+                    : "its alpha is unknown: it is not in the header, and no 'adapter_config.json' goes with it",
+                concat("put the config that it was trained with beside it, or ",
+                       purpose_ == Purpose::fold ? "pass -o lora-alpha=NUMBER"
+                                                 : "make a copy with ferry convert --metadata lora_alpha=NUMBER"));
   }
-  report_left_out(adapter, session);
-  report_lack_of_updates(updates, operand, session);
-  report_loose_match(updates, session);
-  orient(updates, base);
-  return updates;
-}
+
+  void report_lack_of_updates() const {
+    const auto adds = [](const Update& one) {
+      return one.has(Role::a) || one.has(Role::diff) || one.has(Role::diff_b);
+    };
+    if (std::any_of(updates_.begin(), updates_.end(), adds)) return;
+    session_.warn(concat(
+        adapter_name(),
+        updates_.empty()
+            ? " changes nothing"
+            : " has no low-rank pair or diff and only replaces weights; check that it is an adapter and not a model"));
+  }
+
+  void report_other_prefix() const {
+    for (const Update& update : updates_) {
+      if (update.target == nullptr) continue;
+      const Unwrapped given = unwrap(update.module.path);
+      if (given.is_flat || given.stages.back() == unwrap(update.target->path).stages.back()) continue;
+      return session_.note(concat(adapter_name(), " has another prefix than the base: ", quote(update.module.path),
+                                  " was matched to ", quote(update.target->path)));
+    }
+  }
+
+  Adapter& adapter_;
+  Base& base_;
+  Purpose purpose_;
+  const Session& session_;
+  bool has_loaded_paths_;
+  std::vector<Update> updates_;
+  std::unordered_map<std::size_t, std::string_view> taken_;  ///< The module that changes each place.
+};
 
 }  // namespace
 
-std::vector<Update> match(const std::vector<Operand>& operands, const Base& base, const Session& session) {
-  std::vector<Update> updates;
-  for (const Operand& operand : operands) {
+Match match(const TransformInput& input, Purpose purpose, const Session& session) {
+  std::vector<Adapter> adapters;
+  for (const Operand& operand : input.operands) {
     if (operand.strength == 0) continue;
-    std::vector<Update> more =
-        within([&] { return "adapter " + quote(operand.name); }, [&] { return match_one(operand, base, session); });
-    updates.insert(updates.end(), std::move_iterator{more.begin()}, std::move_iterator{more.end()});
+    within([&] { return "adapter " + quote(operand.name); }, [&] { adapters.emplace_back(operand, session); });
   }
-  return updates;
+  Match made{base_as_trained(input.checkpoint, adapters, session), {}};
+  for (Adapter& adapter : adapters) {
+    std::vector<Update> more = within([&] { return "adapter " + quote(adapter.operand->name); },
+                                      [&] {
+                                        return Matcher{adapter, *made.base, purpose, session}.run();
+                                      });
+    made.updates.insert(made.updates.end(), std::move_iterator{more.begin()}, std::move_iterator{more.end()});
+  }
+  const auto uses_option = [](const Update& one) { return one.module.alpha_source == AlphaSource::option; };
+  if (session.option(alpha_option.name) && std::none_of(made.updates.begin(), made.updates.end(), uses_option))
+    session.warn("'lora-alpha' was not used, since each adapter states its own alpha; a strength would scale that");
+  return made;
 }
 
 }  // namespace ferry::lora

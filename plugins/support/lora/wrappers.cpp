@@ -1,8 +1,10 @@
 #include "lora/wrappers.hpp"
 
 #include <array>
+#include <optional>
 
 #include "ferry/text.hpp"
+#include "models/names.hpp"
 
 namespace ferry::lora {
 namespace {
@@ -16,17 +18,14 @@ struct Wrapper {
 
 constexpr std::size_t most_wrappers = 8;
 
+// Those that only adapters have, or that name a part. Any other of `models::wrapper_prefixes` leaves the part open.
 constexpr auto wrappers = std::to_array<Wrapper>({
-    {"base_model.", any},
-    {"model.", any},
-    {"module.", any},
-    {"_orig_mod.", any},
     {"language_model.", any},
     {"text_model.", any},
     {"transformer.", transformer},
     {"pipe.", any},
     {"diffusion_model.", denoiser},
-    {"video_model.", denoiser},
+    {models::video_prefix, denoiser},
     {"unet.", denoiser},
     {"dit.", denoiser},
     {"transformer_2.", denoiser_2},
@@ -55,6 +54,30 @@ constexpr auto wrappers = std::to_array<Wrapper>({
     {"lora_te3_", text_3},
 });
 
+constexpr auto tower_names = std::to_array<std::pair<std::string_view, Tower>>({
+    {"text_model", Tower::text},
+    {"language_model", Tower::text},
+    {"vision_model", Tower::vision},
+    {"vision_tower", Tower::vision},
+    {"vision_encoder", Tower::vision},
+    {"image_encoder", Tower::vision},
+    {"visual", Tower::vision},
+    {"audio_model", Tower::audio},
+    {"audio_tower", Tower::audio},
+});
+constexpr auto tower_classes = std::to_array<std::pair<std::string_view, Tower>>(
+    {{"TextModel", Tower::text}, {"VisionModel", Tower::vision}, {"AudioModel", Tower::audio}});
+
+std::optional<Wrapper> wrapper_of(std::string_view path) {
+  for (const Wrapper& wrapper : wrappers) {
+    if (path.starts_with(wrapper.prefix)) return wrapper;
+  }
+  for (const std::string_view prefix : models::wrapper_prefixes) {
+    if (path.starts_with(prefix)) return Wrapper{prefix, any};
+  }
+  return std::nullopt;
+}
+
 bool is_number(std::string_view part) { return part.find_first_not_of("0123456789") == std::string_view::npos; }
 
 }  // namespace
@@ -62,15 +85,28 @@ bool is_number(std::string_view part) { return part.find_first_not_of("012345678
 Unwrapped unwrap(std::string_view path) {
   Unwrapped made{{path}};
   while (!made.is_flat && made.stages.size() <= most_wrappers) {
-    const auto* wrapper = std::find_if(wrappers.begin(), wrappers.end(),
-                                       [&](const Wrapper& one) { return path.starts_with(one.prefix); });
-    if (wrapper == wrappers.end()) break;
+    const std::optional<Wrapper> wrapper = wrapper_of(path);
+    if (!wrapper) break;
     path.remove_prefix(wrapper->prefix.size());
     made.stages.push_back(path);
     made.is_flat = wrapper->prefix.ends_with('_');
     if (is_open(made.component) && wrapper->component != any) made.component = wrapper->component;
   }
   return made;
+}
+
+Tower tower_of(std::string_view path, std::string_view class_name) {
+  for (const std::string_view part : split(path, '.')) {
+    for (const auto& [name, tower] : tower_names) {
+      if (part == name) return tower;
+    }
+  }
+  const Component component = unwrap(path).component;
+  if (component == text || component == text_2 || component == text_3) return Tower::text;
+  for (const auto& [word, tower] : tower_classes) {
+    if (class_name.find(word) != std::string_view::npos) return tower;
+  }
+  return Tower::unknown;
 }
 
 std::string flattened(std::string_view path) {

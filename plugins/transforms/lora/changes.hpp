@@ -1,9 +1,8 @@
-// What the adapters do to each tensor of the base, checked against its shape.
+// What the adapters do to each tensor of the base.
 #pragma once
 
 #include <map>
 
-#include "fold.hpp"
 #include "lora/updates.hpp"
 
 namespace ferry::lora {
@@ -17,29 +16,41 @@ struct Held {
 };
 
 bool has_same_bytes(const Held& one, const Held& other);
+/// The base's tensor at a place; none if an adapter brings it.
+std::optional<Held> held_at(std::size_t place, const Base& base);
 
-/// One adapter's steps for one tensor.
+/// A tensor that an adapter has whole.
+struct Saved {
+  const Update* update;
+  Held tensor;
+
+  double strength() const { return update->operand->strength; }
+};
+
+/// One adapter's pair, magnitudes or diff for one tensor.
 struct Contribution {
   const Update* update;
-  std::vector<Step> steps;
+  bool is_to_bias;
+
+  friend bool operator==(const Contribution&, const Contribution&) = default;
 };
 
+/// Both lists are in the order of the adapters.
 struct Change {
-  std::optional<Held> saved;  ///< Takes the place of the base's tensor before any adapter is folded.
-  const Operand* saved_by = nullptr;
-  bool is_copy = false;  ///< `saved` was trained apart from the tensors that it is tied to in the base.
+  std::vector<Saved> saved;
   std::vector<Contribution> contributions;
+
+  /// The saved tensor that takes the base's place, and so gives the shape: the last of strength 1, or else the last.
+  /// Null if there is none.
+  const Saved* replacement() const;
 };
 
-/// By a tensor's index in the base. An implied head has the index after the last. Names that stay tied share one.
+/// By place. Names that stay tied share one.
 using Changes = std::map<std::size_t, std::shared_ptr<Change>>;
 
 /// Null if there is none.
 const Change* change_at(const Changes& changes, std::size_t place);
-std::size_t place_of(const Target& target, const Base& base);
-/// The base's tensor at a place; for an implied head, the embedding.
-Held held_at(std::size_t place, const Base& base);
 
-Changes gather_changes(const std::vector<Update>& updates, const Base& base, Catalog& catalog);
+Changes gather_changes(const std::vector<Update>& updates, const Base& base, const Session& session);
 
 }  // namespace ferry::lora

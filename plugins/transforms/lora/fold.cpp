@@ -32,11 +32,24 @@ void add_addend(const Addend& addend, const Patch& patch, std::span<float> scrat
   }
 }
 
+void add_difference(const Difference& difference, const Patch& patch, std::span<float> scratch) {
+  const std::uint64_t end =
+      std::min({patch.first + patch.values.size(), difference.saved.count(), difference.base.count()});
+  const std::size_t half = scratch.size() / 2;
+  for (std::uint64_t first = patch.first; first < end; first += half) {
+    const std::size_t count = std::min<std::uint64_t>(half, end - first);
+    const std::span<float> saved = difference.saved.read(first, scratch.first(count));
+    add_scaled(saved, difference.base.read(first, scratch.last(count)).data(), -1);
+    add_scaled(patch.values.subspan(first - patch.first, count), saved.data(), difference.factor);
+  }
+}
+
 }  // namespace
 
-Fold::Fold(const Floats& start, ShapeView shape, std::vector<Step> steps, const ferry_budget& budget)
+Fold::Fold(const Floats& start, ShapeView shape, Steps steps, const ferry_budget& budget)
     : start_(start),
-      steps_(std::move(steps)),
+      differences_(std::move(steps.differences)),
+      steps_(std::move(steps.updates)),
       rows_(shape.empty() ? 1 : shape[0]),
       columns_(element_count(shape) / rows_),
       scratch_floats_(least_scratch_floats) {
@@ -51,7 +64,9 @@ Fold::Fold(const Floats& start, ShapeView shape, std::vector<Step> steps, const 
     if (const auto* product = std::get_if<Product>(&steps_[step]))
       scratch_floats_ = std::max(scratch_floats_, product->scratch_floats(half));
     const auto* rescaling = std::get_if<Rescaling>(&steps_[step]);
-    if (rescaling != nullptr && (rescaling->is_by_column || has_long_rows())) passes_.push_back({step});
+    const bool follows_other_adapter = step > 1;
+    if (rescaling != nullptr && (rescaling->is_by_column || has_long_rows() || follows_other_adapter))
+      passes_.push_back({step});
   }
 }
 
@@ -62,16 +77,22 @@ std::uint64_t Fold::pass_tile_elements() const {
 }
 
 TileSizes Fold::sizes() const {
+  // A pass keeps a sum for each column or each row that its tile touches, and may need either kind.
+  const std::uint64_t most_sums = std::max(std::min(columns_, largest_pass_tile), pass_tile_elements() / columns_);
   return {.tile_elements = tile_elements_,
           .scratch_bytes = scratch_floats_ * sizeof(float),
           .pass_count = passes_.size(),
           .pass_tile_elements = pass_tile_elements(),
           .pass_scratch_bytes = (scratch_floats_ + pass_tile_elements()) * sizeof(float),
-          .partial_bytes = std::min(columns_, largest_pass_tile) * sizeof(double)};
+          .partial_bytes = most_sums * sizeof(double)};
 }
 
 std::vector<Source> Fold::inputs() const {
   std::vector<Source> sources{start_.source()};
+  for (const Difference& difference : differences_) {
+    sources.push_back(difference.saved.source());
+    sources.push_back(difference.base.source());
+  }
   for (const Step& step : steps_) {
     if (const auto* product = std::get_if<Product>(&step)) {
       sources.push_back(product->of_rows.values.source());
@@ -99,21 +120,24 @@ std::vector<Patch> Fold::patches_of(const Tile& tile, std::span<float> values) c
 }
 
 void Fold::compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const {
-  for (const Patch& patch : patches_of(tile, as_span<float>(out)))
-    apply_steps(patch, steps_.size(), as_span<float>(scratch));
-}
-
-void Fold::apply_steps(const Patch& patch, std::size_t step_count, std::span<float> scratch) const {
-  start_.read(patch.first, patch.values);
-  for (std::size_t step = 0; step < step_count; ++step) {
-    if (const auto* product = std::get_if<Product>(&steps_[step])) {
-      product->add_to(patch, scratch);
-    } else if (const auto* addend = std::get_if<Addend>(&steps_[step])) {
-      add_addend(*addend, patch, scratch);
-    } else {
-      rescale(step, patch);
+  const std::span<float> floats = as_span<float>(scratch);
+  for (const Patch& patch : patches_of(tile, as_span<float>(out))) {
+    read_start(patch, floats);
+    for (std::size_t step = 0; step < steps_.size(); ++step) {
+      if (const auto* product = std::get_if<Product>(&steps_[step])) {
+        product->add_to(patch, floats);
+      } else if (const auto* addend = std::get_if<Addend>(&steps_[step])) {
+        add_addend(*addend, patch, floats);
+      } else {
+        rescale(step, patch);
+      }
     }
   }
+}
+
+void Fold::read_start(const Patch& patch, std::span<float> scratch) const {
+  start_.read(patch.first, patch.values);
+  for (const Difference& difference : differences_) add_difference(difference, patch, scratch);
 }
 
 void Fold::rescale(std::size_t step, const Patch& patch) const {
@@ -137,7 +161,8 @@ void Fold::measure(const Tile& tile, std::span<std::byte> partial, std::span<std
   const std::span<float> floats = as_span<float>(scratch);
   double* const sums = as_span<double>(partial).data();
   for (const Patch& patch : patches_of(tile, floats.subspan(scratch_floats_, tile.count))) {
-    apply_steps(patch, pass.step, floats.first(scratch_floats_));
+    read_start(patch, floats.first(scratch_floats_));
+    std::get<Product>(steps_[pass.step - 1]).add_to(patch, floats.first(scratch_floats_));
     for (std::size_t row = 0; row < patch.rows; ++row) {
       if (rescaling_of(pass).is_by_column) {
         add_squares(patch.row_at(row), sums + (patch.first - tile.first));

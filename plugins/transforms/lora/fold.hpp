@@ -13,7 +13,15 @@ struct Addend {
   float factor;
 };
 
-/// DoRA: scales each row, or each column, to the length that `magnitudes` gives.
+/// Adds `factor` times what a saved tensor has more than the base's, in the rows that both have.
+struct Difference {
+  Floats saved;
+  Floats base;
+  float factor;
+};
+
+/// DoRA, which follows its adapter's Product: scales each row, or each column, by its magnitude over its length. As in
+/// PEFT's forward pass, that length is of the weight with this Product alone, whatever other adapters have added.
 struct Rescaling {
   Floats magnitudes;
   bool is_by_column;
@@ -21,16 +29,23 @@ struct Rescaling {
 
 using Step = std::variant<Product, Addend, Rescaling>;
 
+struct Steps {
+  std::vector<Difference> differences;  ///< They make the weight that the updates apply to.
+  std::vector<Step> updates;
+
+  bool empty() const { return differences.empty() && updates.empty(); }
+};
+
 /// Computes F32. The tensor is seen as a matrix of its first axis by all the others.
 class Fold final : public Tiled {
  public:
   /// The tensor must not be empty.
-  Fold(const Floats& start, ShapeView shape, std::vector<Step> steps, const ferry_budget& budget);
+  Fold(const Floats& start, ShapeView shape, Steps steps, const ferry_budget& budget);
 
   TileSizes sizes() const override;
   std::vector<Source> inputs() const override;
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
-  /// Each pass finds the lengths for one Rescaling whose columns or rows do not fit in a tile.
+  /// Each pass finds the lengths for one Rescaling that cannot take them from the tile that it scales.
   void measure(const Tile& tile, std::span<std::byte> partial, std::span<std::byte> scratch) const override;
   void combine(const Tile& tile, std::span<const std::byte> partial) override;
 
@@ -42,14 +57,15 @@ class Fold final : public Tiled {
   };
 
   std::vector<Patch> patches_of(const Tile& tile, std::span<float> values) const;
-  /// Starts from the base's values, and takes the first `step_count` steps.
-  void apply_steps(const Patch& patch, std::size_t step_count, std::span<float> scratch) const;
+  /// Fills a patch with the weight before any update.
+  void read_start(const Patch& patch, std::span<float> scratch) const;
   void rescale(std::size_t step, const Patch& patch) const;
   const Rescaling& rescaling_of(const Pass& pass) const { return std::get<Rescaling>(steps_[pass.step]); }
   bool has_long_rows() const;
   std::uint64_t pass_tile_elements() const;
 
   Floats start_;
+  std::vector<Difference> differences_;
   std::vector<Step> steps_;
   std::uint64_t rows_;
   std::uint64_t columns_;

@@ -1,41 +1,34 @@
 #include "model_files.hpp"
 
-#include "config/config.hpp"
+#include "models/files.hpp"
 
 namespace ferry::lora {
 namespace {
 
-constexpr std::string_view config_name = "config.json";
-constexpr std::string_view tokenizer_files =
-    "tokenizer.json tokenizer_config.json tokenizer.model spiece.model added_tokens.json special_tokens_map.json "
-    "vocab.json vocab.txt merges.txt chat_template.jinja";
-
 struct Resizing {
   std::uint64_t from;
   std::uint64_t to;
-  const Operand* adapter;
+  const Saved* saved;  ///< Null if the tensor is not replaced.
 };
 
-/// The first axis of a tensor before and after.
+/// The first axis of one of the base's tensors, before and after.
 Resizing size_at(std::size_t place, const Changes& changes, const Base& base) {
-  const ShapeView old = held_at(place, base).info().shape;
+  const ShapeView old = base.tensor_at(place).shape;
   const std::uint64_t from = old.empty() ? 1 : old[0];
   const Change* change = change_at(changes, place);
-  if (old.empty() || change == nullptr || !change->saved) return {from, from, nullptr};
-  return {from, change->saved->info().shape[0], change->saved_by};
+  const Saved* saved = old.empty() || change == nullptr ? nullptr : change->replacement();
+  return {from, saved == nullptr ? from : saved->tensor.info().shape[0], saved};
 }
 
 std::optional<Resizing> resized_vocabulary(const Changes& changes, const Base& base) {
-  if (base.embedding() == nullptr) return std::nullopt;
-  const Resizing tokens = size_at(place_of(*base.embedding(), base), changes, base);
-  if (const Target* head = base.head(); head != nullptr) {
-    const std::size_t place = place_of(*head, base);
-    const Resizing logits = size_at(place, changes, base);
-    const bool is_used = !head->is_implied || base.needs_head() == true || changes.contains(place);
-    if (is_used && logits.from == tokens.from && logits.to != tokens.to) {
+  if (!base.embedding()) return std::nullopt;
+  const Resizing tokens = size_at(*base.embedding(), changes, base);
+  if (base.head() && (!base.is_head_guessed() || changes.contains(*base.head()))) {
+    const Resizing logits = size_at(*base.head(), changes, base);
+    if (logits.from == tokens.from && logits.to != tokens.to) {
       throw Error(Errc::invalid_argument,
-                  concat("the adapters leave ", tokens.to, " tokens in ", quote(base.weight_name(*base.embedding())),
-                         " but ", logits.to, " in ", quote(base.weight_name(*head))),
+                  concat("the adapters leave ", tokens.to, " tokens in ", quote(base.places()[*base.embedding()].name),
+                         " but ", logits.to, " in ", quote(base.places()[*base.head()].name)),
                   "save the adapter with both, by PEFT's save_embedding_layers=True");
     }
   }
@@ -44,9 +37,10 @@ std::optional<Resizing> resized_vocabulary(const Changes& changes, const Base& b
 
 /// The new tokens mean nothing to the base's tokenizer.
 void take_tokenizer(const Operand& adapter, Catalog& catalog) {
-  std::vector<std::string_view> taken;
-  for (const std::string_view name : split(tokenizer_files, ' ')) {
-    const auto file = adapter.checkpoint.companion(name);
+  std::vector<std::string> taken;
+  for (const std::string& name : adapter.checkpoint.companions()) {
+    const bool is_wanted = name.find('/') == std::string::npos && models::is_tokenizer_file(name);
+    const auto file = is_wanted ? adapter.checkpoint.companion(name) : std::nullopt;
     if (!file) continue;
     catalog.check_limit(Limit::header_bytes, file->size(), "a tokenizer file's size");
     catalog.set_companion(name, file->read_all());
@@ -57,55 +51,78 @@ void take_tokenizer(const Operand& adapter, Catalog& catalog) {
                       "in place of the base's"));
 }
 
+void set_vocabulary(const Resizing& tokens, std::optional<config::Config>& config, Catalog& catalog) {
+  bool is_set = false;
+  for (const config::Path& path : config ? config->paths_to("vocab_size") : std::vector<config::Path>{}) {
+    if (config->find(path)->bits != tokens.from) continue;
+    config->set(path, Value::integer(std::int64_t(tokens.to)));
+    is_set = true;
+  }
+  const std::string text =
+      concat("the vocabulary goes from ", tokens.from, " to ", tokens.to, " tokens; set 'vocab_size' to ", tokens.to);
+  is_set ? catalog.note(concat(text, " in ", quote(models::config_file)))
+         : catalog.warn(text + " in the model's config yourself");
+  if (config) take_tokenizer(*tokens.saved->update->operand, catalog);
+}
+
 void report_other_resizings(const Changes& changes, const Base& base, const std::optional<Resizing>& vocabulary,
                             const Session& session) {
   for (const auto& [place, change] : changes) {
+    if (!base.places()[place].source) continue;
     const Resizing size = size_at(place, changes, base);
-    if (size.from == size.to || (vocabulary && size.from == vocabulary->from && size.to == vocabulary->to)) continue;
-    session.warn(concat("tensor ", quote(held_at(place, base).info().name), " goes from ", size.from, " to ", size.to,
+    if (size.from == size.to || (vocabulary && size.from == vocabulary->from && size.to == vocabulary->to) ||
+        (base.config() && size.saved->update->module.is_task_head))
+      continue;
+    session.warn(concat("tensor ", quote(base.places()[place].name), " goes from ", size.from, " to ", size.to,
                         " rows; change the model's config to match"));
   }
 }
 
 /// transformers applies an adapter that it finds in a model's folder, which would now be a second time.
 void leave_out_adapter(const Base& base, Catalog& catalog) {
-  for (const char* name : {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"}) {
-    if (!base.checkpoint().companion(name)) continue;
+  const auto leave_out = [&](std::string_view name) {
+    if (!base.checkpoint().companion(name)) return;
     catalog.remove_companion(name);
     catalog.note(concat("left out the base folder's ", quote(name)));
+  };
+  leave_out(models::adapter_config_file);
+  for (const std::string_view name : models::adapter_weight_files) leave_out(name);
+}
+
+/// Each name of a tie that no longer holds has to be stored.
+void untie(const models::Tie& tie, const Base& base, Names& names, std::optional<config::Config>& config,
+           const Session& session) {
+  std::vector<std::string_view> tied;
+  for (const models::Slot& slot : tie) tied.push_back(slot.name);
+  for (const models::Tie& released : config ? base.model().untie(tie, *config) : std::vector<models::Tie>{tie}) {
+    for (const models::Slot& slot : released) names[base.place_of(slot)] = base.places()[base.place_of(slot)].name;
   }
+  const std::string text =
+      concat("the adapters change ", quote_some(tied), " apart, as in training, so each is stored");
+  config ? session.note(text)
+         : session.warn(concat(text, "; set ", quote(models::tie_flag), " to false in the model's config"));
 }
 
 }  // namespace
 
-void update_model_files(const Changes& changes, bool is_head_untied, const Base& base, Catalog& catalog) {
+Names update_model_files(const Changes& changes, const std::vector<models::Tie>& broken_ties, const Base& base,
+                         Catalog& catalog) {
+  Names names;
+  for (const Place& place : base.places()) {
+    const bool is_stored = place.kind == Place::Kind::stored || place.kind == Place::Kind::added;
+    names.push_back(is_stored ? std::optional{place.name} : std::nullopt);
+  }
   leave_out_adapter(base, catalog);
+  std::optional<config::Config> config = base.config();
   const std::optional<Resizing> vocabulary = resized_vocabulary(changes, base);
   report_other_resizings(changes, base, vocabulary, catalog);
-  if (!vocabulary && !is_head_untied) return;
-  auto config = config::Config::of(base.checkpoint(), config_name, catalog);
-  const auto report = [&](std::string_view event, std::string_view setting, bool is_set) {
-    if (is_set) return catalog.note(concat(event, "; set ", setting, " in ", quote(config_name)));
-    catalog.warn(concat(event, "; set ", setting, " in the model's config yourself"));
-  };
-
-  if (vocabulary) {
-    for (const config::Path& path : config ? config->paths_to("vocab_size") : std::vector<config::Path>{}) {
-      if (config->find(path)->bits == vocabulary->from) config->set(path, Value::integer(std::int64_t(vocabulary->to)));
-    }
-    report(concat("the vocabulary goes from ", vocabulary->from, " to ", vocabulary->to, " tokens"),
-           concat("'vocab_size' to ", vocabulary->to), config && config->is_changed());
-    if (config) take_tokenizer(*vocabulary->adapter, catalog);
-  }
-  if (is_head_untied) {
-    if (config) {
-      config->set({"tie_word_embeddings"}, Value::boolean(false));
-      if (config->find({"text_config"}) != nullptr && config->find({"text_config"})->is(Value::Kind::dict))
-        config->set({"text_config", "tie_word_embeddings"}, Value::boolean(false));
-    }
-    report("the head is no longer the embedding", "'tie_word_embeddings' to false", config.has_value());
-  }
-  if (config && config->is_changed()) catalog.set_companion(config_name, config->bytes());
+  if (vocabulary) set_vocabulary(*vocabulary, config, catalog);
+  for (const models::Tie& tie : broken_ties) untie(tie, base, names, config, catalog);
+  const bool has_task_head = adopt_task_head(changes, base, names, config, catalog);
+  // A bare model that was seen as a language model stays a bare one unless its head is now stored.
+  if (config && config->is_changed() && (vocabulary || !broken_ties.empty() || has_task_head))
+    catalog.set_companion(models::config_file, config->bytes());
+  return names;
 }
 
 }  // namespace ferry::lora

@@ -1,10 +1,12 @@
 // Keeping a model folder's config and tokenizer true to the folded weights.
 #pragma once
 
-#include "changes.hpp"
+#include "task_head.hpp"
 
 namespace ferry::lora {
 
-void update_model_files(const Changes& changes, bool is_head_untied, const Base& base, Catalog& catalog);
+/// Returns which tensors that config then needs stored, and by what names.
+Names update_model_files(const Changes& changes, const std::vector<models::Tie>& broken_ties, const Base& base,
+                         Catalog& catalog);
 
 }  // namespace ferry::lora

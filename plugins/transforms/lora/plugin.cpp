@@ -3,10 +3,33 @@
 #include "ferry/transform.hpp"
 #include "model_files.hpp"
 #include "rounding.hpp"
+#include "steps.hpp"
 #include "ties.hpp"
+#include "unmerged_state.hpp"
 
 namespace ferry::lora {
 namespace {
+
+/// `has_cast` says that the user gave a dtype, so that whatever can be dequantised has been.
+void require_plain_float(const TensorInfo& tensor, bool has_cast) {
+  if (is_castable(tensor.dtype)) return;
+  const bool may_dequantise = tensor.dtype.name.starts_with("F8_") || tensor.dtype.block_elements > 2;
+  throw Error(Errc::unsupported,
+              concat("the base's tensor ", quote(tensor.name), " is ", printable(tensor.dtype.name),
+                     ", and nothing can be folded into quantised weights"),
+              concat(may_dequantise && !has_cast ? "dequantise them with --dtype bf16, or " : "",
+                     "fold into the unquantised model"));
+}
+
+/// The dtype of the base's largest tensor of floats, which a new head gets too.
+std::optional<Dtype> usual_dtype(const CheckpointView& base) {
+  std::optional<TensorInfo> largest;
+  for (std::size_t index = 0; index < base.size(); ++index) {
+    const TensorInfo tensor = base.tensor(index);
+    if (is_castable(tensor.dtype) && (!largest || tensor.byte_size > largest->byte_size)) largest = tensor;
+  }
+  return largest ? std::optional{largest->dtype} : std::nullopt;
+}
 
 /// Describes the folded checkpoint's tensors.
 class Assembler {
@@ -16,35 +39,45 @@ class Assembler {
 
   /// `change` may be null.
   void add(std::size_t place, std::string_view name, const Change* change) {
-    const Held old = held_at(place, base_);
-    if (change == nullptr) return catalog_.copy_tensor(old.checkpoint, old.index, name);
-    const Held start = change->saved.value_or(old);
-    const TensorInfo before = old.info();
+    const std::optional<Held> old = held_at(place, base_);
+    if (change == nullptr) return catalog_.copy_tensor(old->checkpoint, old->index, name);
+    const Saved* replacement = change->replacement();
+    const Held start = replacement != nullptr ? replacement->tensor : *old;
     const TensorInfo tensor = start.info();
-    if (change->saved) ++replaced_;
-    const bool is_computed = !change->contributions.empty() && tensor.byte_size > 0;
-    if (tensor.dtype != before.dtype) require_foldable(tensor);
+    Dtype type = old ? old->info().dtype : tensor.dtype;
+    if (!old && is_castable(type)) type = usual_dtype(base_.checkpoint()).value_or(type);
+    if (tensor.dtype != type || !change->contributions.empty()) {
+      if (old) require_plain_float(old->info(), final_dtype_.has_value());
+      require_foldable(tensor);
+    }
+
     View values{catalog_, start.checkpoint, start.index};
-    if (is_computed) values = View{catalog_, dtype::f32, values.shape(), folded_values(*change, start, before.dtype)};
-    if (values.dtype() != before.dtype) values = values.rounded_to(before.dtype);
-    catalog_.derive(values.add_as(name, before.location), old.index, FERRY_ACTION_FOLDED);
-    if (is_computed) ++folded_;
+    if (const Source computed = folded_values(*change, old, start, name, type)) {
+      values = View{catalog_, dtype::f32, values.shape(), computed};
+      ++folded_;
+    }
+    if (replacement != nullptr) ++(old ? replaced_ : added_);
+    if (values.dtype() != type) values = values.rounded_to(type);
+    const std::size_t added = values.add_as(name, old ? old->info().location : tensor.location);
+    if (old) catalog_.derive(added, old->index, FERRY_ACTION_FOLDED);
   }
 
   void report(std::size_t adapters) const {
     catalog_.note(concat("folded ", count_of(adapters, "adapter"), " into ", count_of(folded_, "tensor"),
-                         replaced_ == 0 ? "" : concat(", and replaced ", replaced_)));
+                         replaced_ == 0 ? "" : concat(", and replaced ", replaced_),
+                         added_ == 0 ? "" : concat(", and added ", added_)));
     if (narrows_f64_) catalog_.warn("F64 weights are folded in F32, and keep only its precision");
     sample_.report(catalog_);
   }
 
  private:
-  /// Tied tensors have one Change, and stay tied by sharing its source.
-  Source folded_values(const Change& change, const Held& start, const Dtype& base_dtype) {
+  /// Null if the start is the result. Tied tensors have one Change, and stay tied by sharing its source.
+  Source folded_values(const Change& change, const std::optional<Held>& old, const Held& start, std::string_view name,
+                       const Dtype& base_dtype) {
     Source& values = computed_[&change];
     if (values) return values;
-    std::vector<Step> steps;
-    for (const Contribution& one : change.contributions) steps.insert(steps.end(), one.steps.begin(), one.steps.end());
+    Steps steps = steps_for(change, old, name, catalog_);
+    if (steps.empty() || start.info().byte_size == 0) return {};
     const Floats before{start.checkpoint, start.index};
     auto fold = std::make_unique<Fold>(before, start.info().shape, std::move(steps), catalog_.budget());
     const bool is_quick_to_sample = fold->sizes().pass_count == 0;
@@ -63,6 +96,7 @@ class Assembler {
   RoundingSample sample_;
   std::size_t folded_ = 0;
   std::size_t replaced_ = 0;
+  std::size_t added_ = 0;
   bool narrows_f64_ = false;
 };
 
@@ -71,23 +105,24 @@ class Folding final : public Transform {
   bool apply(const TransformInput& input, Catalog& catalog) const override {
     const CheckpointView& checkpoint = input.checkpoint;
     if (checkpoint.size() == 0) throw Error(Errc::invalid_argument, "the base has no tensors to fold an adapter into");
-    const Base base{checkpoint, catalog};
-    const std::vector<Update> updates = match(input.operands, base, catalog);
-    if (updates.empty()) return false;
-    Changes changes = gather_changes(updates, base, catalog);
-    const bool is_head_untied = settle_ties(changes, base, catalog);
-    update_model_files(changes, is_head_untied, base, catalog);
+    const Match matched = match(input, Purpose::fold, catalog);
+    if (matched.updates.empty()) return false;
+    const Base& base = *matched.base;
+    require_own_adapter_folded(matched.updates, base, catalog);
+    require_unscaled_biases(matched.updates);
+    Changes changes = gather_changes(matched.updates, base, catalog);
+    const std::vector<models::Tie> broken_ties = settle_ties(changes, base, catalog);
+    const Names names = update_model_files(changes, broken_ties, base, catalog);
 
     Assembler assembler{base, input.dtype, catalog};
-    for (std::size_t index = 0; index < checkpoint.size(); ++index)
-      assembler.add(index, checkpoint.tensor(index).name, change_at(changes, index));
-    if (is_head_untied && base.head()->is_implied)
-      assembler.add(checkpoint.size(), base.weight_name(*base.head()), change_at(changes, checkpoint.size()));
+    for (std::size_t place = 0; place < names.size(); ++place) {
+      if (names[place]) assembler.add(place, *names[place], change_at(changes, place));
+    }
     assembler.report(input.operands.size());
     return true;
   }
 
-  const char* operand_files() const override { return peft_weight_files; }
+  const char* operand_files() const override { return weight_file_names(); }
 };
 
 }  // namespace
@@ -97,7 +132,7 @@ FERRY_PLUGIN(plugin) {
   plugin.add_transform({.name = "lora",
                         .summary = "Folds LoRA adapters into the weights",
                         .priority = 100,
-                        .options = {ferry::lora::unmatched_option, ferry::lora::tied_option},
+                        .options = {ferry::lora::unmatched_option, ferry::lora::tied_option, ferry::lora::alpha_option},
                         .flags = FERRY_EXTENSION_ON_REQUEST},
                        std::make_shared<ferry::lora::Folding>());
 }

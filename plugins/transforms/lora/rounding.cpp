@@ -54,7 +54,7 @@ void RoundingSample::report(const Session& session) const {
   const std::uint64_t percent = tally.updated == 0 ? 0 : (100 * tally.erased + tally.updated / 2) / tally.updated;
   if (percent == 0) return;
   const std::string text = concat("rounding to ", dtype_.name, " erases the update of ", percent, "% of ",
-                                  tally.updated, " sampled weights; --dtype f32 would keep it");
+                                  tally.updated, " sampled weights; F32 would keep it");
   percent >= worrying_percent ? session.warn(text) : session.note(text);
 }
 

@@ -1,138 +1,198 @@
+// In training, PEFT wraps each name of a tied weight on its own, so a pair or a copy changes that name alone. A tensor
+// that is saved whole without being a copy is the tied weight itself, and counts for every name.
 #include "ties.hpp"
+
+#include <numeric>
+#include <set>
 
 namespace ferry::lora {
 namespace {
 
+/// The places that are one tensor in the base.
 using Group = std::vector<std::size_t>;
 
-/// False also if neither changes. A flat format may hold a tied head as a second copy.
-bool is_head_tied(const Changes& changes, const Base& base, const Session& session) {
-  if (base.head() == nullptr || base.embedding() == nullptr) return false;
-  const std::size_t head = place_of(*base.head(), base);
-  const std::size_t embedding = place_of(*base.embedding(), base);
-  if (!changes.contains(head) && !changes.contains(embedding)) return false;
-  if (base.head()->is_implied) {
-    if (changes.contains(head)) return true;
-    if (!base.needs_head().has_value()) {
-      session.warn(concat(quote(base.weight_name(*base.embedding())), " changes, and so does any head that is tied ",
-                          "to it; convert the model's folder, whose config tells whether there is one"));
-    }
-    return base.needs_head() == true;
-  }
-  const auto first_name = [&](std::size_t index) { return base.checkpoint().tensor(index).tied_to.value_or(index); };
-  return first_name(head) == first_name(embedding) ||
-         (base.declares_tie() && has_same_bytes(held_at(head, base), held_at(embedding, base)));
+bool is_copy(const Saved& saved) { return saved.update->module.is_copy; }
+
+bool has_same_saved(const Change& one, const Change& other) {
+  return std::equal(one.saved.begin(), one.saved.end(), other.saved.begin(), other.saved.end(),
+                    [](const Saved& left, const Saved& right) {
+                      return left.strength() == right.strength() && has_same_bytes(left.tensor, right.tensor);
+                    });
 }
 
-/// The places of each tie.
-std::map<std::size_t, Group> ties_of(const Base& base, bool has_tied_head) {
-  const CheckpointView& checkpoint = base.checkpoint();
-  std::vector<std::size_t> firsts(checkpoint.size());
-  for (std::size_t index = 0; index < firsts.size(); ++index)
-    firsts[index] = checkpoint.tensor(index).tied_to.value_or(index);
-  if (has_tied_head) {
-    if (base.head()->is_implied) firsts.push_back(firsts.size());
-    const std::size_t of_head = firsts[place_of(*base.head(), base)];
-    const std::size_t of_embedding = firsts[place_of(*base.embedding(), base)];
-    std::replace(firsts.begin(), firsts.end(), of_head, of_embedding);
-  }
-  std::map<std::size_t, Group> ties;
-  for (std::size_t place = 0; place < firsts.size(); ++place) {
-    if (firsts[place] != place) ties.try_emplace(firsts[place], Group{firsts[place]}).first->second.push_back(place);
-  }
-  return ties;
+/// Puts an item among those of other updates, which lie in the order of their adapters.
+template <class Item>
+void insert_in_order(std::vector<Item>& items, const Item& item) {
+  const auto is_earlier = [](const Item& one, const Item& other) { return one.update < other.update; };
+  items.insert(std::upper_bound(items.begin(), items.end(), item, is_earlier), item);
 }
 
-class Settler {
+template <class Item>
+Item* of_adapter(std::vector<Item>& items, const Operand* adapter) {
+  const auto found =
+      std::find_if(items.begin(), items.end(), [adapter](const Item& one) { return one.update->operand == adapter; });
+  return found == items.end() ? nullptr : &*found;
+}
+
+/// Works out the change of each name of one group.
+class TiedChanges {
  public:
-  Settler(Changes& changes, const Base& base, const Session& session)
-      : changes_(changes), base_(base), session_(session), unties_(session.option(tied_option.name) == "untie") {}
-
-  void settle(Group tie) {
-    std::erase_if(tie, [&](std::size_t place) { return changes_.contains(place) && changes_[place]->is_copy; });
-    std::vector<std::shared_ptr<Change>> own;
-    for (const std::size_t place : tie) {
-      if (changes_.contains(place)) own.push_back(changes_[place]);
+  TiedChanges(const Group& group, const Changes& changes) {
+    for (const std::size_t place : group) {
+      const Change* change = change_at(changes, place);
+      const Change& own = changes_.emplace_back(change == nullptr ? Change{} : *change);
+      for (const Saved& saved : own.saved) adapters_.insert(saved.update->operand);
+      for (const Contribution& one : own.contributions) adapters_.insert(one.update->operand);
     }
-    if (tie.size() < 2 || own.empty()) return;
-    const auto shared = std::make_shared<Change>();
-    if (!join_saved(own, *shared)) return;
-    for (const std::size_t place : tie) require_same_shape(place, *shared);
-    const bool is_lopsided = join_contributions(own, *shared);
-    for (const std::size_t place : tie) {
-      auto& change = changes_[place];
-      if (!is_lopsided || !unties_) {
-        change = shared;
-      } else {
-        change = std::make_shared<Change>(Change{shared->saved, shared->saved_by, false,
-                                                 change ? change->contributions : std::vector<Contribution>{}});
+    for (const Operand* adapter : adapters_) {
+      spread_saved(adapter);
+      spread_shared_pair(adapter);
+    }
+  }
+
+  /// As PEFT's merge does, gives the updates of all names to each one that is not a copy.
+  void share_updates() {
+    std::vector<Change*> sharers;
+    std::vector<Contribution> all;
+    for (Change& change : changes_) {
+      if (std::any_of(change.saved.begin(), change.saved.end(), is_copy)) continue;
+      if (!sharers.empty() && !has_same_saved(*sharers.front(), change)) return;
+      sharers.push_back(&change);
+      for (const Contribution& one : change.contributions) {
+        if (std::find(all.begin(), all.end(), one) == all.end()) insert_in_order(all, one);
       }
     }
-    if (!is_lopsided || unties_) return;
-    session_.warn(
-        concat(quote(name_at(tie[0])), " and ", quote(name_at(tie[1])), " are tied, so an update to either ",
-               "reaches both, as in PEFT's merge; to get the model as it was trained, pass -o lora-tied=untie"));
+    for (Change* change : sharers) change->contributions = all;
+  }
+
+  /// Names with equal changes get the same one.
+  void store(const Group& group, Changes& changes) const {
+    std::vector<std::shared_ptr<Change>> distinct;
+    for (std::size_t at = 0; at < group.size(); ++at) {
+      const Change& change = changes_[at];
+      if (change.saved.empty() && change.contributions.empty()) continue;
+      const auto twin = std::find_if(distinct.begin(), distinct.end(), [&](const auto& one) {
+        return one->contributions == change.contributions && has_same_saved(*one, change);
+      });
+      changes[group[at]] = twin != distinct.end() ? *twin : distinct.emplace_back(std::make_shared<Change>(change));
+    }
   }
 
  private:
-  std::string name_at(std::size_t place) const {
-    return place == base_.checkpoint().size() ? base_.weight_name(*base_.head())
-                                              : std::string{base_.checkpoint().tensor(place).name};
-  }
-
-  /// False if they were saved with different values, and so were not tied in training.
-  static bool join_saved(const std::vector<std::shared_ptr<Change>>& own, Change& shared) {
-    for (const auto& change : own) {
-      if (!change->saved) continue;
-      if (shared.saved && !has_same_bytes(*shared.saved, *change->saved)) return false;
-      shared.saved = change->saved;
-      shared.saved_by = change->saved_by;
+  /// Names that were saved with different values were not tied in training.
+  void spread_saved(const Operand* adapter) {
+    std::optional<Saved> shared;
+    for (Change& change : changes_) {
+      const Saved* saved = of_adapter(change.saved, adapter);
+      if (saved == nullptr || is_copy(*saved)) continue;
+      if (shared && !has_same_bytes(shared->tensor, saved->tensor)) return;
+      shared = *saved;
     }
-    return true;
+    for (Change& change : changes_) {
+      if (shared && of_adapter(change.saved, adapter) == nullptr) insert_in_order(change.saved, *shared);
+    }
   }
 
-  /// Steps were checked against their own name's shape, which another name's saved tensor may change.
-  void require_same_shape(std::size_t place, const Change& shared) const {
-    const Change* change = change_at(changes_, place);
-    if (!shared.saved || change == nullptr || change->saved) return;
-    const ShapeView old = held_at(place, base_).info().shape;
-    const TensorInfo saved = shared.saved->info();
-    if (std::equal(old.begin(), old.end(), saved.shape.begin(), saved.shape.end())) return;
-    throw Error(
-        Errc::invalid_argument,
-        concat("tensor ", quote(saved.name), " resizes ", quote(name_at(place)), ", whose update has the old size"),
-        "fold the adapter that has the old size first, in a run of its own");
-  }
-
-  /// Returns whether some update was trained for only one of the names.
-  static bool join_contributions(const std::vector<std::shared_ptr<Change>>& own, Change& shared) {
-    std::vector<Contribution>& all = shared.contributions;
-    for (const auto& change : own) all.insert(all.end(), change->contributions.begin(), change->contributions.end());
-    // Updates lie in the order of their adapters.
-    std::sort(all.begin(), all.end(),
-              [](const Contribution& one, const Contribution& other) { return one.update < other.update; });
-    // With ensure_weight_tying each name has a view of the same pair, which counts once.
-    const auto is_repeat = [](const Contribution& one, const Contribution& other) {
-      return one.update->operand == other.update->operand && one.update->module.shares_pair;
+  /// mlx-lm's tied head is its embedding, pair and all. With `ensure_weight_tying`, PEFT gives each name a view of one
+  /// pair, though not of DoRA's magnitudes.
+  void spread_shared_pair(const Operand* adapter) {
+    std::vector<Contribution> pairs;
+    for (Change& change : changes_) {
+      const Contribution* one = of_adapter(change.contributions, adapter);
+      if (one != nullptr && one->update->has(Role::a)) pairs.push_back(*one);
+    }
+    if (pairs.empty()) return;
+    const Module& first = pairs.front().update->module;
+    const auto is_view = [&first](const Contribution& one) {
+      const Module& module = one.update->module;
+      return module.shares_pair && module.scale == first.scale && !module[Role::magnitude];
     };
-    all.erase(std::unique(all.begin(), all.end(), is_repeat), all.end());
-    return std::any_of(all.begin(), all.end(), [](const Contribution& one) { return !one.update->module.shares_pair; });
+    const bool is_of_mlx = first.is_mlx && first.is_embedding && pairs.size() == 1;
+    if (!is_of_mlx && !(pairs.size() == changes_.size() && std::all_of(pairs.begin(), pairs.end(), is_view))) return;
+    for (Change& change : changes_) {
+      Contribution* own = of_adapter(change.contributions, adapter);
+      if (own == nullptr) insert_in_order(change.contributions, pairs.front());
+      if (own != nullptr) *own = pairs.front();
+    }
   }
 
-  Changes& changes_;
-  const Base& base_;
-  const Session& session_;
-  bool unties_;
+  std::vector<Change> changes_;  ///< One for each name.
+  std::set<const Operand*> adapters_;
 };
+
+/// The groups in which something changes. A flat format may hold a tied name as a second copy.
+std::vector<Group> changed_groups(const Changes& changes, const Base& base) {
+  const std::vector<Place>& places = base.places();
+  std::vector<std::size_t> firsts(places.size());
+  std::iota(firsts.begin(), firsts.end(), 0);
+  for (std::size_t place = 0; place < places.size(); ++place) {
+    const auto source = places[place].source;
+    if (source && places[place].kind != Place::Kind::unmerged)
+      firsts[place] = base.tensor_at(place).tied_to.value_or(*source);
+  }
+  for (const models::Tie& tie : base.model().ties()) {
+    const auto changes_slot = [&](const models::Slot& slot) { return changes.contains(base.place_of(slot)); };
+    if (std::none_of(tie.begin(), tie.end(), changes_slot)) continue;
+    const std::size_t kept = firsts[base.place_of(tie.front())];
+    for (const models::Slot& slot : tie) {
+      const std::size_t other = firsts[base.place_of(slot)];
+      if (other != kept && has_same_bytes(*held_at(kept, base), *held_at(other, base)))
+        std::replace(firsts.begin(), firsts.end(), other, kept);
+    }
+  }
+  std::map<std::size_t, Group> groups;
+  for (const auto& [place, change] : changes) groups[firsts[place]];
+  for (std::size_t place = 0; place < places.size(); ++place) {
+    const auto group = groups.find(firsts[place]);
+    if (group != groups.end() && places[place].kind != Place::Kind::unmerged) group->second.push_back(place);
+  }
+  std::vector<Group> tied;
+  for (auto& [first, group] : groups) {
+    if (group.size() > 1) tied.push_back(std::move(group));
+  }
+  return tied;
+}
+
+/// The embedding has changed on its own, and no adapter names the head.
+void report_unknown_head(const Change& embedding, const Base& base, const Session& session) {
+  const std::string text = concat(quote(base.places()[*base.embedding()].name),
+                                  " changes, and so would any head that is tied to it, which the training left alone");
+  const auto has_head = [](const auto& one) { return one.update->predicts_tokens; };
+  const char* remedy = base.config() ? "describe the model's class in the file that $FERRY_MODELS names"
+                                     : "convert the model's folder, whose config tells of the head";
+  if (std::none_of(embedding.saved.begin(), embedding.saved.end(), has_head) &&
+      std::none_of(embedding.contributions.begin(), embedding.contributions.end(), has_head))
+    return session.warn(concat(text, "; if there is one, ", remedy));
+  throw Error(Errc::not_found, text + "; the base does not say what its head is called",
+              concat(remedy, ", or pass -o lora-tied=share to let the head change too"));
+}
 
 }  // namespace
 
-bool settle_ties(Changes& changes, const Base& base, const Session& session) {
-  const bool has_tied_head = is_head_tied(changes, base, session);
-  Settler settler{changes, base, session};
-  for (const auto& [first, tie] : ties_of(base, has_tied_head)) settler.settle(tie);
-  return has_tied_head &&
-         change_at(changes, place_of(*base.head(), base)) != change_at(changes, place_of(*base.embedding(), base));
+std::vector<models::Tie> settle_ties(Changes& changes, const Base& base, const Session& session) {
+  const bool shares = session.option(tied_option.name) == "share";
+  const bool is_head_unknown = base.is_head_guessed() && !changes.contains(*base.head());
+  std::set<std::size_t> parted;
+  for (const Group& group : changed_groups(changes, base)) {
+    TiedChanges tied{group, changes};
+    if (shares) tied.share_updates();
+    tied.store(group, changes);
+    const auto differs = [&](std::size_t place) { return change_at(changes, place) != change_at(changes, group[0]); };
+    if (std::any_of(group.begin(), group.end(), differs)) parted.insert(group.begin(), group.end());
+  }
+
+  std::vector<models::Tie> broken;
+  for (const models::Tie& tie : base.model().ties()) {
+    if (std::any_of(tie.begin(), tie.end(), [&](const auto& slot) { return parted.contains(base.place_of(slot)); }))
+      broken.push_back(tie);
+  }
+  // Without a class that tells of it, the head is tied if the file says so, or leaves the head out.
+  if (!broken.empty() || !base.head() || !base.embedding() || !parted.contains(*base.head())) return broken;
+  const auto slot_at = [&base](std::size_t place) { return models::Slot{base.places()[place].name, place}; };
+  if (!is_head_unknown) return {{slot_at(*base.embedding()), slot_at(*base.head())}};
+  if (const Change* embedding = change_at(changes, *base.embedding()); embedding != nullptr && !shares)
+    report_unknown_head(*embedding, base, session);
+  return broken;
 }
 
 }  // namespace ferry::lora

@@ -1,8 +1,7 @@
 // For the LoRA reader: the adapters' own tensors, and a tree that lists what each adapter does to each parameter.
-#include "ferry/plugin.hpp"
-
 #include <set>
 
+#include "ferry/transform.hpp"
 #include "lora/fit.hpp"
 
 namespace ferry::lora {
@@ -21,29 +20,27 @@ constexpr auto tensor_keys = std::to_array<std::pair<Role, std::string_view>>({
 
 /// As in the fold, saved tensors take their places before any update meets them.
 void require_fit(const std::vector<Update>& updates, const Base& base) {
-  std::map<std::pair<const Target*, Role>, ShapeView> saved_shapes;
+  std::map<std::size_t, ShapeView> shapes;  // By place.
   const auto for_each_tensor = [&](const auto& work) {
     for (const Update& update : updates) {
       if (update.target == nullptr) continue;
       for (const Role role : {Role::weight, Role::bias}) {
-        const auto index = role == Role::weight ? update.target->weight : update.target->bias;
+        const auto place = role == Role::weight ? update.target->weight : update.target->bias;
         // Weights that are packed into bytes, as by bitsandbytes, do not have the layer's shape.
-        if (!index || base.checkpoint().tensor(*index).dtype == dtype::u8) continue;
-        within([&] { return "adapter " + quote(update.operand->name); },
-               [&] { work(update, role, base.checkpoint().tensor(*index)); });
+        if (!place || (base.places()[*place].source && base.tensor_at(*place).dtype == dtype::u8)) continue;
+        within([&] { return "adapter " + quote(update.operand->name); }, [&] { work(update, role, *place); });
       }
     }
   };
-  for_each_tensor([&](const Update& update, Role role, const TensorInfo& old) {
+  for_each_tensor([&](const Update& update, Role role, std::size_t place) {
     if (!update.has(role)) return;
-    require_fit_in_place_of(old, update.tensor(role));
-    saved_shapes[{update.target, role}] = update.tensor(role).shape;
+    if (base.places()[place].source) require_fit_in_place_of(base.tensor_at(place), update.tensor(role));
+    shapes[place] = update.tensor(role).shape;
   });
-  for_each_tensor([&](const Update& update, Role role, const TensorInfo& old) {
-    const auto saved = saved_shapes.find({update.target, role});
-    const ShapeView shape = saved == saved_shapes.end() ? old.shape : saved->second;
-    if (role == Role::bias) return require_fit_to_bias(update, old.name, shape);
-    require_fit_to_weight(update, base.weight_name(*update.target), shape);
+  for_each_tensor([&](const Update& update, Role role, std::size_t place) {
+    const ShapeView shape = shapes.contains(place) ? shapes[place] : base.tensor_at(place).shape;
+    if (role == Role::bias) return require_fit_to_bias(update, base.places()[place].name, shape);
+    require_fit_to_weight(update, base.places()[place].name, shape);
   });
 }
 
@@ -73,13 +70,23 @@ std::set<std::string_view> telling_wrappers(const std::vector<Update>& updates) 
 }
 
 std::string parameter_of(const Update& update, const Base& base, const std::set<std::string_view>& telling) {
-  if (update.target != nullptr) return base.weight_name(*update.target);
+  if (update.target != nullptr) {
+    if (!update.target->weight) return update.target->path + ".weight";
+    const Place& place = base.places()[*update.target->weight];
+    return place.kind == Place::Kind::stored ? std::string{base.checkpoint().tensor(*place.source).name} : place.name;
+  }
   const std::string_view prefix = wrappers_of(update.module.path);
   return concat(telling.contains(prefix) ? prefix : std::string_view{}, own_path(update.module.path), ".weight");
 }
 
 Value describe(const Update& update, std::int64_t adapter, const std::string& parameter, Catalog& catalog) {
   const Module& module = update.module;
+  if (update.has(Role::magnitude) && update.has_column_magnitudes() != update.is_transposed) {
+    throw Error(Errc::unsupported,
+                concat("adapter ", quote(update.operand->name), " has mlx-lm's DoRA for the embedding ",
+                       quote(module.path), ", whose magnitudes an entry cannot describe"),
+                "fold the adapter instead");
+  }
   Value entry = Value::dict();
   entry.append("parameter", Value::string(parameter));
   entry.append("adapter", Value::integer(adapter));
@@ -93,7 +100,11 @@ Value describe(const Update& update, std::int64_t adapter, const std::string& pa
   for (const auto& [role, key] : tensor_keys) {
     if (!update.has(role)) continue;
     const std::string name = concat(adapter, '/', update.tensor(role).name);
-    catalog.copy_tensor(update.operand->checkpoint, *module[role], name);
+    if (module.is_mlx && (role == Role::a || role == Role::b)) {
+      View{catalog, update.operand->checkpoint, *module[role]}.permute({1, 0}).add_as(name);
+    } else {
+      catalog.copy_tensor(update.operand->checkpoint, *module[role], name);
+    }
     entry.append(key, Value::tensor(name));
   }
   return entry;
@@ -102,14 +113,15 @@ Value describe(const Update& update, std::int64_t adapter, const std::string& pa
 class Entries final : public Transform {
  public:
   bool apply(const TransformInput& input, Catalog& catalog) const override {
-    const Base base{input.checkpoint, catalog};
-    const std::vector<Update> updates = match(input.operands, base, catalog);
+    const Match matched = match(input, Purpose::read, catalog);
+    const Base& base = *matched.base;
+    const std::vector<Update>& updates = matched.updates;
     require_fit(updates, base);
     const std::set<std::string_view> telling = telling_wrappers(updates);
     std::multimap<std::size_t, const Update*> in_base_order;
     for (const Update& update : updates) {
       const Target* target = update.target;
-      in_base_order.emplace(target == nullptr ? 0 : target->weight.value_or(target->bias.value_or(0)), &update);
+      in_base_order.emplace(target == nullptr ? 0 : target->first_place(), &update);
     }
     Value entries = Value::list();
     for (const auto& [place, update] : in_base_order) {
@@ -123,7 +135,7 @@ class Entries final : public Transform {
     return true;
   }
 
-  const char* operand_files() const override { return peft_weight_files; }
+  const char* operand_files() const override { return weight_file_names(); }
 };
 
 }  // namespace
@@ -133,7 +145,7 @@ FERRY_PLUGIN(plugin) {
   plugin.add_transform({.name = "lora-entries",
                         .summary = "Lists what LoRA adapters do to each parameter",
                         .priority = 100,
-                        .options = {ferry::lora::unmatched_option},
+                        .options = {ferry::lora::unmatched_option, ferry::lora::alpha_option},
                         .flags = FERRY_EXTENSION_ON_REQUEST},
                        std::make_shared<ferry::lora::Entries>());
 }

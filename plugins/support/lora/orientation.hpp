@@ -1,0 +1,11 @@
+// Whether each weight is stored as [out, in], or as [in, out] like an embedding or GPT-2's Conv1D.
+#pragma once
+
+#include "lora/updates.hpp"
+
+namespace ferry::lora {
+
+/// Sets `is_transposed` in the updates of one adapter.
+void orient(std::span<Update> updates, const Base& base);
+
+}  // namespace ferry::lora
