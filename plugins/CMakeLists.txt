@@ -1,4 +1,26 @@
-# Each folder builds one plugin, which is named after it. All but the formats have a manifest, for a quick start.
+add_executable(write_manifest write_manifest.cpp)
+target_link_libraries(write_manifest PRIVATE TensorFerry::sdk ferry_common ${CMAKE_DL_LIBS})
+set_target_properties(write_manifest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# With a manifest the core loads a plugin only when it is used, which keeps start-up quick. Making one means running the
+# plugin, so a cross-compiled build has none, and loads them all.
+function(ferry_generate_manifest name)
+  if(CMAKE_CROSSCOMPILING)
+    return()
+  endif()
+  set(manifest ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${FERRY_PLUGIN_FOLDER}/${name}.json)
+  add_dependencies(plugin_${name} write_manifest)
+  # What a plugin's own libraries leak when they are loaded is no reason to fail a sanitized build.
+  add_custom_command(
+    TARGET plugin_${name} POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E env ASAN_OPTIONS=detect_leaks=0 $<TARGET_FILE:write_manifest> $<TARGET_FILE:plugin_${name}>
+            > ${manifest}
+    BYPRODUCTS ${manifest}
+    VERBATIM)
+  install(FILES ${manifest} DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER})
+endfunction()
+
+# Each folder builds one plugin, which is named after it. All but the formats, which every open asks, get a manifest.
 function(ferry_builtin_plugin)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -9,6 +31,9 @@ function(ferry_builtin_plugin)
   # As for the command: no library may come from the working folder.
   set_target_properties(plugin_${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   ferry_use_precompiled_headers(plugin_${name})
+  if(NOT CMAKE_CURRENT_SOURCE_DIR MATCHES "/formats/${name}$")
+    ferry_generate_manifest(${name})
+  endif()
   add_dependencies(product plugin_${name})
 endfunction()
 

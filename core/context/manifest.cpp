@@ -1,9 +1,9 @@
 #include "context/manifest.hpp"
 
-#include <array>
 #include <map>
 #include <mutex>
 
+#include "common/manifest_flags.hpp"
 #include "context/library.hpp"
 #include "ferry/encoding.hpp"
 #include "json/plain.hpp"
@@ -61,13 +61,8 @@ std::vector<ferry_option> options_of(const Value& entry) {
 }
 
 std::uint64_t flags_of(const Value& entry) {
-  constexpr std::array<std::pair<std::string_view, std::uint64_t>, 3> known{{
-      {"on_request", FERRY_EXTENSION_ON_REQUEST},
-      {"each_cast", FERRY_EXTENSION_EACH_CAST},
-      {"wants_floats", FERRY_EXTENSION_WANTS_FLOATS},
-  }};
   std::uint64_t flags = 0;
-  for (const auto& [key, flag] : known) {
+  for (const auto& [key, flag] : manifest_flags) {
     if (entry.find(key) != nullptr && entry.require(key, Value::Kind::boolean).bits != 0) flags |= flag;
   }
   return flags;

@@ -1,2 +1,2 @@
 ferry_vectorise(plugin.cpp)
-ferry_builtin_plugin(MANIFEST manifest.json)
+ferry_builtin_plugin()

@@ -1,2 +1,2 @@
 find_package(ZLIB REQUIRED)
-ferry_builtin_plugin(MANIFEST manifest.json LIBRARIES ZLIB::ZLIB)
+ferry_builtin_plugin(LIBRARIES ZLIB::ZLIB)

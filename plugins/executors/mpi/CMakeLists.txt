@@ -1,6 +1,6 @@
 find_package(MPI COMPONENTS C QUIET)
 if(MPI_C_FOUND)
-  ferry_builtin_plugin(LIBRARIES MPI::MPI_C MANIFEST manifest.json)
+  ferry_builtin_plugin(LIBRARIES MPI::MPI_C)
   target_compile_definitions(plugin_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   # MPI libraries leave threads and exit handlers behind, so they must never be unloaded.
   target_link_options(plugin_mpi PRIVATE LINKER:-z,nodelete)

@@ -1,1 +1,1 @@
-ferry_builtin_plugin(MANIFEST manifest.json)
+ferry_builtin_plugin()

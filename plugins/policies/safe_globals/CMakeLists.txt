@@ -1,1 +1,1 @@
-ferry_builtin_plugin(MANIFEST manifest.json LIBRARIES support_torch)
+ferry_builtin_plugin(LIBRARIES support_torch)

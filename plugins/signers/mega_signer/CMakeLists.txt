@@ -1,2 +1,2 @@
 find_package(OpenSSL 3 REQUIRED)
-ferry_builtin_plugin(LIBRARIES support_mega OpenSSL::Crypto MANIFEST manifest.json)
+ferry_builtin_plugin(LIBRARIES support_mega OpenSSL::Crypto)

@@ -39,8 +39,22 @@ class WebStore final : public Store {
 }  // namespace
 }  // namespace ferry::http
 
-// The manifest has the summaries and the options.
 FERRY_PLUGIN(plugin) {
+  const std::vector<ferry_option> options{
+      {"connections", "N", "Requests in flight at once (default 8)", FERRY_OPTION_READ},
+      {"retries", "N", "Of a request that fails in passing (default 5)", FERRY_OPTION_READ},
+      {"timeout", "SECONDS", "How long a server may be silent (default 30)", FERRY_OPTION_READ},
+      {"assume-unchanged", "true|false",
+       "Read in parts even if the server cannot show that a file stays the same (default false)", FERRY_OPTION_READ},
+  };
   const auto store = std::make_shared<ferry::http::WebStore>();
-  for (const char* scheme : {"https", "http", "hf"}) plugin.add_store({.name = scheme, .priority = 100}, store);
+  plugin.add_store(
+      {.name = "https", .summary = "Files on a web server, by range requests", .priority = 100, .options = options},
+      store);
+  plugin.add_store({.name = "http", .summary = "The same without TLS", .priority = 100, .options = options}, store);
+  plugin.add_store({.name = "hf",
+                    .summary = "Hugging Face repositories: hf://owner/repo[@revision][/path]",
+                    .priority = 100,
+                    .options = options},
+                   store);
 }

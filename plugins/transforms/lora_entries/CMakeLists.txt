@@ -1,1 +1,1 @@
-ferry_builtin_plugin(LIBRARIES support_lora MANIFEST manifest.json)
+ferry_builtin_plugin(LIBRARIES support_lora)
