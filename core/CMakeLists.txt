@@ -19,8 +19,7 @@ target_link_libraries(
   ferry
   PUBLIC TensorFerry::sdk
   PRIVATE ferry_common ferry_models ferry_vector_kernels Boost::headers nlohmann_json::nlohmann_json ZLIB::ZLIB
-          ${LIBDEFLATE_LIBRARY}
-          ${RE2_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+          ${LIBDEFLATE_LIBRARY} ${RE2_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(
   context/library.cpp PROPERTIES COMPILE_DEFINITIONS "BOOST_DLL_USE_STD_FS;FERRY_PLUGIN_FOLDER=\"${FERRY_PLUGIN_FOLDER}\"")
 set_source_files_properties(api/context_api.cpp PROPERTIES COMPILE_DEFINITIONS "FERRY_VERSION=\"${PROJECT_VERSION}\"")

@@ -26,6 +26,7 @@ function(ferry_builtin_plugin)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   ferry_add_plugin(plugin_${name} NAME ${name} FOLDER ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${FERRY_PLUGIN_FOLDER}
                    DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER} SOURCES ${sources} ${ARGN})
+  target_link_libraries(plugin_${name} PRIVATE ferry_common)
   # Each start loads every format, and this maps one in half as many pieces.
   target_link_options(plugin_${name} PRIVATE LINKER:-z,noseparate-code LINKER:--as-needed)
   # As for the command: no library may come from the working folder.
@@ -43,7 +44,7 @@ function(ferry_support_library)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(support_${name} STATIC ${sources})
   target_include_directories(support_${name} PUBLIC ..)
-  target_link_libraries(support_${name} PUBLIC TensorFerry::sdk ${ARGN})
+  target_link_libraries(support_${name} PUBLIC TensorFerry::sdk ferry_common ${ARGN})
   ferry_use_precompiled_headers(support_${name})
 endfunction()
 

@@ -10,6 +10,9 @@ add_subdirectory(install)
 add_test(NAME "core: each folder uses only those below it"
          COMMAND ${CMAKE_COMMAND} -DCORE=${PROJECT_SOURCE_DIR}/core -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
+add_test(NAME "core: it names no tensor, config key or plugin"
+         COMMAND ${CMAKE_COMMAND} -DCORE=${PROJECT_SOURCE_DIR}/core -P ${CMAKE_CURRENT_SOURCE_DIR}/vocabulary.cmake)
+
 add_executable(bare_loop EXCLUDE_FROM_ALL bench/bare_loop.cpp)
 target_compile_options(bare_loop PRIVATE -O3 -march=native -pthread)
 target_link_options(bare_loop PRIVATE -pthread)
@@ -41,7 +44,7 @@ foreach(suite unit cli)
   add_dependencies(${suite}_tests product test_plugins)
   doctest_discover_tests(${suite}_tests TEST_PREFIX "${suite}: " PROPERTIES TIMEOUT ${test_seconds})
 endforeach()
-target_link_libraries(unit_tests PRIVATE ferry_vector_kernels support_config)
+target_link_libraries(unit_tests PRIVATE ferry_vector_kernels ferry_models)
 target_sources(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/os/cpu_quota.cpp)
 
 add_subdirectory(cuda)

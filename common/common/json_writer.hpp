@@ -1,4 +1,4 @@
-// Writing compact JSON in one pass, with members in the order given.
+// Writing JSON in one pass, with members in the order given.
 //
 //   JsonWriter json;
 //   json.begin_object().member("name", name).key("sizes").array(sizes).end();
@@ -15,23 +15,31 @@ namespace ferry {
 /// of a string that is not UTF-8 becomes U+FFFD.
 class JsonWriter {
  public:
+  /// Compact, or with an `indent` laid out as Python's json.dumps does.
+  explicit JsonWriter(std::size_t indent = 0) : indent_(indent) {}
+
   JsonWriter& begin_object() { return open('{', '}'); }
   JsonWriter& begin_array() { return open('[', ']'); }
   /// Ends the innermost object or array.
   JsonWriter& end() {
-    text_ += closers_.back();
+    const char closer = closers_.back();
     closers_.pop_back();
+    if (needs_comma_) break_line();
+    text_ += closer;
     needs_comma_ = true;
     return *this;
   }
 
   JsonWriter& key(std::string_view name) {
     value(name);
-    text_ += ':';
-    needs_comma_ = false;
+    text_ += indent_ == 0 ? ":" : ": ";
+    follows_key_ = true;
     return *this;
   }
 
+  JsonWriter& null() { return raw("null"); }
+  /// Null in place of empty text.
+  JsonWriter& value_or_null(std::string_view text) { return text.empty() ? null() : value(text); }
   JsonWriter& value(std::string_view text) {
     append_json_string(begin_item(), text);
     return *this;
@@ -54,8 +62,13 @@ class JsonWriter {
   /// Of strings or integers.
   template <class Items>
   JsonWriter& array(const Items& items) {
+    return array(items, [](JsonWriter& json, const auto& item) { json.value(item); });
+  }
+  /// Of anything else, which `write(json, item)` writes.
+  template <class Items, class Write>
+  JsonWriter& array(const Items& items, const Write& write) {
     begin_array();
-    for (const auto& item : items) value(item);
+    for (const auto& item : items) write(*this, item);
     return end();
   }
 
@@ -71,8 +84,14 @@ class JsonWriter {
 
  private:
   std::string& begin_item() {
+    if (std::exchange(follows_key_, false)) return text_;
     if (std::exchange(needs_comma_, true)) text_ += ',';
+    if (!closers_.empty()) break_line();
     return text_;
+  }
+
+  void break_line() {
+    if (indent_ != 0) text_.append(1, '\n').append(indent_ * closers_.size(), ' ');
   }
 
   JsonWriter& open(char opener, char closer) {
@@ -82,8 +101,10 @@ class JsonWriter {
     return *this;
   }
 
+  std::size_t indent_;
   std::string text_;
   std::string closers_;
+  bool follows_key_ = false;
   bool needs_comma_ = false;
 };
 

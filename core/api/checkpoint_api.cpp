@@ -1,6 +1,7 @@
 // The embedding API: looking at, reading and building checkpoints.
 #include "api/context_handle.hpp"
 #include "api/handles.hpp"
+#include "edit/layouts.hpp"
 #include "ferry/ferry.h"
 #include "load/root.hpp"
 #include "read/locations.hpp"
@@ -19,6 +20,13 @@ void ferry_checkpoint_release(ferry_checkpoint* checkpoint) { delete static_cast
 
 const char* ferry_checkpoint_format(const ferry_checkpoint* checkpoint) {
   return checkpoint == nullptr ? "" : static_cast<const Checkpoint*>(checkpoint)->format.c_str();
+}
+
+ferry_error* ferry_detect_layout(const ferry_checkpoint* checkpoint, void (*visit)(void*, ferry_str), void* user) {
+  return guard([&] {
+    const std::string layout = layout_of(behind<const Checkpoint>(checkpoint));
+    if (!layout.empty()) required(visit, "visit")(user, to_c(layout));
+  });
 }
 
 ferry_error* ferry_list_likely_roots(const ferry_checkpoint* checkpoint, void (*visit)(void*, ferry_str), void* user) {

@@ -61,6 +61,8 @@ EditRequest request_of(const ferry_edits* edits) {
   return {{texts_of(given.includes, "a glob to include"), texts_of(given.excludes, "a glob to exclude"),
            texts_of(given.stripped_prefixes, "a prefix"), pairs_of(given.renames, given.rename_count, "a rename"),
            std::string{view(given.added_prefix)}},
+          {std::string{view(given.from_layout)}, std::string{view(given.layout)}, std::string{view(given.from_map)},
+           std::string{view(given.map)}},
           std::move(steps),
           given.drop_ties != 0,
           casting_of(given),

@@ -6,8 +6,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ferry_cli ${sources})
 target_include_directories(ferry_cli PRIVATE .)
 ferry_unity_by_folder(ferry_cli)
-target_link_libraries(ferry_cli PRIVATE TensorFerry::ferry ferry_models CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-                                        ${CMAKE_DL_LIBS})
+target_link_libraries(ferry_cli PRIVATE TensorFerry::ferry ferry_common ferry_models CLI11::CLI11 fmt::fmt
+                                        nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 # The build tree's library is in lib/, wherever it is to be installed.
 set(library_folders "$ORIGIN/${bin_to_lib}" "$ORIGIN/../lib")

@@ -40,6 +40,10 @@ struct EditArguments {
   std::vector<std::string> adapters;
   bool skips_unmatched = false;
   std::vector<std::string> transforms;
+  std::string layout;
+  std::string from_layout;
+  std::string map;
+  std::string from_map;
   std::string tied;
   std::vector<std::string> kept;
   bool casts_all = false;

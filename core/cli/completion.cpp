@@ -193,7 +193,7 @@ int print_completion(const CommonArguments& common, const std::string& shell, co
   const Workspace workspace{common};
   const Completer completer{command, workspace.context().extensions()};
   const std::string script = shell == "bash" ? completer.bash() : shell == "zsh" ? completer.zsh() : completer.fish();
-  print(common.json ? concat(R"({"script":)", json_string(script), "}\n") : script);
+  print(common.json ? last_line(JsonWriter{}.begin_object().member("script", script)) : script);
   return 0;
 }
 

@@ -168,14 +168,15 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
   // Where standard output is taken, the result cannot go there.
   const auto say = fills_output || destination.report_file == "-" ? print_to_error_stream : print;
   if (common.json) {
-    say(fmt::format(
-        R"({{"source":{},"source_format":{},"destination":{},"format":{},"tensor_count":{},"cast_count":{},)"
-        R"("file_count":{},"bytes":{},"companions":{},"seconds":{:.6f},{}{}}})"
-        "\n",
-        json_string(without_secrets(source.path)), json_string(checkpoint.format()), json_string(destination.path),
-        json_string(result.format), result.tensor_count, result.cast_count, result.file_count, result.byte_count,
-        json_array(companions, json_string), seconds, workspace.notices_json(),
-        destination.dry_run ? R"(,"dry_run":true,"report":)" + report : ""));
+    JsonWriter json;
+    json.begin_object().member("source", without_secrets(source.path)).member("source_format", checkpoint.format());
+    json.member("destination", destination.path).member("format", result.format);
+    json.member("tensor_count", result.tensor_count).member("cast_count", result.cast_count);
+    json.member("file_count", result.file_count).member("bytes", result.byte_count);
+    json.key("companions").array(companions).key("seconds").raw(fmt::format("{:.6f}", seconds));
+    workspace.write_notices(json);
+    if (destination.dry_run) json.member("dry_run", true).key("report").raw(report);
+    say(last_line(json));
     return 0;
   }
   if (destination.dry_run && destination.report_file != "-") print_plan(report);

@@ -79,35 +79,40 @@ std::vector<std::pair<const char*, std::string>> differences_of(const Entry& ent
   return found;
 }
 
-std::string side_json(const std::optional<TensorInfo>& tensor) {
-  return !tensor
-             ? "null"
-             : concat(R"({"dtype":)", json_string(tensor->dtype.name), R"(,"shape":)", shape_text(tensor->shape), '}');
+void write_side(JsonWriter& json, const std::optional<TensorInfo>& tensor) {
+  if (tensor) {
+    json.begin_object().member("dtype", tensor->dtype.name).key("shape").array(tensor->shape).end();
+  } else {
+    json.null();
+  }
 }
 
-std::string entry_json(const Entry& entry) {
+void write_entry(JsonWriter& json, const Entry& entry) {
   const bool has_errors = entry.compared == FERRY_COMPARED_NUMBERS;
-  return concat(R"({"name":)", json_string(view(entry.name)), R"(,"matches":)", entry.matches != 0 ? "true" : "false",
-                R"(,"differences":)",
-                json_array(differences_of(entry), [](const auto& one) { return json_string(one.first); }), R"(,"a":)",
-                side_json(entry.a), R"(,"b":)", side_json(entry.b), R"(,"compared":)",
-                has_errors                               ? R"("numbers")"
-                : entry.compared == FERRY_COMPARED_BYTES ? R"("bytes")"
-                                                         : "null",
-                R"(,"differing_count":)", entry.differing_count, R"(,"not_finite_count":)", entry.not_finite_count,
-                R"(,"absolute_error":)", has_errors ? number_json(entry.absolute_error) : "null",
-                R"(,"relative_error":)", has_errors ? number_json(entry.relative_error) : "null", '}');
+  json.new_line().begin_object().member("name", view(entry.name)).member("matches", entry.matches != 0);
+  json.key("differences").begin_array();
+  for (const auto& [word, text] : differences_of(entry)) json.value(word);
+  write_side(json.end().key("a"), entry.a);
+  write_side(json.key("b"), entry.b);
+  json.key("compared").value_or_null(has_errors ? "numbers" : entry.compared == FERRY_COMPARED_BYTES ? "bytes" : "");
+  json.member("differing_count", entry.differing_count).member("not_finite_count", entry.not_finite_count);
+  json.key("absolute_error").raw(has_errors ? number_json(entry.absolute_error) : "null");
+  json.key("relative_error").raw(has_errors ? number_json(entry.relative_error) : "null").end();
 }
 
 void print_json(const Outcome& outcome, const Workspace& workspace) {
-  print(concat(R"({"matches":)", outcome.mismatches() == 0 ? "true" : "false", R"(,"tensor_count":)",
-               outcome.all.size(), R"(,"mismatch_count":)", outcome.mismatches(), R"(,"absolute_error":)",
-               number_json(outcome.worst(&ferry_comparison::absolute_error).absolute_error), R"(,"relative_error":)",
-               number_json(outcome.worst(&ferry_comparison::relative_error).relative_error), ',',
-               workspace.notices_json(), R"(,"tensors":[)"));
-  for (const ferry_comparison& one : outcome.all)
-    print(concat(&one == outcome.all.data() ? "\n" : ",\n", entry_json(outcome.entry(one))));
-  print("\n]}\n");
+  JsonWriter json;
+  json.begin_object().member("matches", outcome.mismatches() == 0).member("tensor_count", outcome.all.size());
+  json.member("mismatch_count", outcome.mismatches());
+  json.key("absolute_error").raw(number_json(outcome.worst(&ferry_comparison::absolute_error).absolute_error));
+  json.key("relative_error").raw(number_json(outcome.worst(&ferry_comparison::relative_error).relative_error));
+  workspace.write_notices(json);
+  json.key("tensors").begin_array();
+  for (const ferry_comparison& one : outcome.all) {
+    write_entry(json, outcome.entry(one));
+    print(json.take());
+  }
+  print(last_line(json.end()));
 }
 
 void print_mismatches(const Outcome& outcome) {

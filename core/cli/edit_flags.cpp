@@ -69,7 +69,11 @@ std::optional<Edits> edits_of(const EditArguments& typed, const std::string& dty
               .cast_all = typed.casts_all,
               .on_overflow = OnOverflow(choice_of(typed.on_overflow, "--on-overflow", "error|saturate|inf")),
               .metadata = parse_settings(typed.metadata, "--metadata"),
-              .settings = settings};
+              .settings = settings,
+              .layout = typed.layout,
+              .from_layout = typed.from_layout,
+              .map = typed.map,
+              .from_map = typed.from_map};
   for (const auto& [pattern, replacement] : parse_settings(typed.renames, "--rename"))
     edits.renames.push_back({pattern, replacement});
   for (const std::string& text : typed.adapters) edits.adapters.push_back(operand_of(text, "--lora"));
@@ -77,7 +81,8 @@ std::optional<Edits> edits_of(const EditArguments& typed, const std::string& dty
   const bool has_any = !edits.includes.empty() || !edits.excludes.empty() || !edits.stripped_prefixes.empty() ||
                        !edits.renames.empty() || !edits.added_prefix.empty() || !edits.adapters.empty() ||
                        !edits.steps.empty() || edits.drop_ties || !edits.kept.empty() || edits.cast_all ||
-                       edits.on_overflow != OnOverflow::error || !edits.metadata.empty();
+                       edits.on_overflow != OnOverflow::error || !edits.metadata.empty() || !edits.layout.empty() ||
+                       !edits.from_layout.empty() || !edits.map.empty() || !edits.from_map.empty();
   return has_any ? std::optional{std::move(edits)} : std::nullopt;
 }
 

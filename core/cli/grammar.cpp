@@ -245,6 +245,12 @@ class Grammar {
     add_list(verb, "--lora", edits.adapters, "PATH[:STRENGTH]", "Fold in a LoRA adapter");
     verb.add_flag("--skip-unmatched", edits.skips_unmatched, "Leave out adapter tensors that cannot be folded");
     add_list(verb, "--transform", edits.transforms, "NAME[:KEY=VALUE,...]", "Run a transform plugin");
+    verb.add_option("--layout", edits.layout, "Name, fuse and order the weights as another library does")
+        ->type_name("NAME");
+    verb.add_option("--from-layout", edits.from_layout, "The source's layout, if it is not to be detected")
+        ->type_name("NAME");
+    verb.add_option("--map", edits.map, "Rearrange the weights by a map of your own")->type_name("FILE");
+    verb.add_option("--from-map", edits.from_map, "Apply a map in reverse")->type_name("FILE");
     verb.add_option("--tied", edits.tied, "Keep every name of a tied tensor (the default), or one")
         ->type_name("keep|drop");
     add_list(verb, "--keep", edits.kept, "GLOB", "Do not cast the tensors that match");

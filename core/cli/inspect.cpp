@@ -40,37 +40,31 @@ Totals totals_of(const Checkpoint& checkpoint) {
   return totals;
 }
 
-std::string value_json(const Value& value);
-
-std::string object_json(const Value& object) {
-  std::string json = R"({"class":)" + json_string(object.text);
-  if (!object.arguments().items.empty()) json += R"(,"arguments":)" + value_json(object.arguments());
-  if (!object.state().is(Value::Kind::null)) json += R"(,"state":)" + value_json(object.state());
-  if (!object.contents().is(Value::Kind::null)) json += R"(,"contents":)" + value_json(object.contents());
-  return json + '}';
-}
-
 /// What JSON has no form for is shown as a string.
-std::string value_json(const Value& value) {
+void write_value(JsonWriter& json, const Value& value) {
   using enum Value::Kind;
-  switch (value.kind) {
-    case null: return "null";
-    case boolean: return value.bits != 0 ? "true" : "false";
-    case integer:
-    case unsigned_integer: return key_text(value);
-    case real: return std::isfinite(value.as_real()) ? key_text(value) : json_string(key_text(value));
-    case list:
-    case tuple:
-    case set: return json_array(value.items, value_json);
-    case object: return object_json(value);
-    case dict: break;
-    default: return json_string(key_text(value));
+  if (value.is(null)) {
+    json.null();
+  } else if (value.is(boolean)) {
+    json.value(value.bits != 0);
+  } else if (value.is(integer) || value.is(unsigned_integer) || (value.is(real) && std::isfinite(value.as_real()))) {
+    json.raw(key_text(value));
+  } else if (value.is(list) || value.is(tuple) || value.is(set)) {
+    json.array(value.items, write_value);
+  } else if (value.is(object)) {
+    json.begin_object().member("class", value.text);
+    if (!value.arguments().items.empty()) write_value(json.key("arguments"), value.arguments());
+    if (!value.state().is(null)) write_value(json.key("state"), value.state());
+    if (!value.contents().is(null)) write_value(json.key("contents"), value.contents());
+    json.end();
+  } else if (value.is(dict)) {
+    json.begin_object();
+    for (std::size_t at = 0; at < value.entry_count(); ++at)
+      write_value(json.key(key_text(value.key_at(at))), value.value_at(at));
+    json.end();
+  } else {
+    json.value(key_text(value));
   }
-  std::string json = "{";
-  for (std::size_t at = 0; at < value.entry_count(); ++at) {
-    json += concat(at == 0 ? "" : ",", json_string(key_text(value.key_at(at))), ':', value_json(value.value_at(at)));
-  }
-  return json + '}';
 }
 
 struct Piece {
@@ -95,44 +89,52 @@ std::vector<Piece> pieces_of(const Checkpoint& checkpoint, std::size_t index) {
   return pieces;
 }
 
-std::string piece_json(const Piece& piece) {
-  return concat(R"({"file":)", json_string(piece.file), R"(,"origin":)", shape_text(piece.origin), R"(,"extent":)",
-                shape_text(piece.extent), '}');
-}
-
-void print_values_json(const Checkpoint& checkpoint) {
-  print(R"(,"values":{)");
-  const char* separator = "";
-  for_each_named_value(checkpoint.tree(), [&separator](const std::string& name, const Value& value) {
-    print(concat(std::exchange(separator, ","), json_string(name), ':', value_json(value)));
-  });
-  print("}");
+void write_piece(JsonWriter& json, const Piece& piece) {
+  json.begin_object()
+      .member("file", piece.file)
+      .key("origin")
+      .array(piece.origin)
+      .key("extent")
+      .array(piece.extent)
+      .end();
 }
 
 void print_json(const Checkpoint& checkpoint, const InspectArguments& wanted, const Hashes& hashes,
                 const Workspace& workspace) {
   const Totals totals = totals_of(checkpoint);
-  print(concat(R"({"format":)", json_string(checkpoint.format()), R"(,"tensor_count":)", checkpoint.size(),
-               R"(,"parameters":)", totals.parameters, R"(,"bytes":)", totals.bytes, R"(,"metadata":)",
-               value_json(checkpoint.metadata()), R"(,"roots":)", json_array(checkpoint.likely_roots(), json_string),
-               ',', workspace.notices_json()));
-  print_values_json(checkpoint);
-  if (wanted.hash) print(R"(,"hash":)" + json_string(hashes.checkpoint));
-  if (wanted.tree) print(R"(,"name_tree":)" + name_tree_json(checkpoint));
-  print(R"(,"tensors":[)");
+  JsonWriter json;
+  json.begin_object().member("format", checkpoint.format()).member("tensor_count", checkpoint.size());
+  json.key("layout")
+      .value_or_null(checkpoint.layout())
+      .member("parameters", totals.parameters)
+      .member("bytes", totals.bytes);
+  write_value(json.key("metadata"), checkpoint.metadata());
+  workspace.write_notices(json.key("roots").array(checkpoint.likely_roots()));
+  json.key("values").begin_object();
+  for_each_named_value(checkpoint.tree(), [&json](const std::string& name, const Value& value) {
+    write_value(json.key(name), value);
+    print(json.take());
+  });
+  json.end();
+  if (wanted.hash) json.member("hash", hashes.checkpoint);
+  if (wanted.tree) write_name_tree(json.key("name_tree"), checkpoint);
+  json.key("tensors").begin_array();
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const TensorInfo tensor = checkpoint.tensor(index);
-    print(concat(index == 0 ? "\n" : ",\n", R"({"name":)", json_string(tensor.name), R"(,"dtype":)",
-                 json_string(tensor.dtype.name), R"(,"shape":)", shape_text(tensor.shape), R"(,"bytes":)",
-                 tensor.byte_size, R"(,"location":)", tensor.location.empty() ? "null" : json_string(tensor.location),
-                 R"(,"tied_to":)", tensor.tied_to ? json_string(checkpoint.tensor(*tensor.tied_to).name) : "null",
-                 R"(,"has_data":)", tensor.has_data ? "true" : "false"));
-    if (wanted.hash) print(R"(,"sha256":)" + json_string(hashes.tensors[index]));
-    if (wanted.pieces || totals.pieces > 0)
-      print(R"(,"pieces":)" + json_array(pieces_of(checkpoint, index), piece_json));
-    print("}");
+    json.new_line().begin_object().member("name", tensor.name).member("dtype", tensor.dtype.name);
+    json.key("shape").array(tensor.shape).member("bytes", tensor.byte_size);
+    json.key("location").value_or_null(tensor.location).key("tied_to");
+    if (tensor.tied_to) {
+      json.value(checkpoint.tensor(*tensor.tied_to).name);
+    } else {
+      json.null();
+    }
+    json.member("has_data", tensor.has_data);
+    if (wanted.hash) json.member("sha256", hashes.tensors[index]);
+    if (wanted.pieces || totals.pieces > 0) json.key("pieces").array(pieces_of(checkpoint, index), write_piece);
+    print(json.end().take());
   }
-  print("\n]}\n");
+  print(last_line(json.end()));
 }
 
 std::string remarks_on(const TensorInfo& tensor, const Checkpoint& checkpoint) {
@@ -146,13 +148,16 @@ std::string remarks_on(const TensorInfo& tensor, const Checkpoint& checkpoint) {
 }
 
 void print_entry(std::string_view name, const Value& value) {
-  const std::string text = value.is(Value::Kind::string) ? value.text : value_json(value);
+  JsonWriter json;
+  if (!value.is(Value::Kind::string)) write_value(json, value);
+  const std::string text = value.is(Value::Kind::string) ? value.text : json.take();
   print(concat("  ", printable(name), ": ", printable(text.substr(0, longest_shown_value)),
                text.size() > longest_shown_value ? "...\n" : "\n"));
 }
 
 void print_heading(const Checkpoint& checkpoint) {
   print(concat("format: ", printable(checkpoint.format()), '\n'));
+  if (const std::string layout = checkpoint.layout(); !layout.empty()) print(concat("layout: ", layout, '\n'));
   const Value metadata = checkpoint.metadata();
   if (!metadata.items.empty()) print("metadata:\n");
   for (std::size_t at = 0; at < metadata.entry_count(); ++at)

@@ -197,7 +197,7 @@ class Manual {
 int print_manual(const CommonArguments& common, const Syntax& command) {
   const Workspace workspace{common};
   const std::string page = Manual{command}.page(workspace.context().extensions());
-  print(common.json ? concat(R"({"page":)", json_string(page), "}\n") : page);
+  print(common.json ? last_line(JsonWriter{}.begin_object().member("page", page)) : page);
   return 0;
 }
 

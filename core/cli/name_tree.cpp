@@ -179,16 +179,21 @@ void add_rows(const CheckpointView& checkpoint, const Node& parent, std::uint64_
   }
 }
 
-std::string children_json(const CheckpointView& checkpoint, const Node& parent, std::uint64_t copies) {
-  return json_array(parent.children, [&](const Node& child) {
+void write_children(JsonWriter& json, const CheckpointView& checkpoint, const Node& parent, std::uint64_t copies) {
+  json.begin_array();
+  for (const Node& child : parent.children) {
     const TreeLine line{child, copies};
-    const std::string start = concat(R"({"name":)", json_string(line.label), R"(,"repeats":)", line.repeats,
-                                     R"(,"parameters":)", line.parameters(), R"(,"bytes":)", line.bytes());
-    if (!line.last->tensor)
-      return concat(start, R"(,"children":)", children_json(checkpoint, *line.last, line.copies), '}');
-    const TensorInfo tensor = checkpoint.tensor(*line.last->tensor);
-    return concat(start, R"(,"dtype":)", json_string(tensor.dtype.name), R"(,"shape":)", shape_text(tensor.shape), '}');
-  });
+    json.begin_object().member("name", line.label).member("repeats", line.repeats);
+    json.member("parameters", line.parameters()).member("bytes", line.bytes());
+    if (line.last->tensor) {
+      const TensorInfo tensor = checkpoint.tensor(*line.last->tensor);
+      json.member("dtype", tensor.dtype.name).key("shape").array(tensor.shape);
+    } else {
+      write_children(json.key("children"), checkpoint, *line.last, line.copies);
+    }
+    json.end();
+  }
+  json.end();
 }
 
 }  // namespace
@@ -201,8 +206,8 @@ void print_name_tree(const CheckpointView& checkpoint) {
               [&](std::size_t index) { return std::move(rows[index]); });
 }
 
-std::string name_tree_json(const CheckpointView& checkpoint) {
-  return children_json(checkpoint, Builder{checkpoint}.whole(), 1);
+void write_name_tree(JsonWriter& json, const CheckpointView& checkpoint) {
+  write_children(json, checkpoint, Builder{checkpoint}.whole(), 1);
 }
 
 }  // namespace ferry::cli

@@ -8,21 +8,19 @@ namespace {
 std::span<const ferry_option> options_of(const ferry_extension_info& extension) {
   return {extension.options, extension.option_count};
 }
-const char* truth(bool value) { return value ? "true" : "false"; }
 
-std::string option_json(const ferry_option& option) {
-  return concat(R"({"name":)", json_string(option.name), R"(,"values":)", json_string(option.values), R"(,"help":)",
-                json_string(option.help), R"(,"read":)", truth((option.direction & FERRY_OPTION_READ) != 0),
-                R"(,"write":)", truth((option.direction & FERRY_OPTION_WRITE) != 0), '}');
+void write_option(JsonWriter& json, const ferry_option& option) {
+  json.begin_object().member("name", option.name).member("values", option.values).member("help", option.help);
+  json.member("read", (option.direction & FERRY_OPTION_READ) != 0);
+  json.member("write", (option.direction & FERRY_OPTION_WRITE) != 0).end();
 }
 
-std::string extension_json(const ferry_extension_info& extension) {
-  return concat("\n{\"kind\":", json_string(extension.kind), R"(,"name":)", json_string(extension.name),
-                R"(,"priority":)", extension.priority, R"(,"summary":)", json_string(extension.summary), R"(,"path":)",
-                json_string(extension.origin), R"(,"reads":)", truth(extension.reads != 0), R"(,"writes":)",
-                truth(extension.writes != 0), R"(,"suffixes":)",
-                json_array(split(extension.suffixes, ' '), json_string), R"(,"options":)",
-                json_array(options_of(extension), option_json), '}');
+void write_extension(JsonWriter& json, const ferry_extension_info& extension) {
+  json.new_line().begin_object().member("kind", extension.kind).member("name", extension.name);
+  json.member("priority", extension.priority).member("summary", extension.summary).member("path", extension.origin);
+  json.member("reads", extension.reads != 0).member("writes", extension.writes != 0);
+  json.key("suffixes").array(split(extension.suffixes, ' '));
+  json.key("options").array(options_of(extension), write_option).end();
 }
 
 Row extension_row(const ferry_extension_info& extension) {
@@ -39,7 +37,7 @@ int list_plugins(const CommonArguments& common) {
   const Workspace workspace{common};
   std::vector<ferry_extension_info> extensions = workspace.context().extensions();
   if (common.json) {
-    print(concat(R"({"plugins":)", json_array(extensions, extension_json), "}\n"));
+    print(last_line(JsonWriter{}.begin_object().key("plugins").array(extensions, write_extension)));
     return 0;
   }
   std::vector<Row> options;

@@ -30,14 +30,18 @@ Tally tally_of(const std::vector<ScannedFile>& files) {
   return tally;
 }
 
-std::string file_json(const ScannedFile& file) {
-  const auto global_json = [](const Global& global) {
-    return concat(R"({"name":)", json_string(global.first), R"(,"verdict":")", name_of(global.second), "\"}");
-  };
-  return concat("\n{\"path\":", json_string(file.name), R"(,"format":)",
-                file.format.empty() ? "null" : json_string(file.format), R"(,"globals":)",
-                json_array(file.globals, global_json), R"(,"error":)", file.error ? error_json(*file.error) : "null",
-                '}');
+void write_scanned_file(JsonWriter& json, const ScannedFile& file) {
+  json.new_line().begin_object().member("path", file.name).key("format").value_or_null(file.format);
+  json.key("globals").begin_array();
+  for (const auto& [name, verdict] : file.globals)
+    json.begin_object().member("name", name).member("verdict", name_of(verdict)).end();
+  json.end().key("error");
+  if (file.error) {
+    write_error(json, *file.error);
+  } else {
+    json.null();
+  }
+  json.end();
 }
 
 void print_file(const ScannedFile& file) {
@@ -68,7 +72,8 @@ int scan(const CommonArguments& common, const SourceArguments& source) {
     print_error(error, false);
   }
   if (common.json) {
-    print(concat(R"({"clean":)", status == 0 ? "true" : "false", R"(,"files":)", json_array(files, file_json), "}\n"));
+    JsonWriter json;
+    print(last_line(json.begin_object().member("clean", status == 0).key("files").array(files, write_scanned_file)));
   } else {
     print(concat(has_finding   ? "unsafe"
                  : status == 0 ? "clean"

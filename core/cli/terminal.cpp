@@ -76,21 +76,21 @@ void print_notice(bool is_warning, std::string_view text) {
 }
 
 void print_error(const Error& error, bool as_json) {
-  if (as_json) print(concat(R"({"error":)", error_json(error), "}\n"));
+  if (as_json) {
+    JsonWriter json;
+    write_error(json.begin_object().key("error"), error);
+    print(last_line(json));
+  }
   print_labelled("error", "\x1b[1;31m", error.message());
   if (!error.hint().empty()) print_labelled("hint", "\x1b[1m", error.hint());
 }
 
-std::string error_json(const Error& error) {
+void write_error(JsonWriter& json, const Error& error) {
   const auto index = std::size_t(error.code()) - 1;
-  return concat(R"({"code":")", index < code_names.size() ? code_names.at(index) : "plugin", R"(","message":)",
-                json_string(error.message()), R"(,"hint":)", json_string(error.hint()), '}');
+  json.begin_object().member("code", index < code_names.size() ? code_names.at(index) : "plugin");
+  json.member("message", error.message()).member("hint", error.hint()).end();
 }
 
-std::string json_string(std::string_view text) {
-  std::string json;
-  append_json_string(json, text);
-  return json;
-}
+std::string last_line(JsonWriter& json) { return json.end().take() + '\n'; }
 
 }  // namespace ferry::cli

@@ -1,6 +1,7 @@
 // Standard output and standard error. Text from a file goes through `printable` on its way.
 #pragma once
 
+#include "common/json_writer.hpp"
 #include "ferry/error.hpp"
 
 namespace ferry::cli {
@@ -19,15 +20,8 @@ void print_notice(bool is_warning, std::string_view text);
 void print_error(const Error& error, bool as_json);
 
 /// {"code": ..., "message": ..., "hint": ...}
-std::string error_json(const Error& error);
-std::string json_string(std::string_view text);
-
-/// [a,b,c], each made by `to_json`.
-template <class Items, class ToJson>
-std::string json_array(const Items& items, const ToJson& to_json) {
-  std::string json = "[";
-  for (const auto& item : items) json += concat(json.size() == 1 ? "" : ",", to_json(item));
-  return json + ']';
-}
+void write_error(JsonWriter& json, const Error& error);
+/// Ends the object that is a command's result, and gives what has not been taken of it, as a line.
+std::string last_line(JsonWriter& json);
 
 }  // namespace ferry::cli

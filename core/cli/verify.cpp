@@ -21,9 +21,9 @@ const char* name_of(Signature status) {
   return status == Signature::trusted ? "trusted" : status == Signature::unanchored ? "unanchored" : "rejected";
 }
 
-std::string signature_json(const std::pair<std::string, SignatureCheck>& signature) {
-  return concat(R"({"file":)", json_string(signature.first), R"(,"status":")", name_of(signature.second.status),
-                R"(","account":)", json_string(signature.second.account), '}');
+void write_signature(JsonWriter& json, const std::pair<std::string, SignatureCheck>& signature) {
+  json.begin_object().member("file", signature.first).member("status", name_of(signature.second.status));
+  json.member("account", signature.second.account).end();
 }
 
 void print_text(const Verification& result, bool finite) {
@@ -50,10 +50,15 @@ int verify(const CommonArguments& common, const SourceArguments& source, const V
   const Verification result =
       workspace.context().verify(source.path, {checks.finite, read_pem(checks.trust_file)}, open_options(source));
   if (common.json) {
-    print(concat(R"({"ok":)", result.findings.empty() ? "true" : "false", R"(,"tensor_count":)", result.tensor_count,
-                 R"(,"checksummed_tensor_count":)", result.checksummed_tensor_count, R"(,"findings":)",
-                 json_array(result.findings, error_json), R"(,"signatures":)",
-                 json_array(result.signatures, signature_json), ',', workspace.notices_json(), "}\n"));
+    JsonWriter json;
+    json.begin_object().member("ok", result.findings.empty()).member("tensor_count", result.tensor_count);
+    json.member("checksummed_tensor_count", result.checksummed_tensor_count);
+    json.key("findings")
+        .array(result.findings, write_error)
+        .key("signatures")
+        .array(result.signatures, write_signature);
+    workspace.write_notices(json);
+    print(last_line(json));
   } else {
     print_text(result, checks.finite);
   }
@@ -68,7 +73,9 @@ int sign(const CommonArguments& common, const SourceArguments& source, const Sig
   const DeferredSignals signals;
   const std::size_t count = checkpoint.sign(key, certificates, parse_settings(signer.settings, "-o"));
   if (common.json) {
-    print(concat(R"({"file_count":)", count, ',', workspace.notices_json(), "}\n"));
+    JsonWriter json;
+    workspace.write_notices(json.begin_object().member("file_count", count));
+    print(last_line(json));
   } else if (!common.quiet) {
     print(concat("signed ", count_of(count, "file"), '\n'));
   }

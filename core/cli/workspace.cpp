@@ -133,8 +133,8 @@ void Workspace::suggest_unwrapping(const Checkpoint& checkpoint) {
   }
 }
 
-std::string Workspace::notices_json() const {
-  return concat(R"("warnings":)", json_array(warnings_, json_string), R"(,"notes":)", json_array(notes_, json_string));
+void Workspace::write_notices(JsonWriter& json) const {
+  json.key("warnings").array(warnings_).key("notes").array(notes_);
 }
 
 }  // namespace ferry::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commands.hpp"
+#include "common/json_writer.hpp"
 #include "ferry/ferry.hpp"
 
 namespace ferry::cli {
@@ -24,7 +25,7 @@ class Workspace {
   void release_notices();
   void drop_notices() { held_.clear(); }
   /// The members "warnings" and "notes".
-  std::string notices_json() const;
+  void write_notices(JsonWriter& json) const;
 
  private:
   void notice(bool is_warning, std::string_view text);

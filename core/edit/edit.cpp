@@ -1,10 +1,12 @@
 #include "edit/edit.hpp"
 
 #include "edit/casting.hpp"
+#include "edit/layouts.hpp"
 #include "edit/naming.hpp"
 #include "edit/recipe.hpp"
 #include "edit/ties.hpp"
 #include "edit/transforms.hpp"
+#include "ferry/edits.h"
 #include "model/ledger.hpp"
 #include "model/reconcile.hpp"
 #include "tree_metadata/packing.hpp"
@@ -47,9 +49,18 @@ std::unique_ptr<Checkpoint> apply_edits(const Checkpoint& source, const EditRequ
   auto checkpoint = request.naming.is_empty()
                         ? source.copy(arena)
                         : select_and_rename(source, request.naming, !dtype.empty(), arena, session);
+  if (request.naming.renames_any() && checkpoint->chosen_layout != FERRY_KEEP_LAYOUT) checkpoint->chosen_layout.clear();
   if (session.option("skip-data") != "true") restore_ties(*checkpoint, session, workers);
   apply_transforms(checkpoint, dtype, session, request.steps);
-  for (const Step& step : request.steps) apply_step(checkpoint, step, dtype, session);
+  const Layouts& layouts = request.layouts;
+  if (!layouts.reversed_map.empty()) apply_map(checkpoint, layouts.reversed_map, true, session);
+  for (const Step& step : request.steps) apply_step(checkpoint, step, dtype, layouts.from, session);
+  if (!layouts.map.empty()) apply_map(checkpoint, layouts.map, false, session);
+  if (!layouts.to.empty()) {
+    change_layout(checkpoint, layouts.from, layouts.to, session);
+  } else if (!layouts.from.empty() && request.steps.empty()) {
+    throw Error(Errc::invalid_argument, "--from-layout has no effect without --layout or --lora");
+  }
   reconcile_tree(*checkpoint);
   if (request.drops_ties) drop_ties(checkpoint, session);
   apply_casting(*checkpoint, request.casting, session);

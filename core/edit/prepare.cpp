@@ -1,6 +1,7 @@
 #include "edit/prepare.hpp"
 
 #include "edit/edit.hpp"
+#include "edit/layouts.hpp"
 #include "edit/naming.hpp"
 #include "model/ledger.hpp"
 #include "read/pass.hpp"
@@ -22,16 +23,27 @@ void credit_options_of_edit(const Ledger& ledger, Session& session) {
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype, Session& session,
-                                    Workers& workers) {
+std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype,
+                                    const std::string& layout, Session& session, Workers& workers) {
   const bool skips_data = session.option("skip-data") == "true";
-  if (!skips_data) {
-    for (const Tensor& tensor : source.tensors()) require_data(tensor);
-    require_proportionate(source, Ties::repeated);
-  }
+  const auto require_writable = [skips_data](const Checkpoint& checkpoint) {
+    if (skips_data) return;
+    for (const Tensor& tensor : checkpoint.tensors()) require_data(tensor);
+    require_proportionate(checkpoint, Ties::repeated);
+  };
   if (source.ledger) credit_options_of_edit(*source.ledger, session);
-  suggest_stripping(source, session);
-  auto checkpoint = apply_edits(source, {.casting = {dtype}}, source.shared_arena(), session, workers);
+  if (layout.empty()) {
+    require_writable(source);
+    suggest_stripping(source, session);
+  }
+  auto checkpoint =
+      apply_edits(source, {.layouts = {.to = layout}, .casting = {dtype}}, source.shared_arena(), session, workers);
+  if (!layout.empty()) {
+    // What a layout drops, such as an optimizer's state, need not be readable.
+    require_writable(*checkpoint);
+    session.note(concat("the weights are converted from the layout ", quote(layout_of(source)), " to ", quote(layout),
+                        ", which the destination's readers need; --layout keep leaves them as they are"));
+  }
   if (skips_data) {
     checkpoint->blank();
     session.warn("skip-data: the output is a skeleton, with zeros for every tensor");

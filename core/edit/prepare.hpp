@@ -6,8 +6,9 @@
 
 namespace ferry::core {
 
-/// Checks that the source can be written, and takes it through the edit pipeline with no edit but the cast, if any.
-std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype, Session& session,
-                                    Workers& workers);
+/// Checks that the source can be written, and takes it through the edit pipeline with no edits but the cast and the
+/// layout, if they are given.
+std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype,
+                                    const std::string& layout, Session& session, Workers& workers);
 
 }  // namespace ferry::core

@@ -1,8 +1,8 @@
 #include "edit/recipe.hpp"
 
-#include "annex/typed_text.hpp"
 #include "ferry/tree.hpp"
 #include "io/digest.hpp"
+#include "tree_metadata/typed_text.hpp"
 
 namespace ferry::core {
 namespace {
@@ -46,6 +46,9 @@ std::string recipe_of(const EditRequest& request) {
     add_line(recipe, "transform", step.transform);
     for (const auto& [name, value] : step.settings) add_line(recipe, "step option", name, value);
   }
+  const auto& [from, to, reversed_map, map] = request.layouts;
+  // The line is left out where it says nothing, so that what release 1.0 began can be resumed.
+  if (!(from + to + reversed_map + map).empty()) add_line(recipe, "layouts", from, to, reversed_map, map);
   add_line(recipe, "tied", request.drops_ties ? "drop" : "keep");
   if (const Casting& casting = request.casting; casting.dtype) {
     add_line(recipe, "cast", casting.dtype->name, casting.casts_all ? "all" : "", concat(int(casting.on_overflow)));

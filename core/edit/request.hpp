@@ -40,8 +40,17 @@ struct Casting {
   Overflow on_overflow = Overflow::error;
 };
 
+/// Each is empty if it is not given.
+struct Layouts {
+  std::string from = {};
+  std::string to = {};
+  std::string reversed_map = {};
+  std::string map = {};
+};
+
 struct EditRequest {
   Naming naming = {};
+  Layouts layouts = {};
   std::vector<Step> steps = {};
   bool drops_ties = false;
   Casting casting = {};

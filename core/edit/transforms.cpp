@@ -1,20 +1,14 @@
 #include "edit/transforms.hpp"
 
+#include "edit/layouts.hpp"
 #include "edit/recipe.hpp"
 #include "edit/transform_catalog.hpp"
+#include "ferry/edits.h"
 #include "ferry/spelling.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {
 namespace {
-
-const Extension& transform_named(const std::string& name, const Registry& registry) {
-  if (const Extension* found = registry.find(ExtensionKind::transform, name)) return *found;
-  std::vector<std::string> names;
-  for (const Extension* transform : registry.of_kind(ExtensionKind::transform)) names.push_back(transform->name);
-  throw Error(Errc::unsupported, concat("the transform plugin ", quote(name), " is not installed"),
-              choice_hint(name, names) + "; load a plugin of your own with --plugin");
-}
 
 void adopt_operands(const Checkpoint& input, const Operands& operands) {
   std::set<const Checkpoint*> met;
@@ -28,6 +22,14 @@ void adopt_operands(const Checkpoint& input, const Operands& operands) {
 }
 
 }  // namespace
+
+const Extension& transform_named(const std::string& name, const Registry& registry) {
+  if (const Extension* found = registry.find(ExtensionKind::transform, name)) return *found;
+  std::vector<std::string> names;
+  for (const Extension* transform : registry.of_kind(ExtensionKind::transform)) names.push_back(transform->name);
+  throw Error(Errc::unsupported, concat("the transform plugin ", quote(name), " is not installed"),
+              choice_hint(name, names) + "; load a plugin of your own with --plugin");
+}
 
 std::unique_ptr<Checkpoint> run_transform(const Extension& transform, const Checkpoint& input, const Operands& operands,
                                           std::string_view dtype, Session& session) {
@@ -72,7 +74,8 @@ void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view 
   }
 }
 
-void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Step& step, std::string_view dtype, Session& session) {
+void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Step& step, std::string_view dtype,
+                const std::string& stated_layout, Session& session) {
   const Extension& transform = transform_named(step.transform, session.context().registry);
   if (!transform.has(FERRY_EXTENSION_ON_REQUEST) && step.operands.empty()) return;
   const auto dequantise = [&](std::unique_ptr<Checkpoint>& one) {
@@ -83,12 +86,16 @@ void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Step& step, std::
   // With a cast, the input has been dequantised already.
   if (dtype.empty()) dequantise(checkpoint);
 
-  const Session::StepOptions options{session, transform, step.settings};
-  if (auto made = run_transform(transform, *checkpoint, operands, dtype, session)) {
-    checkpoint = std::move(made);
-  } else if (step.operands.empty()) {
-    session.warn(concat("the transform ", quote(transform.name), " changed nothing"));
-  }
+  const auto run = [&] {
+    const Session::StepOptions options{session, transform, step.settings};
+    if (auto made = run_transform(transform, *checkpoint, operands, dtype, session)) {
+      checkpoint = std::move(made);
+    } else if (step.operands.empty()) {
+      session.warn(concat("the transform ", quote(transform.name), " changed nothing"));
+    }
+  };
+  if (step.transform != FERRY_ADAPTER_TRANSFORM) return run();
+  in_layout_of_adapters(checkpoint, operands, stated_layout, session, run);
 }
 
 }  // namespace ferry::core

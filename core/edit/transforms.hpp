@@ -5,6 +5,9 @@
 
 namespace ferry::core {
 
+/// Fails if it is not installed.
+const Extension& transform_named(const std::string& name, const Registry& registry);
+
 /// What the transform describes, with its ledger and recipe brought up to date; null if it lets the input pass.
 /// The result shares the input's arena, which from now on keeps the operands' sources alive. `dtype` is what floats
 /// will be cast to, or empty.
@@ -18,6 +21,8 @@ void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view 
                       std::span<const Step> steps = {});
 
 /// Runs the step's transform, unless that is an automatic one or all its operands have strength 0.
-void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Step& step, std::string_view dtype, Session& session);
+/// `stated_layout` is the checkpoint's, or empty.
+void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Step& step, std::string_view dtype,
+                const std::string& stated_layout, Session& session);
 
 }  // namespace ferry::core

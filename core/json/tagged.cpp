@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "common/json_writer.hpp"
 #include "ferry/tree.hpp"
 #include "json/widths.hpp"
 
@@ -12,67 +13,80 @@ using Kind = Value::Kind;
 
 bool is_plain_key(const Value& key) { return key.is(Kind::string) && !key.text.starts_with('$') && is_utf8(key.text); }
 
-void append_array(std::string& json, const std::vector<Value>& items) {
-  json += '[';
-  for (const Value& item : items) {
-    if (&item != items.data()) json += ',';
-    append_tagged_json(json, item);
-  }
-  json += ']';
-}
+void write_tagged(JsonWriter& json, const Value& value);
 
-void append_dict(std::string& json, const Value& dict) {
-  bool plain = true;
-  for (std::size_t at = 0; at < dict.entry_count(); ++at) plain = plain && is_plain_key(dict.key_at(at));
-  json += plain ? "{" : R"({"$dict":[)";
-  for (std::size_t at = 0; at < dict.entry_count(); ++at) {
-    json += at == 0 ? "" : ",";
-    json += plain ? "" : "[";
-    append_tagged_json(json, dict.key_at(at));
-    json += plain ? ':' : ',';
-    append_tagged_json(json, dict.value_at(at));
-    json += plain ? "" : "]";
-  }
-  json += plain ? "}" : "]}";
-}
-
-void append_number(std::string& json, const Value& number) {
-  if (number.is(Kind::integer)) {
-    json += std::to_string(number.as_integer());
-  } else if (number.is(Kind::unsigned_integer)) {
-    json += std::to_string(number.bits);
-  } else if (const double real = number.as_real(); std::isfinite(real)) {
-    json += real_text(real);
+void write_dict(JsonWriter& json, const Value& dict) {
+  bool is_plain = true;
+  for (std::size_t at = 0; at < dict.entry_count(); ++at) is_plain = is_plain && is_plain_key(dict.key_at(at));
+  json.begin_object();
+  if (is_plain) {
+    for (std::size_t at = 0; at < dict.entry_count(); ++at)
+      write_tagged(json.key(dict.key_at(at).text), dict.value_at(at));
   } else {
-    json += concat(R"({"$float":")", std::isnan(real) ? "nan" : real > 0 ? "inf" : "-inf", "\"}");
+    json.key("$dict").begin_array();
+    for (std::size_t at = 0; at < dict.entry_count(); ++at)
+      json.array(std::span{dict.items}.subspan(2 * at, 2), write_tagged);
+    json.end();
   }
+  json.end();
 }
 
-void append_string(std::string& json, std::string_view text) {
-  if (is_utf8(text)) return append_json_string(json, text);
-  json += concat(R"({"$text":")", hex(text), "\"}");
+void write_number(JsonWriter& json, const Value& number) {
+  const std::string_view width = width_name(number);
+  if (!width.empty()) json.begin_object().key(concat('$', width));
+  if (number.is(Kind::integer)) {
+    json.value(number.as_integer());
+  } else if (number.is(Kind::unsigned_integer)) {
+    json.value(number.bits);
+  } else if (const double real = number.as_real(); std::isfinite(real)) {
+    json.raw(real_text(real));
+  } else {
+    json.begin_object().member("$float", std::isnan(real) ? "nan" : real > 0 ? "inf" : "-inf").end();
+  }
+  if (!width.empty()) json.end();
 }
 
-/// Appends {"$tag": what `append` writes}.
-template <class Append>
-void append_tag(std::string& json, std::string_view tag, const Append& append) {
-  json += concat("{\"$", tag, "\":");
-  append();
-  json += '}';
+void write_tagged_text(JsonWriter& json, std::string_view tag, std::string_view text) {
+  json.begin_object().member(tag, text).end();
 }
 
-void append_named(std::string& json, std::string_view tag, const Value& value) {
-  append_tag(json, tag, [&] {
-    append_string(json, value.text);
-    if (value.bits != 0) json += concat(R"(,"flags":)", value.bits);
-    if (!value.is(Kind::object)) return;
-    const std::array<std::pair<const char*, const Value*>, 2> parts{
-        {{"state", &value.state()}, {"contents", &value.contents()}}};
-    if (!value.arguments().items.empty()) append_array(json += R"(,"arguments":)", value.arguments().items);
-    for (const auto& [key, part] : parts) {
-      if (!part->is(Kind::null)) append_tagged_json(json += concat(",\"", key, "\":"), *part);
-    }
-  });
+void write_string(JsonWriter& json, std::string_view text) {
+  if (!is_utf8(text)) return write_tagged_text(json, "$text", hex(text));
+  json.value(text);
+}
+
+void write_named(JsonWriter& json, std::string_view tag, const Value& value) {
+  write_string(json.begin_object().key(tag), value.text);
+  if (value.bits != 0) json.member("flags", value.bits);
+  if (value.is(Kind::object)) {
+    if (!value.arguments().items.empty()) json.key("arguments").array(value.arguments().items, write_tagged);
+    if (!value.state().is(Kind::null)) write_tagged(json.key("state"), value.state());
+    if (!value.contents().is(Kind::null)) write_tagged(json.key("contents"), value.contents());
+  }
+  json.end();
+}
+
+void write_tagged(JsonWriter& json, const Value& value) {
+  switch (value.kind) {
+    case Kind::null: json.null(); return;
+    case Kind::boolean: json.value(value.bits != 0); return;
+    case Kind::integer:
+    case Kind::unsigned_integer:
+    case Kind::real: return write_number(json, value);
+    case Kind::big_integer: return write_tagged_text(json, "$int", value.text);
+    case Kind::string: return write_string(json, value.text);
+    case Kind::bytes: return write_tagged_text(json, "$bytes", hex(value.text));
+    case Kind::list:
+      if (value.items.empty() && !value.text.empty()) return write_tagged_text(json, "$empty", value.text);
+      json.array(value.items, write_tagged);
+      return;
+    case Kind::tuple: json.begin_object().key("$tuple").array(value.items, write_tagged).end(); return;
+    case Kind::set: json.begin_object().key("$set").array(value.items, write_tagged).end(); return;
+    case Kind::dict: return write_dict(json, value);
+    case Kind::tensor: return write_named(json, "$tensor", value);
+    case Kind::symbol: return write_named(json, "$symbol", value);
+    case Kind::object: return write_named(json, "$object", value);
+  }
 }
 
 const Value& expect(const Value& json, Kind kind) {
@@ -150,28 +164,10 @@ Value from_tag(Value json) {
 
 }  // namespace
 
-void append_tagged_json(std::string& json, const Value& value) {
-  switch (value.kind) {
-    case Kind::null: json += "null"; return;
-    case Kind::boolean: json += value.bits != 0 ? "true" : "false"; return;
-    case Kind::integer:
-    case Kind::unsigned_integer:
-    case Kind::real:
-      if (width_name(value).empty()) return append_number(json, value);
-      return append_tag(json, width_name(value), [&] { append_number(json, value); });
-    case Kind::big_integer: return append_tag(json, "int", [&] { append_json_string(json, value.text); });
-    case Kind::string: return append_string(json, value.text);
-    case Kind::bytes: return append_tag(json, "bytes", [&] { append_json_string(json, hex(value.text)); });
-    case Kind::list:
-      if (!value.items.empty() || value.text.empty()) return append_array(json, value.items);
-      return append_tag(json, "empty", [&] { append_json_string(json, value.text); });
-    case Kind::tuple: return append_tag(json, "tuple", [&] { append_array(json, value.items); });
-    case Kind::set: return append_tag(json, "set", [&] { append_array(json, value.items); });
-    case Kind::dict: return append_dict(json, value);
-    case Kind::tensor: return append_named(json, "tensor", value);
-    case Kind::symbol: return append_named(json, "symbol", value);
-    case Kind::object: return append_named(json, "object", value);
-  }
+std::string tagged_json(const Value& value) {
+  JsonWriter json;
+  write_tagged(json, value);
+  return json.take();
 }
 
 Value from_tagged_json(Value json) {

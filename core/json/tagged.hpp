@@ -5,7 +5,7 @@
 
 namespace ferry::core {
 
-void append_tagged_json(std::string& json, const Value& value);
+std::string tagged_json(const Value& value);
 /// The value that parsed JSON stands for.
 Value from_tagged_json(Value json);
 

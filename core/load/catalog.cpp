@@ -4,8 +4,8 @@
 #include "ferry/value_limit.hpp"
 #include "io/subfolder.hpp"
 #include "load/diagnosis.hpp"
-#include "model/refusal.hpp"
 #include "load/tree_limits.hpp"
+#include "model/refusal.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {

@@ -1,5 +1,6 @@
 #include "load/open.hpp"
 
+#include "ferry/encoding.hpp"
 #include "ferry/names.hpp"
 #include "load/catalog.hpp"
 #include "load/linked_files.hpp"
@@ -67,9 +68,13 @@ std::string recipe_of(const OpenRequest& request) {
 
 /// The numbered shards that an index names in quotes, for when it or one of them is too damaged to open.
 std::vector<os::Path> shards_named_in(const os::Path& index, std::uint64_t most_bytes) {
-  std::string text = os::File{index, os::File::Mode::read}.read_up_to(most_bytes);
-  // It may be too damaged to decode. The names sought are ASCII, which in UTF-16 is the same but for NULs.
-  std::erase(text, '\0');
+  std::string text;
+  try {
+    text = decode_text(os::File{index, os::File::Mode::read}.read_up_to(most_bytes));
+  } catch (const Error& error) {
+    // What is no text names no file, and so none is removed on its word.
+    if (error.code() != Errc::malformed) throw;
+  }
   std::set<os::Path> shards;
   for (const std::string_view name : split(text, '"')) {
     if (matches_glob(name, "*-*-of-*.*") && stays_inside(name)) shards.insert(index.parent_path() / name);

@@ -38,6 +38,7 @@ std::unique_ptr<Checkpoint> Checkpoint::without_tensors(const std::shared_ptr<Ar
   auto made = std::make_unique<Checkpoint>(arena ? arena : arena_);
   made->format = format;
   made->name = name;
+  made->chosen_layout = chosen_layout;
   made->metadata_ = metadata_;
   made->metadata_index_ = metadata_index_;
   made->tree_ = tree_;

@@ -71,6 +71,8 @@ class Checkpoint : public ferry_checkpoint {
 
   std::string format;
   std::string name;  ///< The path that it was opened by, quoted, for messages.
+  /// The layout that an edit gave it, or FERRY_KEEP_LAYOUT. Saving then applies no other. Empty if none was chosen.
+  std::string chosen_layout;
   /// The options of opening and editing that made it. With its sources, they decide its values.
   std::string recipe;
   /// The format of the source file, if the tree's plain values are that file's own. They then go into the metadata of

@@ -30,9 +30,7 @@ Value record(std::initializer_list<std::pair<std::string_view, Value>> fields) {
 std::string message_text(std::string_view kind, Value body) {
   Value message = record({{"kind", Value::string(kind)}, {"version", Value::integer(message_version)}});
   std::move(body.items.begin(), body.items.end(), std::back_inserter(message.items));
-  std::string text;
-  append_tagged_json(text, message);
-  return text;
+  return tagged_json(message);
 }
 
 std::uint64_t as_number(const Value& value, std::uint64_t most) {

@@ -1,5 +1,6 @@
 #include "read/boxes.hpp"
 
+#include "common/json_writer.hpp"
 #include "ferry/tree.hpp"
 #include "fill/executor.hpp"
 #include "fill/tensor_reader.hpp"
@@ -48,8 +49,8 @@ void visit_plain_values(const Value& node, const std::string& prefix,
   });
 }
 
-std::string box_json(const Box& box) {
-  return concat(R"("origin":)", shape_text(box.origin), R"(,"extent":)", shape_text(box.extent));
+void write_box(JsonWriter& json, const Box& box) {
+  json.key("origin").array(box.origin).key("extent").array(box.extent);
 }
 
 }  // namespace
@@ -102,21 +103,22 @@ void read_boxes(const Checkpoint& checkpoint, std::span<const BoxRead> reads, Wo
 }
 
 std::string describe_reads(std::span<const BoxRead> reads) {
-  std::string json = R"({"reads":[)";
+  JsonWriter json;
+  json.begin_object().key("reads").begin_array();
   for (const BoxRead& read : reads) {
     const Tensor slice = within_tensor(read.tensor->name, [&] { return read.tensor->slice(read.box); });
     const Box box = read.box.extent.empty() ? Box::all_of(slice.shape) : read.box;
-    append_json_string(json += json.back() == '[' ? "\n{\"tensor\":" : ",\n{\"tensor\":", slice.name);
-    json += concat(',', box_json(box), R"(,"bytes":)", slice.byte_size(), R"(,"pieces":[)");
+    write_box(json.new_line().begin_object().member("tensor", slice.name), box);
+    json.member("bytes", slice.byte_size()).key("pieces").begin_array();
     for (const Chunk& chunk : slice.chunks) {
       Box piece = chunk.box.extent.empty() ? Box::all_of(slice.shape) : chunk.box;
       for (std::size_t axis = 0; axis < piece.origin.size(); ++axis) piece.origin[axis] += box.origin[axis];
-      append_json_string(json += json.back() == '[' ? R"({"file":)" : R"(,{"file":)", chunk.source->file_name());
-      json += concat(',', box_json(piece), '}');
+      write_box(json.begin_object().member("file", chunk.source->file_name()), piece);
+      json.end();
     }
-    json += "]}";
+    json.end().end();
   }
-  return json + "]}\n";
+  return json.end().end().take() + '\n';
 }
 
 void for_each_plain_value(const Value& tree, const std::function<void(const std::string&, const Value&)>& visit) {

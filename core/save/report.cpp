@@ -1,5 +1,6 @@
 #include "save/report.hpp"
 
+#include "common/json_writer.hpp"
 #include "model/ledger.hpp"
 
 namespace ferry::core {
@@ -18,53 +19,33 @@ class Report {
       : written_(written), outputs_(outputs), files_of_(written.tensors().size()) {}
 
   std::string of(const Ledger& ledger, const LostFiles& lost) {
-    json_ = concat(R"({"input_count":)", ledger.entries.size(), R"(,"output_count":)", written_.tensors().size(),
-                   R"(,"companions":[)");
+    json_.begin_object().member("input_count", ledger.entries.size()).member("output_count", written_.tensors().size());
+    json_.key("companions").begin_array();
     add_companions();
-    json_ += R"(],"files":[)";
+    json_.end().key("files").begin_array();
     for (const Output& output : outputs_) add_file(output);
-    json_ += R"(],"replaced":[)";
-    for (const std::string& name : lost.replaced) add_text(name);
-    json_ += R"(],"removed":[)";
-    for (const std::string& name : lost.removed) add_text(name);
-    json_ += R"(],"tensors":[)";
+    json_.end().key("replaced").array(lost.replaced).key("removed").array(lost.removed).key("tensors").begin_array();
     std::vector<bool> is_accounted(written_.tensors().size());
     for (const Ledger::Entry& entry : ledger.entries) {
       add_input(entry);
       if (entry.tensor != FERRY_NO_TENSOR) is_accounted[entry.tensor] = true;
     }
-    json_ += R"(],"added":[)";
+    json_.end().key("added").begin_array();
     std::multimap<std::size_t, std::string_view> inputs_of;
     for (const Ledger::Branch& branch : ledger.branches)
       inputs_of.emplace(branch.tensor, ledger.entries[branch.entry].name);
     for (std::size_t index = 0; index < is_accounted.size(); ++index) {
       if (is_accounted[index]) continue;
-      begin_item();
+      json_.new_line().begin_object();
       add_output(index);
-      json_ += R"(,"inputs":[)";
-      for (auto [input, end] = inputs_of.equal_range(index); input != end; ++input) add_text(input->second);
-      json_ += "]}";
+      json_.key("inputs").begin_array();
+      for (auto [input, end] = inputs_of.equal_range(index); input != end; ++input) json_.value(input->second);
+      json_.end().end();
     }
-    return std::move(json_ += "]}\n");
+    return json_.end().end().take() + '\n';
   }
 
  private:
-  void separate() {
-    if (json_.back() != '[' && json_.back() != '{') json_ += ',';
-  }
-  void begin_item() {
-    separate();
-    json_ += "\n{";
-  }
-  void add_text(std::string_view text) {
-    separate();
-    append_json_string(json_, text);
-  }
-  void add_member(std::string_view key, std::string_view text) {
-    add_text(key);
-    append_json_string(json_ += ':', text);
-  }
-
   /// A folder's companions are written before its weights. An index, which may have its source's name too, follows
   /// them.
   void add_companions() {
@@ -72,7 +53,7 @@ class Report {
     const std::vector<std::string> offered = written_.companions();
     for (const Output& output : outputs_) {
       if (output.holds_tensors()) break;
-      if (std::binary_search(offered.begin(), offered.end(), output.name())) add_text(output.name());
+      if (std::binary_search(offered.begin(), offered.end(), output.name())) json_.value(output.name());
     }
   }
 
@@ -82,9 +63,8 @@ class Report {
       auto& files = files_of_.at(written_.find(name));
       if (files.empty() || files.back() != &output) files.push_back(&output);
     }
-    begin_item();
-    add_member("name", output.name());
-    json_ += concat(R"(,"bytes":)", output.planned_size(), R"(,"tensor_count":)", names.size(), '}');
+    json_.new_line().begin_object().member("name", output.name()).member("bytes", output.planned_size());
+    json_.member("tensor_count", names.size()).end();
   }
 
   /// The tensor whose bytes are stored for this one.
@@ -93,48 +73,45 @@ class Report {
   }
 
   void add_input(const Ledger::Entry& entry) {
-    begin_item();
-    add_member("name", entry.name);
-    add_member("dtype", entry.dtype.name);
-    json_.append(R"(,"shape":)").append(shape_text(entry.shape)).append(R"(,"actions":[)");
+    json_.new_line().begin_object().member("name", entry.name).member("dtype", entry.dtype.name);
+    json_.key("shape").array(entry.shape).key("actions").array(actions_of(entry));
     if (entry.tensor == FERRY_NO_TENSOR) {
-      json_ += R"("dropped"])";
-      add_member("dropped_by", entry.dropped_by);
+      json_.member("dropped_by", entry.dropped_by);
     } else {
-      add_actions(entry);
-      json_ += ']';
-      if (!entry.kept_because.empty()) add_member("kept", entry.kept_because);
+      if (!entry.kept_because.empty()) json_.member("kept", entry.kept_because);
       add_output(entry.tensor);
     }
-    json_ += '}';
+    json_.end();
   }
 
-  void add_actions(const Ledger::Entry& entry) {
-    if (entry.is_dropped_tie) return add_text("tied");
+  std::vector<std::string_view> actions_of(const Ledger::Entry& entry) const {
+    if (entry.tensor == FERRY_NO_TENSOR) return {"dropped"};
+    if (entry.is_dropped_tie) return {"tied"};
     const Tensor& tensor = written_.tensor(entry.tensor);
-    if (tensor.name != entry.name) add_text("renamed");
+    std::vector<std::string_view> words;
+    if (tensor.name != entry.name) words.emplace_back("renamed");
     for (const auto& [action, word] : action_words) {
-      if ((entry.actions & action) != 0) add_text(word);
+      if ((entry.actions & action) != 0) words.push_back(word);
     }
-    if ((entry.actions & FERRY_ACTION_DEQUANTISED) == 0 && tensor.dtype != entry.dtype) add_text("cast");
-    if (stored_as(entry.tensor) != entry.tensor) add_text("tied");
-    if (json_.back() == '[') add_text("copied");
+    if ((entry.actions & FERRY_ACTION_DEQUANTISED) == 0 && tensor.dtype != entry.dtype) words.emplace_back("cast");
+    if (stored_as(entry.tensor) != entry.tensor) words.emplace_back("tied");
+    if (words.empty()) words.emplace_back("copied");
+    return words;
   }
 
   void add_output(std::size_t index) {
     const Tensor& tensor = written_.tensor(index);
-    add_member("output", tensor.name);
-    add_member("output_dtype", tensor.dtype.name);
-    if (stored_as(index) != index) add_member("tied_to", written_.tensor(stored_as(index)).name);
-    json_.append(R"(,"bytes":)").append(std::to_string(tensor.byte_size())).append(R"(,"files":[)");
-    for (const Output* file : files_of_[stored_as(index)]) add_text(file->name());
-    json_ += ']';
+    json_.member("output", tensor.name).member("output_dtype", tensor.dtype.name);
+    if (stored_as(index) != index) json_.member("tied_to", written_.tensor(stored_as(index)).name);
+    json_.member("bytes", tensor.byte_size()).key("files").begin_array();
+    for (const Output* file : files_of_[stored_as(index)]) json_.value(file->name());
+    json_.end();
   }
 
   const Checkpoint& written_;
   const std::deque<Output>& outputs_;
   std::vector<std::vector<const Output*>> files_of_;
-  std::string json_;
+  JsonWriter json_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "save/resume.hpp"
 
+#include "common/json_writer.hpp"
 #include "json/plain.hpp"
 #include "os/system.hpp"
 #include "publish/staging.hpp"
@@ -132,10 +133,10 @@ void ResumeRecord::write(std::size_t finished_segments) {
       staging_->flushing([&] { os::sync(staging_->files() / output.name()); });
   }
   synced_ = finished_segments;
-  std::string text = concat(R"({"version":)", record_version, R"(,"fingerprint":")", fingerprint_, R"(","files":")",
-                            files_, R"(","boot":)");
-  append_json_string(text, boot_id_);
-  text += concat(R"(,"synced":)", syncs ? "true" : "false", R"(,"finished":)", finished_segments, "}\n");
+  JsonWriter json;
+  json.begin_object().member("version", record_version).member("fingerprint", fingerprint_).member("files", files_);
+  json.member("boot", boot_id_).member("synced", syncs).member("finished", finished_segments).end();
+  std::string text = json.take() + '\n';
   // Replacing a file by renaming makes ext4 flush it, which would wait for all the data before it.
   const bool exists = os::name_exists(staging_->record());
   const os::File file{staging_->record(), exists ? os::File::Mode::update : os::File::Mode::create};

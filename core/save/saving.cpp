@@ -1,9 +1,11 @@
 #include "save/saving.hpp"
 
+#include "edit/layouts.hpp"
 #include "edit/prepare.hpp"
 #include "ferry/url.hpp"
 #include "io/subfolder.hpp"
 #include "kernels/cast.hpp"
+#include "models/layouts.hpp"
 #include "os/system.hpp"
 #include "save/report.hpp"
 #include "tree_metadata/packing.hpp"
@@ -11,10 +13,15 @@
 namespace ferry::core {
 namespace {
 
-Route route_of(const SaveRequest& request, const Registry& registry) {
+Route route_of(const SaveRequest& request, const Checkpoint& source) {
+  const Registry& registry = source.context().registry;
   if (is_url(request.path))
     throw Error(Errc::unsupported, "a URL can only be read", "write to a local path, and upload that");
-  if (request.is_on_disk()) return route_for_path(registry, request.path, request.format);
+  if (request.is_on_disk()) {
+    Route route = route_for_path(registry, request.path, request.format);
+    if (!route.is_folder || !request.format.empty()) return route;
+    return route_for_path(registry, request.path, models::folder_format_of(source.chosen_layout));
+  }
   Route route = route_for_stream(registry, request.format);
   if (route.container || request.max_shard_bytes != 0)
     throw Error(Errc::invalid_argument, "shards need a folder", "give a path, or write one file");
@@ -23,6 +30,11 @@ Route route_of(const SaveRequest& request, const Registry& registry) {
 
 std::optional<Dtype> dtype_of(const SaveRequest& request) {
   return request.dtype.empty() ? std::nullopt : std::optional{castable_dtype_named(request.dtype)};
+}
+
+std::string layout_for(const Route& route, const Checkpoint& source) {
+  const bool is_model_folder = route.is_folder && !(route.container && route.container->has(FERRY_HOLDS_PIECES));
+  return layout_for_saving(source, route.format ? route.format->name() : "", is_model_folder);
 }
 
 std::shared_ptr<Arena> arena_over(const Route& route, const Checkpoint& source) {
@@ -38,8 +50,8 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
     : source_(source),
       request_(std::move(request)),
       session_(source.context(), FERRY_OPTION_WRITE, request_.settings, overrides.mode),
-      route_(route_of(request_, source.context().registry)),
-      prepared_(prepare(source, dtype_of(request_), session_, workers)),
+      route_(route_of(request_, source)),
+      prepared_(prepare(source, dtype_of(request_), layout_for(route_, source), session_, workers)),
       destination_(overrides.destination ? overrides.destination() : open_destination(overrides.staging)),
       job_{session_, *destination_, Checkpoint{arena_over(route_, source)}} {
   lay_out(std::move(prepared_), overrides);

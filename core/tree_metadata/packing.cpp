@@ -235,9 +235,7 @@ Packed pack_metadata(const Checkpoint& checkpoint, std::string_view format, std:
   if (tree_metadata.entry_count() > 1) {
     if (metadata.find(tree_metadata_key) != nullptr)
       session.warn(concat("replaced the metadata ", quote(tree_metadata_key)));
-    Value text = Value::string("");
-    append_tagged_json(text.text, tree_metadata);
-    metadata.append(tree_metadata_key, std::move(text));
+    metadata.append(tree_metadata_key, Value::string(tagged_json(tree_metadata)));
   }
   return packed;
 }
@@ -282,9 +280,7 @@ void edit_trees_of_parts(Checkpoint& checkpoint, const std::function<void(Value&
       change(whole);
       tree_metadata.value_at(entry) = whole.items.empty() ? Value{} : std::move(whole.value_at(0));
     }
-    Value text = Value::string("");
-    append_tagged_json(text.text, tree_metadata);
-    checkpoint.set_metadata(key, std::move(text));
+    checkpoint.set_metadata(key, Value::string(tagged_json(tree_metadata)));
   }
 }
 

@@ -39,11 +39,11 @@ TypedText to_typed_text(const Value& value) {
   TypedText typed{{}, type_of(value)};
   if (typed.type.empty()) {
     typed.type = any_type;
-    append_tagged_json(typed.text, value);
+    typed.text = tagged_json(value);
   } else {
     Value plain = value;
     forget_widths(plain);
-    append_tagged_json(typed.text, plain);
+    typed.text = tagged_json(plain);
   }
   return typed;
 }

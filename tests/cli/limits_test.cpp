@@ -84,7 +84,7 @@ std::string expanded(std::uint64_t bytes, const std::string& location = "cpu") {
                 "\nI1\ntQI0\n(L", bytes / 4, "\nt(I0\ntI00\nNtR");
 }
 
-std::string with_annex(const std::string& members) {
+std::string with_tree_metadata(const std::string& members) {
   std::string header = R"({"__metadata__":{"ferry.tree":)";
   append_json_string(header, concat(R"({"version":1,)", members, '}'));
   return safetensors_bytes(header + R"(},"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})", "x");
@@ -233,7 +233,7 @@ TEST_CASE("limits: a small file cannot multiply itself through what it shares") 
       {"tensors.pt", torch_zip(many(concat('(', expanded(4), repeated("2", 1'000), 'l'), "2", 1'000))},
       {"locations.pt", torch_zip(many(expanded(4, repeated("a", 4000)), "2", 50'000))},
       {"keys.pkl", concat("\x80\x04}X", u32(100'000), repeated("k", 100'000), long_list, "s.")},
-      {"keys.safetensors", with_annex(concat(R"("tree":{")", repeated("k", 100'000), "\":{", leaves, "}}"))},
+      {"keys.safetensors", with_tree_metadata(concat(R"("tree":{")", repeated("k", 100'000), "\":{", leaves, "}}"))},
   };
   for (const auto& [name, bytes] : cases) check_refused({"inspect", dir.write(name, bytes)}, "expansion");
 }
@@ -261,13 +261,13 @@ TEST_CASE("limits: values that take a byte or two in a file are counted in each 
   }
   const std::string one_key = u64(0) + u64(1) + u64(1) + "k";
   const std::string bytes = u32(0) + u64(count) + zeros(count + 32);
-  dir.write("a.safetensors", with_annex(R"("tree":null)"));
+  dir.write("a.safetensors", with_tree_metadata(R"("tree":null)"));
   const std::vector<std::pair<std::string, std::string>> cases{
       {"list.pt", torch_zip(concat('(', repeated("N", count), "l."))},
       {"unused.pkl", concat("\x80\x04", repeated("]", 3 * count), '.')},
       {"marks.pkl", concat("\x80\x04", repeated("(", 3 * count), "N.")},
       {"globals.pkl", concat("\x80\x04", globals, "N.")},
-      {"tree.safetensors", with_annex(R"("tree":)" + list)},
+      {"tree.safetensors", with_tree_metadata(R"("tree":)" + list)},
       {"metadata.safetensors", safetensors_bytes(concat(R"({"__metadata__":{)", entries, "}}"))},
       {"a.index.json", concat(R"({"weight_map":{"w":"a.safetensors"},"metadata":{"k":)", list, "}}")},
       {"array.gguf", concat("GGUF", u32(3), one_key, u32(9), bytes)},

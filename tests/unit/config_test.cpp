@@ -43,12 +43,10 @@ TEST_CASE("config: removing a key takes its comma and its repeats") {
 
 TEST_CASE("config: every encoding is read, and an edited config is UTF-8") {
   using namespace std::string_literals;
-  CHECK(encode_text("\xF0\x9F\x98\x80!", TextEncoding::utf16_big) == "\xFE\xFF\xD8\x3D\xDE\x00\x00!"s);
-  for (const TextEncoding encoding : {TextEncoding::marked_utf8, TextEncoding::utf16_little, TextEncoding::utf16_big}) {
-    const std::string text = "{\"\xC3\xA9\xF0\x9F\x98\x80\": 1, \"b\": 2}";
-    CHECK(edited(encode_text(text, encoding), [](Config& settings) { settings.remove({"b"}); }) ==
-          replaced(text, ", \"b\": 2", ""));
-  }
+  for (const std::string& saved :
+       {"\xEF\xBB\xBF{\"\xC3\xA9\":1,\"b\":2}"s, "\xFF\xFE{\0\"\0\xE9\0\"\0:\0001\0,\0\"\0b\0\"\0:\0002\0}\0"s,
+        "\xFE\xFF\0{\0\"\0\xE9\0\"\0:\0001\0,\0\"\0b\0\"\0:\0002\0}"s})
+    CHECK(edited(saved, [](Config& settings) { settings.remove({"b"}); }) == "{\"\xC3\xA9\":1}");
   for (const std::string& bad : {"\xFF\xFE{"s, "\xFF\xFE\x3D\xD8{\0"s, "[]"s})
     CHECK(failure_of([&] { edited(bad, [](Config&) {}); }).code() == Errc::malformed);
 }

@@ -189,10 +189,9 @@ class Suite {
   std::vector<Result> results_;
 };
 
-std::string result_json(const Result& result) {
-  return concat("\n{\"kind\":", json_string(result.kind), R"(,"name":)", json_string(result.name), R"(,"check":)",
-                json_string(result.check), R"(,"status":)", json_string(result.status), R"(,"detail":)",
-                json_string(result.detail), '}');
+void write_result(JsonWriter& json, const Result& result) {
+  json.new_line().begin_object().member("kind", result.kind).member("name", result.name).member("check", result.check);
+  json.member("status", result.status).member("detail", result.detail).end();
 }
 
 }  // namespace
@@ -206,8 +205,9 @@ int check_plugin(const CommonArguments& common, const CheckArguments& arguments)
   };
   const bool conforms = count("fail") == 0;
   if (common.json) {
-    print(concat(R"({"ok":)", conforms ? "true" : "false", R"(,"checks":)",
-                 json_array(results, conformance::result_json), "}\n"));
+    JsonWriter json;
+    print(
+        last_line(json.begin_object().member("ok", conforms).key("checks").array(results, conformance::write_result)));
   } else if (!common.quiet) {
     print(concat(conforms ? "ok: " : "failed: ", count("pass"), " passed, ", count("fail"), " failed, ", count("skip"),
                  " skipped\n"));

@@ -10,6 +10,8 @@
 namespace ferry::models {
 
 inline constexpr std::string_view config_file = "config.json";
+/// What Meta and Mistral have in place of a config.
+inline constexpr std::string_view params_file = "params.json";
 inline constexpr std::string_view index_suffix = ".index.json";
 
 inline constexpr std::string_view adapter_config_file = "adapter_config.json";

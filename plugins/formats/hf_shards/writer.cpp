@@ -1,5 +1,6 @@
 #include "writer.hpp"
 
+#include "common/json_writer.hpp"
 #include "ferry/names.hpp"
 #include "loader.hpp"
 #include "pieces/rank_folder.hpp"
@@ -9,26 +10,25 @@ namespace ferry::hf_shards {
 namespace {
 
 std::string sharding_json(const CheckpointView& checkpoint, const std::vector<Piece>& pieces) {
-  std::string json = "{";
+  JsonWriter json;
+  json.begin_object();
   for (const Piece& piece : pieces) {
     const TensorInfo tensor = checkpoint.tensor(piece.tensor);
     Shape offsets{piece.origin.begin(), piece.origin.end()};
     if (!offsets.empty()) offsets.back() /= tensor.dtype.block_elements;
-    append_json_string(json += json.size() == 1 ? "" : ",", tensor.name);
-    json += concat(":{\"", safetensors::offsets_key, "\":", shape_text(offsets), '}');
+    json.key(tensor.name).begin_object().key(safetensors::offsets_key).array(offsets).end();
   }
-  return json + '}';
+  return json.end().take();
 }
 
 std::string tensors_json(const CheckpointView& checkpoint) {
-  std::string json = "{";
+  JsonWriter json;
+  json.begin_object();
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const TensorInfo tensor = checkpoint.tensor(index);
-    append_json_string(json += index == 0 ? "" : ",", tensor.name);
-    append_json_string(json += ":[", tensor.dtype.name);
-    json += concat(',', shape_text(tensor.shape), ']');
+    json.key(tensor.name).begin_array().value(tensor.dtype.name).array(tensor.shape).end();
   }
-  return json + '}';
+  return json.end().take();
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "config/config.hpp"
+#include "models/config.hpp"
 #include "pipeline.hpp"
 #include "quantisation.hpp"
 

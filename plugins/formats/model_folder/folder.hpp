@@ -1,8 +1,8 @@
 // Finding the checkpoint in a model folder.
 #pragma once
 
-#include "config/config.hpp"
 #include "ferry/interfaces.hpp"
+#include "models/config.hpp"
 #include "names.hpp"
 
 namespace ferry::index {

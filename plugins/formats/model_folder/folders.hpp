@@ -1,8 +1,8 @@
 // The folder that a model comes from, and the one that it goes to.
 #pragma once
 
-#include "config/config.hpp"
 #include "ferry/layout.hpp"
+#include "models/config.hpp"
 #include "names.hpp"
 
 namespace ferry::index {

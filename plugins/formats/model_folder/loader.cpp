@@ -35,15 +35,18 @@ bool load_pipeline(const Input& folder, Catalog& catalog) {
 
 Match Loader::probe(const Input& input) const {
   if (input.is_folder()) return input.entries.empty() ? Match::no : Match::likely;
+  const Match by_name = is_index_name(input.name) ? Match::likely : Match::no;
   std::string text{input.head};
-  // Only ASCII matters here, which in UTF-16 is the same but for NULs.
-  if (encoding_of(text) != TextEncoding::utf8)
-    std::erase_if(text, [](char byte) { return byte == '\0' || std::uint8_t(byte) > 0x7F; });
+  try {
+    if (encoding_of(text) != TextEncoding::utf8) text = decode_text(std::move(text));
+  } catch (const Error&) {
+    return by_name;  // The head may end within a character.
+  }
   text.erase(0, text.find_first_not_of(" \t\r\n"));
   // A safetensors header's length may start with the byte '{' too, but goes on with NULs.
   if (!text.starts_with('{') || text.substr(0, 8).find('\0') != std::string_view::npos) return Match::no;
   if (text.find("\"weight_map\"") != std::string_view::npos) return Match::certain;
-  return is_index_name(input.name) ? Match::likely : Match::no;
+  return by_name;
 }
 
 void Loader::load(const Input& input, Catalog& catalog) const {

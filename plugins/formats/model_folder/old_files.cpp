@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "config/config.hpp"
+#include "models/config.hpp"
 
 namespace ferry::index {
 namespace {

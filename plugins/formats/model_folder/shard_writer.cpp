@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "common/json_writer.hpp"
 #include "ferry/names.hpp"
 #include "mega_index.hpp"
 #include "names.hpp"
@@ -39,7 +40,6 @@ std::string index_text(const Layout& layout, const std::vector<std::string>& sha
   std::uint64_t total_size = 0;
   std::uint64_t total_parameters = 0;
   std::set<std::pair<std::size_t, std::size_t>> stored;
-  std::string weight_map;
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const TensorInfo tensor = checkpoint.tensor(index);
     if (!is_utf8(tensor.name))
@@ -47,11 +47,13 @@ std::string index_text(const Layout& layout, const std::vector<std::string>& sha
     if (!shards_hold_ties || stored.emplace(tensor.tied_to.value_or(index), layout.part_of(index)).second)
       total_size += tensor.byte_size;
     if (!tensor.tied_to) total_parameters += element_count(tensor.shape);
-    append_json_string(weight_map += index == 0 ? "\n    " : ",\n    ", tensor.name);
-    append_json_string(weight_map += ": ", file_of(shards[layout.part_of(index)]));
   }
-  return concat("{\n  \"metadata\": {\n    \"total_parameters\": ", total_parameters,
-                ",\n    \"total_size\": ", total_size, "\n  },\n  \"weight_map\": {", weight_map, "\n  }\n}\n");
+  JsonWriter json{2};
+  json.begin_object().key("metadata").begin_object().member("total_parameters", total_parameters);
+  json.member("total_size", total_size).end().key("weight_map").begin_object();
+  for (std::size_t index = 0; index < checkpoint.size(); ++index)
+    json.member(checkpoint.tensor(index).name, file_of(shards[layout.part_of(index)]));
+  return json.end().end().take() + '\n';
 }
 
 }  // namespace

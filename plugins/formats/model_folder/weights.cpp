@@ -3,8 +3,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "config/config.hpp"
 #include "mega_index.hpp"
+#include "models/config.hpp"
 #include "models/python_json.hpp"
 #include "names.hpp"
 #include "pieces/rank_files.hpp"

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "common/json_writer.hpp"
 #include "safetensors/header.hpp"
 
 namespace ferry::safetensors {
@@ -39,26 +40,22 @@ std::vector<std::size_t> data_order(const std::vector<TensorInfo>& tensors) {
   return order;
 }
 
-void append_metadata(std::string& json, Value metadata) {
+void write_metadata(JsonWriter& json, Value metadata) {
   // Loaders of the transformers 4 era fail without it.
   if (metadata.find("format") == nullptr)
     metadata.items.insert(metadata.items.begin(), {Value::string("format"), Value::string("pt")});
-  append_json_string(json, metadata_key);
+  json.key(metadata_key).begin_object();
   for (std::size_t at = 0; at < metadata.entry_count(); ++at) {
     if (!is_utf8(metadata.key_at(at).text))
       throw Error(Errc::unsupported, "safetensors cannot store the metadata key " + quote(metadata.key_at(at).text));
-    append_json_string(json += at == 0 ? ":{" : ",", metadata.key_at(at).text);
-    append_json_string(json += ':', metadata.value_at(at).text);
+    json.member(metadata.key_at(at).text, metadata.value_at(at).text);
   }
-  json += '}';
+  json.end();
 }
 
-void append_entry(std::string& json, const TensorInfo& tensor, std::uint64_t begin) {
-  append_json_string(json += ',', tensor.name);
-  json += concat(R"(:{"dtype":")", tensor.dtype.name, R"(","shape":[)");
-  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis)
-    json += concat(axis == 0 ? "" : ",", tensor.shape[axis]);
-  json += concat(R"(],"data_offsets":[)", begin, ',', begin + tensor.byte_size, "]}");
+void write_entry(JsonWriter& json, const TensorInfo& tensor, std::uint64_t begin) {
+  json.key(tensor.name).begin_object().member("dtype", tensor.dtype.name).key("shape").array(tensor.shape);
+  json.key("data_offsets").array(std::array{begin, begin + tensor.byte_size}).end();
 }
 
 }  // namespace
@@ -75,10 +72,10 @@ void Writer::lay_out(Layout& layout) {
   for (const std::size_t index : order) begins[index] = std::exchange(end, checked_add(end, tensors[index].byte_size));
 
   // The header keeps the tensors' own order, whatever that of the data.
-  std::string json = "{";
-  append_metadata(json, checkpoint.metadata());
-  for (std::size_t index = 0; index < tensors.size(); ++index) append_entry(json, tensors[index], begins[index]);
-  json += '}';
+  JsonWriter header;
+  write_metadata(header.begin_object(), checkpoint.metadata());
+  for (std::size_t index = 0; index < tensors.size(); ++index) write_entry(header, tensors[index], begins[index]);
+  std::string json = header.end().take();
   json.append(padding_to(json.size(), 8), ' ');
   if (json.size() > longest_header) {
     throw Error(Errc::limit,

@@ -1,6 +1,6 @@
 #include "float32.hpp"
 
-#include "torch/arrays.hpp"
+#include "common/small_floats.hpp"
 
 namespace ferry::zero {
 namespace {
@@ -26,10 +26,8 @@ class Float32Bytes final : public ComputedBytes {
 
  private:
   static float from_double(const char* bytes) { return float(load_le<double>(bytes)); }
-  static float from_half(const char* bytes) { return float(torch::half_to_double(load_le<std::uint16_t>(bytes))); }
-  static float from_bfloat(const char* bytes) {
-    return std::bit_cast<float>(std::uint32_t{load_le<std::uint16_t>(bytes)} << 16U);
-  }
+  static float from_half(const char* bytes) { return f16_to_float(load_le<std::uint16_t>(bytes)); }
+  static float from_bfloat(const char* bytes) { return bf16_to_float(load_le<std::uint16_t>(bytes)); }
 
   Source stored_;
   Dtype type_;

@@ -8,6 +8,7 @@
 #include "ferry/encoding.hpp"
 #include "ferry/json.hpp"
 #include "ferry/url.hpp"
+#include "models/files.hpp"
 
 namespace ferry {
 namespace {
@@ -21,7 +22,7 @@ fs::path index_at(const fs::path& given) {
   if (!fs::is_directory(given, problem)) return given;
   std::vector<fs::path> indexes;
   for (const auto& entry : fs::directory_iterator{given, problem}) {
-    if (lower_case(entry.path().native()).ends_with(".index.json")) indexes.push_back(entry.path());
+    if (models::is_index_file(entry.path().filename().native())) indexes.push_back(entry.path());
   }
   if (indexes.size() == 1) return indexes.front();
   throw Error(Errc::invalid_argument, concat("the folder holds ", indexes.empty() ? "no index" : "several indexes"),

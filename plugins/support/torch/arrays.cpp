@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "common/small_floats.hpp"
 #include "numpy/descr.hpp"
 #include "pickle/payload.hpp"
 
@@ -61,16 +62,6 @@ void permute(StoredTensor& array, const Shape& order) {
 
 }  // namespace
 
-double half_to_double(std::uint64_t bits) {
-  const auto exponent = int((bits >> 10U) & 31U);
-  const auto fraction = double(bits & 1023U);
-  const double size = exponent == 0   ? std::ldexp(fraction, -24)
-                      : exponent < 31 ? std::ldexp(1024 + fraction, exponent - 25)
-                      : fraction == 0 ? HUGE_VAL
-                                      : double{NAN};
-  return (bits & 0x8000U) != 0 ? -size : size;
-}
-
 std::optional<StoredTensor> find_array(Object object, Catalog& catalog) {
   if (is_made_by(object, "multiarray._reconstruct")) {
     // Subclasses such as masked arrays have more state, which must not be dropped.
@@ -101,7 +92,7 @@ std::optional<Value> find_scalar(Object object) {
   if (letter == 'B') return Value::boolean(bits != 0);
   if (letter == 'U' && bits > INT64_MAX) return Value::unsigned_integer(bits);
   if (letter != 'F') return Value::integer(std::int64_t(bits));
-  if (type->dtype == dtype::f16) return Value::real(half_to_double(bits));
+  if (type->dtype == dtype::f16) return Value::real(f16_to_float(std::uint16_t(bits)));
   return Value::real(type->dtype == dtype::f32 ? double{load_le<float>(bytes.data())} : std::bit_cast<double>(bits));
 }
 

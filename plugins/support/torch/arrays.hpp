@@ -11,7 +11,4 @@ std::optional<StoredTensor> find_array(pickle::Object object, Catalog& catalog);
 /// Empty unless it is a NumPy scalar that a Python bool, int or float can stand for.
 std::optional<Value> find_scalar(pickle::Object object);
 
-/// The value of an F16.
-double half_to_double(std::uint64_t bits);
-
 }  // namespace ferry::torch

@@ -123,7 +123,8 @@ class Model {
                                                                     grid);
                                   }};
     changes_.dropped.insert(found[0]);
-    for (const std::size_t other : find_scales(input_, weight.name, ScaleRole::activation)) changes_.dropped.insert(other);
+    for (const std::size_t other : find_scales(input_, weight.name, ScaleRole::activation))
+      changes_.dropped.insert(other);
     return true;
   }
 
@@ -179,7 +180,7 @@ void plan_fp8(const CheckpointView& input, Catalog& catalog, Changes& changes) {
 
   // A pipeline has no config of its own, and its tensors' names begin with their component's folder.
   const bool is_pipeline = std::any_of(models::pipeline_files.begin(), models::pipeline_files.end(),
- [&input](std::string_view file) { return input.companion(file).has_value(); });
+                                       [&input](std::string_view file) { return input.companion(file).has_value(); });
   std::map<std::string, std::vector<std::size_t>> tensors_in;
   for (std::size_t index = 0; index < input.size(); ++index) {
     const std::string_view name = input.tensor(index).name;

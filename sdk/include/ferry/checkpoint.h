@@ -44,6 +44,9 @@ FERRY_EXPORT void ferry_checkpoint_release(ferry_checkpoint* checkpoint);
 
 /* The format it was read from; empty for one built in memory. */
 FERRY_EXPORT const char* ferry_checkpoint_format(const ferry_checkpoint* checkpoint);
+/* Visits the name of its layout, such as "hf" or "megatron", unless nothing tells. Since 1.1. */
+FERRY_EXPORT ferry_error* ferry_detect_layout(const ferry_checkpoint* checkpoint,
+                                              void (*visit)(void* user, ferry_str layout), void* user);
 /* Visits the subtrees that look like a model's weights, as values for `root`. */
 FERRY_EXPORT ferry_error* ferry_list_likely_roots(const ferry_checkpoint* checkpoint,
                                                   void (*visit)(void* user, ferry_str root), void* user);

@@ -18,6 +18,14 @@ class Checkpoint : public CheckpointView {
   ferry_checkpoint* handle() const { return owner_.get(); }
   std::string_view format() const { return ferry_checkpoint_format(handle()); }
 
+  /// Such as "hf" or "megatron"; empty if nothing tells.
+  std::string layout() const {
+    std::string name;
+    const auto take = [](void* user, ferry_str found) { detail::as<std::string>(user) = view(found); };
+    check(ferry_detect_layout(handle(), take, &name));
+    return name;
+  }
+
   /// The subtrees that look like a model's weights, as values for OpenOptions::root.
   std::vector<std::string> likely_roots() const {
     std::vector<std::string> roots;

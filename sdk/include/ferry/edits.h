@@ -42,12 +42,19 @@ typedef struct ferry_settings {
 
 /* The transform that folds `adapters` in. A plugin can override it by taking this name. */
 #define FERRY_ADAPTER_TRANSFORM "lora"
+/* Likewise the transform that changes layouts and applies maps, and the one that the writing option "quantize" runs. */
+#define FERRY_LAYOUT_TRANSFORM "layout"
+#define FERRY_QUANTISE_TRANSFORM "quantise"
+
+/* As a `layout`, it leaves the names alone, even where saving would apply the layout that the destination needs. */
+#define FERRY_KEEP_LAYOUT "keep"
 
 enum { FERRY_OVERFLOW_ERROR = 0, FERRY_OVERFLOW_SATURATE = 1, FERRY_OVERFLOW_INFINITY = 2 };
 
-/* The edits apply in this order: includes and excludes, stripped prefixes, renames, the added prefix, transforms, ties,
- * the cast, metadata. Each sees the names that the earlier ones leave. A glob, prefix or pattern that matches nothing
- * is an error. In a glob, `*` stands for any text and `?` for one byte. Zero or NULL in a field means no such edit. */
+/* The edits apply in this order: includes and excludes, stripped prefixes, renames, the added prefix, `from_map`,
+ * transforms, `map`, the layout, ties, the cast, metadata. Each sees the names that the earlier ones leave. A glob,
+ * prefix or pattern that matches nothing is an error. In a glob, `*` stands for any text and `?` for one byte. Zero or
+ * NULL in a field means no such edit. */
 typedef struct ferry_edits {
   uint32_t struct_size;
   ferry_texts includes; /* Globs. If there are any, only the tensors that match one are taken. */
@@ -73,6 +80,11 @@ typedef struct ferry_edits {
   size_t setting_count;
   /* [step_count] Options for each step alone, which win over `settings`. May be NULL. Since 1.1. */
   const ferry_settings* step_settings;
+  /* These four are since 1.1 too. */
+  const char* layout;      /* The layout to convert to, such as "hf". */
+  const char* from_layout; /* The one that the checkpoint is in, if it is not to be detected. */
+  const char* map;         /* The path of a map file to apply. */
+  const char* from_map;    /* The path of one to apply in reverse. */
 } ferry_edits;
 
 /* Safe from many threads. The result keeps alive what it needs of `checkpoint` and of the operands, which stay as they

@@ -49,6 +49,10 @@ struct Edits {
   OnOverflow on_overflow = OnOverflow::error;
   Settings metadata = {};
   Settings settings = {};  ///< Writing options, for the transforms.
+  std::string layout = {};
+  std::string from_layout = {};
+  std::string map = {};
+  std::string from_map = {};
 };
 
 namespace detail {
@@ -92,6 +96,10 @@ class CEdits {
     described.metadata_count = metadata_.size();
     described.settings = settings_.data();
     described.setting_count = settings_.size();
+    described.layout = or_null(edits.layout);
+    described.from_layout = or_null(edits.from_layout);
+    described.map = or_null(edits.map);
+    described.from_map = or_null(edits.from_map);
   }
   CEdits(const CEdits&) = delete;
   CEdits& operator=(const CEdits&) = delete;

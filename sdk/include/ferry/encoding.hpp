@@ -53,12 +53,4 @@ inline std::string decode_text(std::string bytes) {
               "save it as UTF-8, or fetch it again if it is damaged");
 }
 
-inline std::string encode_text(std::string_view text, TextEncoding encoding) {
-  if (encoding == TextEncoding::utf8) return std::string{text};
-  std::string marked = concat(detail::utf8_mark, text);
-  if (encoding == TextEncoding::marked_utf8) return marked;
-  const std::u16string units = std::filesystem::path{marked}.u16string();
-  return detail::swapped_if_big({reinterpret_cast<const char*>(units.data()), units.size() * 2}, encoding);
-}
-
 }  // namespace ferry

@@ -110,6 +110,7 @@ void bind_checkpoint(nb::module_& module) {
       .def("metadata", [](const Checkpoint& self) { return to_python(self.metadata()); })
       .def("tree", [](const Checkpoint& self) { return to_python(self.tree()); })
       .def("plain_values", plain_values)
+      .def("layout", [](const Checkpoint& self) { return unlocked([&] { return self.layout(); }); })
       .def("likely_roots", &Checkpoint::likely_roots)
       .def("companions", [](const Checkpoint& self) { return unlocked([&] { return self.companions(); }); })
       .def("companion", companion)

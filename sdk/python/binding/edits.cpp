@@ -26,7 +26,11 @@ Edits edits_of(nb::handle given) {
               .kept = field<Texts>(given, "kept"),
               .cast_all = field<bool>(given, "cast_all"),
               .on_overflow = OnOverflow{field<std::uint32_t>(given, "on_overflow")},
-              .settings = field<Settings>(given, "settings")};
+              .settings = field<Settings>(given, "settings"),
+              .layout = field<std::string>(given, "layout"),
+              .from_layout = field<std::string>(given, "from_layout"),
+              .map = bytes_of(given.attr("map")),
+              .from_map = bytes_of(given.attr("from_map"))};
   for (const auto& [pattern, replacement] : field<Settings>(given, "renames"))
     edits.renames.push_back({pattern, replacement});
   for (const nb::handle step : given.attr("steps")) edits.steps.push_back({bytes_of(step[0]), operands_of(step[1])});

@@ -137,6 +137,11 @@ class Checkpoint(Mapping[str, Any]):
         return _values.Decoder("raw").decode(self._open.tree())
 
     @property
+    def layout(self) -> str | None:
+        """How its weights are named, fused and ordered, such as "hf" or "megatron". None if nothing tells."""
+        return self._open.layout() or None
+
+    @property
     def roots(self) -> list[str]:
         """The subtrees that look like a model's weights, as values for `root`."""
         return self._open.likely_roots()

@@ -51,6 +51,10 @@ class Editing(NamedTuple):
     cast_all: bool
     on_overflow: int
     settings: Pairs
+    layout: str
+    from_layout: str
+    map: str
+    from_map: str
 
     @staticmethod
     def of(edits: Edits) -> "Editing":
@@ -75,4 +79,8 @@ class Editing(NamedTuple):
             bool(edits.get("cast_all")),
             _ON_OVERFLOW.index(on_overflow),
             pairs_of({**skipping, **(edits.get("write_options") or {})}),
+            edits.get("layout", ""),
+            edits.get("from_layout", ""),
+            path_text(edits["map"]) if "map" in edits else "",
+            path_text(edits["from_map"]) if "from_map" in edits else "",
         )

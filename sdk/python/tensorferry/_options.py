@@ -49,6 +49,12 @@ class Edits(_Transforming, total=False):
     """Warn of an adapter's tensors that match nothing or cannot be folded, and fold the rest."""
     transforms: Mapping[str, Any]
     """Transform plugins by name, each with its operands, which are given as for `lora`."""
+    layout: str
+    """The layout to convert to, such as "hf"; or "keep"."""
+    from_layout: str
+    map: Path
+    """A map file to apply; `from_map` applies one in reverse."""
+    from_map: Path
     drop_ties: bool
     keep: str | Iterable[str]
     cast_all: bool

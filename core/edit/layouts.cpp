@@ -1,0 +1,81 @@
+#include "edit/layouts.hpp"
+
+#include "edit/model_facts.hpp"
+#include "edit/transforms.hpp"
+#include "ferry/edits.h"
+#include "models/layouts.hpp"
+
+namespace ferry::core {
+namespace {
+
+models::LayoutClues clues_of(const Checkpoint& checkpoint) {
+  const auto read_json = [&checkpoint](std::string_view file_name) {
+    try {
+      const auto file = read_config(checkpoint, file_name);
+      return file ? file->root() : Value{};
+    } catch (const Error& error) {
+      // Whatever needs the file will say what is wrong with it. Moving tensors does not.
+      if (error.code() == Errc::cancelled) throw;
+      return Value{};
+    }
+  };
+  return {checkpoint.format, checkpoint.metadata(),
+          [&checkpoint](std::string_view name) { return checkpoint.find(name) != FERRY_NO_TENSOR; },
+          [&checkpoint] { return names_of(checkpoint); }, read_json};
+}
+
+/// Returns whether anything changed.
+bool run_layout_transform(std::unique_ptr<Checkpoint>& checkpoint, Settings settings, const Operands& adapters,
+                          Session& session) {
+  const Extension& transform = transform_named(FERRY_LAYOUT_TRANSFORM, session.context().registry);
+  std::erase_if(settings, [](const auto& setting) { return setting.second.empty(); });
+  const Session::StepOptions options{session, transform, settings};
+  auto made = run_transform(transform, *checkpoint, adapters, "", session);
+  if (!made) return false;
+  checkpoint = std::move(made);
+  checkpoint->chosen_layout.clear();
+  return true;
+}
+
+}  // namespace
+
+std::string layout_of(const Checkpoint& checkpoint) {
+  const std::string& chosen = checkpoint.chosen_layout;
+  return chosen.empty() || chosen == FERRY_KEEP_LAYOUT ? models::detect_layout(clues_of(checkpoint)) : chosen;
+}
+
+std::string layout_for_saving(const Checkpoint& checkpoint, std::string_view format, bool is_model_folder) {
+  if (!checkpoint.chosen_layout.empty()) return {};
+  return std::string{models::needed_layout(clues_of(checkpoint), format, is_model_folder)};
+}
+
+void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,
+                   Session& session) {
+  if (to != FERRY_KEEP_LAYOUT) {
+    run_layout_transform(checkpoint, {{"from-layout", from.empty() ? layout_of(*checkpoint) : from}, {"to-layout", to}},
+                         {}, session);
+  }
+  checkpoint->chosen_layout = to;
+}
+
+void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path, bool is_reversed, Session& session) {
+  run_layout_transform(checkpoint, {{is_reversed ? "from-map" : "map", path}}, {}, session);
+  // What a map makes is the user's own choice. What comes back through one is a model like any other.
+  checkpoint->chosen_layout = is_reversed ? "" : FERRY_KEEP_LAYOUT;
+}
+
+void in_layout_of_adapters(std::unique_ptr<Checkpoint>& checkpoint, const Operands& adapters,
+                           const std::string& stated_layout, Session& session, const std::function<void()>& fold) {
+  const std::string from = stated_layout.empty() ? layout_of(*checkpoint) : stated_layout;
+  const Extension* transform = session.context().registry.find(ExtensionKind::transform, FERRY_LAYOUT_TRANSFORM);
+  const std::unique_ptr<const Checkpoint> base = from.empty() || transform == nullptr ? nullptr : checkpoint->copy();
+  const bool has_changed = base && run_layout_transform(checkpoint, {{"from-layout", from}}, adapters, session);
+  fold();
+  if (!has_changed) return;
+  // With the base as its operand, the transform undoes just what it did to that.
+  const Operands like{*checkpoint, *transform, {{"", base.get(), 1}}, {}};
+  run_layout_transform(checkpoint, {{"from-layout", from}, {"to-layout", from}}, like, session);
+  checkpoint->chosen_layout = base->chosen_layout;
+}
+
+}  // namespace ferry::core

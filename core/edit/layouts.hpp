@@ -1,0 +1,25 @@
+// Telling a checkpoint's layout, and asking the layout transform to change it.
+#pragma once
+
+#include "edit/operands.hpp"
+
+namespace ferry::core {
+
+/// The layout that an edit gave it, or else the one that it shows. Empty if nothing tells.
+std::string layout_of(const Checkpoint& checkpoint);
+
+/// The layout that saving must give it; empty if it stays as it is. The arguments are those of models::needed_layout.
+std::string layout_for_saving(const Checkpoint& checkpoint, std::string_view format, bool is_model_folder);
+
+/// An empty `from` is detected.
+void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,
+                   Session& session);
+
+void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path, bool is_reversed, Session& session);
+
+/// Runs `fold` while the tensors that the adapters change have the adapters' names, and then gives them their own
+/// again. An empty `stated_layout` is detected.
+void in_layout_of_adapters(std::unique_ptr<Checkpoint>& checkpoint, const Operands& adapters,
+                           const std::string& stated_layout, Session& session, const std::function<void()>& fold);
+
+}  // namespace ferry::core

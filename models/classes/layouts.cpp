@@ -1,0 +1,76 @@
+#include "models/layouts.hpp"
+
+#include "classes/model_class.hpp"
+#include "models/files.hpp"
+
+namespace ferry::models {
+namespace {
+
+/// A layout, and a tensor that only its checkpoints have.
+struct Sign {
+  std::string_view layout;
+  std::string_view tensor;
+};
+
+// The first that is found counts.
+constexpr auto signs = std::to_array<Sign>({
+    {"megatron", "decoder.layers.self_attention.linear_qkv.weight"},
+    {"megatron-layers", "decoder.layers.0.self_attention.linear_qkv.weight"},
+    {"torchtitan", "layers.0.attention.qkv_linear.wqkv.weight"},
+    {"torchtitan-0.3", "layers.0.attention.qkv_linear.wq.weight"},
+    {"meta", "layers.0.attention.wq.weight"},
+    {"original", "diffusion_model.input_blocks.0.0.weight"},
+    {"original", "diffusion_model.double_blocks.0.img_attn.qkv.weight"},
+    {"original", "double_blocks.0.img_attn.qkv.weight"},
+    {"diffusers", "unet.conv_in.weight"},
+    {"diffusers", "transformer.single_transformer_blocks.0.proj_mlp.weight"},
+    {"diffusers", "single_transformer_blocks.0.proj_mlp.weight"},
+});
+
+/// Meta, Mistral and torchtitan 0.2 share their names, so the files decide.
+std::string_view among_meta_names(const LayoutClues& clues) {
+  if (clues.format == folder_format_of("torchtitan")) return "torchtitan-0.2";
+  const Value params = clues.read_json(params_file);
+  const bool is_mistral =
+      params.is(Value::Kind::dict) ? params.find("hidden_dim") != nullptr : clues.format == "safetensors";
+  return is_mistral ? "mistral" : "meta";
+}
+
+std::string_view layout_by_signs(const LayoutClues& clues) {
+  for (const Sign& sign : signs) {
+    for (const std::string_view root : weight_roots) {
+      if (clues.has_tensor(concat(root, sign.tensor)))
+        return sign.layout == "meta" ? among_meta_names(clues) : sign.layout;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string detect_layout(const LayoutClues& clues) {
+  if (const std::string_view layout = layout_by_signs(clues); !layout.empty()) return std::string{layout};
+  return ModelClass::of(clues.read_json(config_file)) ? "hf" : "";
+}
+
+std::string_view needed_layout(const LayoutClues& clues, std::string_view /*format*/, bool is_model_folder) {
+  const std::string_view layout = is_model_folder ? layout_by_signs(clues) : "";
+  if (layout.empty() || layout == "diffusers") return {};
+  if (layout == "original") {
+    const auto is_there = [&clues](std::string_view file) { return clues.read_json(file).is(Value::Kind::dict); };
+    const bool is_for_diffusers = std::any_of(pipeline_files.begin(), pipeline_files.end(), is_there) ||
+                                  !member(clues.read_json(config_file), "_class_name").text.empty();
+    return is_for_diffusers ? "diffusers" : "";
+  }
+  // A model that brings its own code may well want these very names.
+  const Value config = clues.read_json(config_file);
+  return ModelClass::of(config) && config.find("auto_map") == nullptr ? "hf" : "";
+}
+
+std::string_view folder_format_of(std::string_view layout) {
+  if (layout.starts_with("torchtitan")) return "dcp";
+  if (layout.starts_with("megatron")) return "megatron";
+  return layout == "meta" ? "torch-zip" : "";
+}
+
+}  // namespace ferry::models
