@@ -19,8 +19,8 @@ if(NOT sources OR NOT plugins)
 endif()
 foreach(source IN LISTS sources)
   file(READ ${CORE}/${source} text)
-  # Neither comments nor the names of a C function's arguments count.
-  string(REGEX REPLACE "(// |#include )[^\n]*|required\\([a-z_]+, \"[a-z_]+\"" "" code "${text}")
+  # Comments do not count, nor do the names of a C function's arguments or of the keys in our own JSON.
+  string(REGEX REPLACE "(// |#include )[^\n]*|required\\([a-z_]+, \"[a-z_]+\"|\\.key\\(\"[a-z_]+\"" "" code "${text}")
   string(REGEX MATCHALL "\"([^\"\n\\\\]|\\\\.)*\"" literals "${code}")
   if(literals MATCHES "${tensor_names}|${file_names}|${config_keys}|\"(${plugin_names})\"")
     message(SEND_ERROR "core/${source} names ${CMAKE_MATCH_0}")

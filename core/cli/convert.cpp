@@ -66,12 +66,15 @@ bool is_one_file(const DestinationArguments& destination, const Context& context
 void require_effect(const DestinationArguments& destination, const Context& context) {
   if (destination.edits.skips_unmatched && destination.edits.adapters.empty())
     throw Error(Errc::invalid_argument, "--skip-unmatched has no effect without --lora");
-  const std::string_view flag = !destination.ranks.empty()          ? "--ranks"
-                                : !destination.splits.empty()       ? "--split"
-                                : !destination.layout_like.empty()  ? "--layout-like"
-                                : !destination.config_edits.empty() ? "--config"
-                                : destination.is_partial            ? "--partial"
-                                                                    : "";
+  // A layout or a map takes its sizes from the config.
+  const EditArguments& edits = destination.edits;
+  const bool edits_config = !destination.config_edits.empty() && (edits.layout + edits.map + edits.from_map).empty();
+  const std::string_view flag = !destination.ranks.empty()         ? "--ranks"
+                                : !destination.splits.empty()      ? "--split"
+                                : !destination.layout_like.empty() ? "--layout-like"
+                                : edits_config                     ? "--config"
+                                : destination.is_partial           ? "--partial"
+                                                                   : "";
   if (flag.empty() || !is_one_file(destination, context)) return;
   throw Error(Errc::invalid_argument, concat(flag, " has no effect on one file"),
               "give a folder as the destination, such as 'out/'");

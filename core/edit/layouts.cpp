@@ -72,8 +72,11 @@ void in_layout_of_adapters(std::unique_ptr<Checkpoint>& checkpoint, const Operan
   const bool has_changed = base && run_layout_transform(checkpoint, {{"from-layout", from}}, adapters, session);
   fold();
   if (!has_changed) return;
-  // With the base as its operand, the transform undoes just what it did to that.
-  const Operands like{*checkpoint, *transform, {{"", base.get(), 1}}, {}};
+  // Given the base before the adapters, the transform undoes just what it did for them.
+  std::vector<OperandRequest> requests{{"", base.get(), 1}};
+  for (const ferry_operand& adapter : adapters.all())
+    requests.push_back({"", static_cast<const Checkpoint*>(adapter.checkpoint), 1});
+  const Operands like{*checkpoint, *transform, requests, {}};
   run_layout_transform(checkpoint, {{"from-layout", from}, {"to-layout", from}}, like, session);
   checkpoint->chosen_layout = base->chosen_layout;
 }

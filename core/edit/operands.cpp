@@ -13,6 +13,7 @@ namespace {
 /// So does a local file that was renamed, and the transform must then judge whether they belong to it.
 std::unique_ptr<Checkpoint> open_operand(const Checkpoint& base, std::string path, std::string_view operand_files) {
   std::error_code ignored;
+  const bool names_folder = std::filesystem::is_directory(path, ignored);
   for (const std::string_view name : split(operand_files, ' ')) {
     const std::filesystem::path file = std::filesystem::path{path} / name;
     if (std::filesystem::is_regular_file(file, ignored)) path = file;
@@ -22,7 +23,10 @@ std::unique_ptr<Checkpoint> open_operand(const Checkpoint& base, std::string pat
   if (is_one_of(path.substr(name), operand_files) ||
       (!operand_files.empty() && std::filesystem::is_regular_file(path, ignored)))
     companions = name == 0 ? "." : path.substr(0, name);
-  OpenRequest request{.origin = {path}, .verifies = base.arena().verifies, .companions = companions};
+  OpenRequest request{.origin = {path},
+                      .verifies = base.arena().verifies,
+                      .companions = companions,
+                      .are_companions_named = names_folder};
   if (base.follows_links) request.settings["follow-links"] = "true";
   return open_checkpoint(base.arena().shared_context(), request);
 }

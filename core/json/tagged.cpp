@@ -32,7 +32,7 @@ void write_dict(JsonWriter& json, const Value& dict) {
 }
 
 void write_number(JsonWriter& json, const Value& number) {
-  const std::string_view width = width_name(number);
+  const std::string width = width_name(number);
   if (!width.empty()) json.begin_object().key(concat('$', width));
   if (number.is(Kind::integer)) {
     json.value(number.as_integer());

@@ -106,7 +106,7 @@ std::unique_ptr<Input> Origin::open(Arena& arena, Session& session) const {
     throw Error(Errc::not_found, "no such file or folder", "check the path");
   }
   if (status->kind == os::Status::Kind::folder) {
-    arena.add_named_folder(given);
+    if (is_named) arena.add_named_folder(given);
     return std::make_unique<Input>(published_folder(given, local_folder(given, links)));
   }
   if (status->kind == os::Status::Kind::other) return unnamed(open_stream(arena, {given, os::File::Mode::stream}));

@@ -46,6 +46,8 @@ struct Origin {
   std::function<std::size_t(Bytes)> read = {};
   std::function<void(std::uint64_t, Bytes)> read_at = {};
   std::uint64_t size = 0;
+  /// False for a folder that the user did not name. Its permissions then say nothing about the files in it.
+  bool is_named = true;
 
   /// For messages.
   std::string label() const;

@@ -118,7 +118,10 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
            if (!request.root.empty()) checkpoint = select_root(*checkpoint, request.root);
            report_withheld_values(*checkpoint, session);
          });
-  if (!request.companions.empty()) arena->model_folder = companion_folder({request.companions}, *arena, session);
+  if (!request.companions.empty()) {
+    const Origin folder{.path = request.companions, .is_named = request.are_companions_named};
+    arena->model_folder = companion_folder(folder, *arena, session);
+  }
   if (session.option("skip-data") == "true") {
     checkpoint->blank();
     session.warn("skip-data: every tensor reads as zeros");

@@ -14,6 +14,7 @@ struct OpenRequest {
   Settings settings = {};
   std::string companions = {};
   std::function<void(std::string_view)> on_flaw = {};
+  bool are_companions_named = true;  ///< False if they only lie beside a file that was named.
 };
 
 std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request);

@@ -1,6 +1,7 @@
 #include "verify/verify.hpp"
 
 #include "edit/transforms.hpp"
+#include "ferry/tree.hpp"
 #include "ferry/url.hpp"
 #include "fill/executor.hpp"
 #include "kernels/finite.hpp"
@@ -42,6 +43,23 @@ bool is_known_damaged(const Source& source) {
     return true;
   const std::vector<const Source*> inputs = source.inputs();
   return std::any_of(inputs.begin(), inputs.end(), [](const Source* input) { return is_known_damaged(*input); });
+}
+
+void add_misplaced(const Value& node, const std::string& path, std::vector<std::string>& names) {
+  if (node.is(Value::Kind::tensor) && node.text != path) names.push_back(path);
+  for_each_child(node, [&](const Value& key, const Value& child) {
+    add_misplaced(child, concat(path, path.empty() ? "" : ".", key_text(key)), names);
+  });
+}
+
+/// An index's metadata can add a name for a tensor, and can put one anywhere in the tree that a torch file gets.
+std::vector<std::string> names_from_index(const Checkpoint& checkpoint) {
+  std::vector<std::string> names;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (tensor.tied_to != FERRY_NO_TENSOR) names.push_back(tensor.name);
+  }
+  if (!checkpoint.tree().is(Value::Kind::tensor)) add_misplaced(checkpoint.tree(), "", names);
+  return names;
 }
 
 class Examination {
@@ -132,6 +150,10 @@ class Examination {
                           (signature.status == FERRY_SIGNATURE_UNANCHORED && request_.trust.empty());
       if (!passes) find({Errc::denied, concat(file, " has a signature that does not hold: ", signature.account)});
     }
+    const auto& parts = checkpoint.arena().parts;
+    if (request_.trust.empty() || parts.empty() || parts.front().format == checkpoint.format) return;
+    if (const std::vector<std::string> names = names_from_index(checkpoint); !names.empty())
+      find({Errc::denied, "its index, which is not signed, gives signed tensors other names: " + quote_some(names)});
   }
 
   const VerifyRequest& request_;

@@ -19,59 +19,100 @@ Pattern source_pattern(const std::string& source) {
   return Pattern{with_all_replaced(source, "*.", R"(.*\.)") + (ends_in_word ? R"((?!\w))" : "")};
 }
 
+/// The number that "*" stood for. It ends the word that has as many dots after it as "*" has in the source.
+std::optional<std::uint64_t> number_in(std::string_view matched, std::string_view source) {
+  const std::size_t star = source.find("*.");
+  if (star == std::string_view::npos) return std::nullopt;
+  for (auto dots = std::count(source.begin() + star, source.end(), '.'); dots > 0; --dots)
+    matched = matched.substr(0, matched.rfind('.'));
+  return parse_number<std::uint64_t>(matched.substr(matched.find_last_not_of("0123456789") + 1));
+}
+
 }  // namespace
+
+Conversion::Way::Way(const Value& given) {
+  for (const Value& source : member(given, "from").items)
+    sources.push_back(source_pattern(source_texts.emplace_back(source.text)));
+  for (const Value& target : member(given, "to").items) targets.push_back(target.text);
+}
 
 void Conversion::add(const Value& rules, const std::vector<std::string>& scopes) {
   for (const Value& given : rules.items) {
+    changes_on_saving_ = changes_on_saving_ || given.find("saving") != nullptr;
     if (given.find("special") != nullptr) {
       is_exact_ = false;
       continue;
     }
-    Rule rule{scopes, {}, {}};
-    std::vector<Value> sources = member(given, "from").items;
-    // Of sources that match at one place, the longest wins.
-    std::stable_sort(sources.begin(), sources.end(),
-                     [](const Value& one, const Value& other) { return one.text.size() > other.text.size(); });
-    for (const Value& source : sources) rule.sources.push_back(source_pattern(source.text));
-    for (const Value& target : member(given, "to").items) rule.targets.push_back(target.text);
-    for (const Value& operation : member(given, "operations").items)
-      rule.stacks = rule.stacks || member(operation, "name").text == "MergeModulelist";
+    Rule rule{scopes, Way{given}, Way{member(given, "saving")}, member(given, "operations")};
     (given.find("operations") != nullptr ? converters_ : renamings_).push_back(std::move(rule));
   }
 }
 
-std::vector<std::string> Conversion::Rule::rename(std::string_view name) const {
+Conversion::Renamed Conversion::Way::rename(std::string_view name, const std::vector<std::string>& scopes) const {
   const auto scope =
       std::find_if(scopes.begin(), scopes.end(), [name](const auto& one) { return name.starts_with(one); });
   if (scope == scopes.end()) return {};
   name.remove_prefix(scope->size());
+  Renamed renamed;
   std::optional<Pattern::Match> leftmost;
-  for (const Pattern& source : sources) {
-    const auto match = source.search(name);
-    if (match && (!leftmost || match->whole.data() < leftmost->whole.data())) leftmost = match;
+  for (std::size_t source = 0; source < sources.size(); ++source) {
+    const auto match = sources[source].search(name);
+    if (!match || (leftmost && match->whole.data() > leftmost->whole.data())) continue;
+    // Of sources that match at one place, the longest wins.
+    if (leftmost && match->whole.data() == leftmost->whole.data() &&
+        source_texts[source].size() <= source_texts[renamed.source].size())
+      continue;
+    leftmost = match;
+    renamed.source = source;
   }
   if (!leftmost) return {};
+  renamed.number = number_in(leftmost->whole, source_texts[renamed.source]);
   // transformers replaces the first place with the matched text, which need not be the place that matched.
   const std::size_t at = name.find(leftmost->whole);
-  std::vector<std::string> names;
-  names.reserve(targets.size());
   for (const std::string& target : targets) {
-    names.push_back(concat(*scope, name.substr(0, at), with_all_replaced(target, R"(\1)", leftmost->first_group),
-                           name.substr(at + leftmost->whole.size())));
+    renamed.names.push_back(concat(*scope, name.substr(0, at),
+                                   with_all_replaced(target, R"(\1)", leftmost->first_group),
+                                   name.substr(at + leftmost->whole.size())));
   }
-  return names;
+  return renamed;
 }
 
 Loaded Conversion::apply(std::string_view stored_name) const {
   std::string name{stored_name};
   for (const Rule& rule : renamings_) {
-    if (std::vector<std::string> renamed = rule.rename(name); !renamed.empty()) name = std::move(renamed.front());
+    if (Renamed renamed = rule.loading.rename(name, rule.scopes); !renamed.names.empty())
+      name = std::move(renamed.names.front());
   }
   for (const Rule& rule : converters_) {
-    if (std::vector<std::string> names = rule.rename(name); !names.empty())
-      return {std::move(names), true, rule.stacks ? rule.sources.size() : 0};
+    Renamed renamed = rule.loading.rename(name, rule.scopes);
+    if (renamed.names.empty()) continue;
+    const auto stacks = [](const Value& operation) { return member(operation, "name").text == "MergeModulelist"; };
+    const std::size_t part_count = rule.loading.sources.size();
+    const bool is_stacked = std::any_of(rule.operations.items.begin(), rule.operations.items.end(), stacks);
+    return {std::move(renamed.names),
+            true,
+            is_stacked ? part_count : 0,
+            false,
+            &rule.operations,
+            renamed.source,
+            part_count,
+            renamed.number};
   }
   return {{std::move(name)}};
+}
+
+std::vector<std::string> Conversion::revert(std::string_view loaded_name) const {
+  std::vector<std::string> names;
+  for (auto rule = converters_.rbegin(); rule != converters_.rend() && names.empty(); ++rule)
+    names = rule->saving.rename(loaded_name, rule->scopes).names;
+  if (names.empty()) names.emplace_back(loaded_name);
+  for (std::string& name : names) {
+    for (auto rule = renamings_.rbegin(); rule != renamings_.rend(); ++rule) {
+      if (Renamed renamed = rule->saving.rename(name, rule->scopes); !renamed.names.empty())
+        name = std::move(renamed.names.front());
+    }
+  }
+  return names;
 }
 
 }  // namespace ferry::models

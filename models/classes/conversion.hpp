@@ -2,17 +2,9 @@
 #pragma once
 
 #include "classes/pattern.hpp"
-#include "ferry/value.hpp"
+#include "models/loading.hpp"
 
 namespace ferry::models {
-
-/// What becomes of one stored tensor.
-struct Loaded {
-  std::vector<std::string> names;   ///< Several if it is split.
-  bool is_converted = false;        ///< It is fused, split or reshaped, and so has another shape once loaded.
-  std::size_t stacked_per_row = 0;  ///< If experts are stacked, how many stored tensors each of them has.
-  bool gained_prefix = false;       ///< It was stored without the class's base prefix.
-};
 
 class Conversion {
  public:
@@ -26,19 +18,38 @@ class Conversion {
   /// Every renaming in turn, and then the first converter that matches.
   Loaded apply(std::string_view stored_name) const;
 
+  /// The names that saving gives a loaded one: the first converter that matches, and then the renamings, all backwards.
+  std::vector<std::string> revert(std::string_view loaded_name) const;
+  bool changes_on_saving() const { return changes_on_saving_; }
+
  private:
-  struct Rule {
-    std::vector<std::string> scopes;
+  struct Renamed {
+    std::vector<std::string> names;  ///< One for each target; none if the rule does not match.
+    std::size_t source = 0;
+    std::optional<std::uint64_t> number = {};
+  };
+
+  /// A rule in one direction.
+  struct Way {
+    explicit Way(const Value& given);
+
+    Renamed rename(std::string_view name, const std::vector<std::string>& scopes) const;
+
+    std::vector<std::string> source_texts;
     std::vector<Pattern> sources;
     std::vector<std::string> targets;
-    bool stacks = false;
+  };
 
-    /// One name for each target; none if the rule does not match.
-    std::vector<std::string> rename(std::string_view name) const;
+  struct Rule {
+    std::vector<std::string> scopes;
+    Way loading;
+    Way saving;  ///< It has no sources if saving skips the rule.
+    Value operations;
   };
 
   std::vector<Rule> renamings_;
   std::vector<Rule> converters_;
+  bool changes_on_saving_ = false;
   bool is_exact_ = true;
 };
 

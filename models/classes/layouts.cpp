@@ -2,6 +2,8 @@
 
 #include "classes/model_class.hpp"
 #include "models/files.hpp"
+#include "models/loading.hpp"
+#include "models/names.hpp"
 
 namespace ferry::models {
 namespace {
@@ -50,7 +52,22 @@ std::string_view layout_by_signs(const LayoutClues& clues) {
 
 std::string detect_layout(const LayoutClues& clues) {
   if (const std::string_view layout = layout_by_signs(clues); !layout.empty()) return std::string{layout};
-  return ModelClass::of(clues.read_json(config_file)) ? "hf" : "";
+  const auto loading = Loading::of(clues.read_json(config_file));
+  if (!loading) return {};
+  return std::string{loading->converts() && loading->are_loaded_names(clues.tensor_names()) ? fused_layout : hf_layout};
+}
+
+std::string_view hub_of(std::string_view layout) {
+  return layout == "original" || layout == diffusers_layout ? diffusers_layout : hf_layout;
+}
+
+bool is_trainer_state(std::string_view name) {
+  constexpr std::array keys{"lr_scheduler", "lr_schedulers", "opt_param_scheduler", "dataloader",
+                            "train_state",  "rng_state",     "rerun_state_machine", "rerun_state_machine_state",
+                            "common_state"};
+  const std::string_view key = name.substr(0, name.find_first_of("./"));
+  // Megatron numbers the optimizers of a chain.
+  return is_optimizer_key(key) || is_among(key, keys) || key.starts_with("chained_");
 }
 
 std::string_view needed_layout(const LayoutClues& clues, std::string_view /*format*/, bool is_model_folder) {

@@ -56,6 +56,7 @@ class ModelClass {
   /// A part's own config; a null value if it is left out.
   const Value& config_of(const Part& part) const;
 
+  const Conversion& conversion() const { return conversion_; }
   Loaded load(std::string_view stored_name) const;
   /// What save_pretrained calls a tied name.
   std::string saved_name(const std::string& name) const;

@@ -256,6 +256,10 @@ def describe_conversion(key: str) -> list[Entry]:
         rules.append({"from": list(rule.source_patterns), "to": list(rule.target_patterns)})
         if type(rule).__name__ not in ("WeightRenaming", "PrefixChange", "WeightConverter"):
             rules[-1]["special"] = type(rule).__name__
+        # A model that was not loaded from a file is saved without these.
+        if key != "legacy" and type(rule).__name__ != "PrefixChange":
+            back = rule.reverse_transform()
+            rules[-1]["saving"] = {"from": list(back.source_patterns), "to": list(back.target_patterns)}
         if hasattr(rule, "operations"):
             rules[-1]["operations"] = [settings(operation) for operation in rule.operations]
     return rules

@@ -6,13 +6,17 @@ import statistics
 from pathlib import Path
 
 from chart import draw
-from measure import BUILD, HERE, MIB, Bench, Job, Jobs
+from measure import BUILD, HERE, MIB, Bench, Contender, Job, Jobs
+
+OTHER_BUILD = "the other build"
 
 
 def report(job: Job) -> bool:
     ours, reference = job.contenders[:2]
     if job.against_fastest:
-        reference = min(job.contenders[1:], key=lambda contender: contender.median())
+        reference = min(
+            (one for one in job.contenders[1:] if one.name != OTHER_BUILD), key=lambda contender: contender.median()
+        )
     ratio = ours.median() / reference.median()
     is_met = ratio <= job.most_ratio and ours.peak_bytes <= job.most_bytes
     print(f"\n{job.title}")
@@ -35,6 +39,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=BUILD.parent / "bench", help="keeps the inputs between runs")
     parser.add_argument("--no-peers", action="store_true", help="leave out what no target refers to")
     parser.add_argument("--chart", type=Path, help="draw the jobs that ran beside a peer into this file")
+    parser.add_argument("--against", type=Path, help="also time this other build's command, such as a release's")
     options = parser.parse_args()
 
     bench = Bench(options.folder, options.layers, not options.no_peers)
@@ -47,6 +52,9 @@ def main() -> None:
     measured = {}
     for name in options.jobs or jobs:
         job = measured[name] = jobs[name]()
+        ours = job.contenders[0]
+        if options.against and ours.command[0] == BUILD / "bin/ferry":
+            job.contenders.append(Contender(OTHER_BUILD, [options.against, *ours.command[1:]], uncached=ours.uncached))
         bench.measure(job, options.runs)
         if not report(job):
             missed.append(name)

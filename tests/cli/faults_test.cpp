@@ -279,7 +279,7 @@ char filling(const Checkpoint& checkpoint) {
 char age_seen(const Site& site) {
   std::optional<Checkpoint> checkpoint;
   try {
-    checkpoint.emplace(site.ferry.open(site.destination()));
+    checkpoint.emplace(site.ferry.open(site.destination(), {.settings = {{"follow-links", "true"}}}));
   } catch (const Error& error) {
     CHECK_MESSAGE(!site.scenario().old_shard_bytes, error.message());
     CHECK((error.message().ends_with("no such file or folder") || error.code() == Errc::unknown_format));
@@ -310,7 +310,11 @@ void check_recovery(const Site& site) {
   } catch (const Error& error) {
     CHECK_CONTAINS(error.message(), "already exists");
   }
-  CHECK(site.now() == (age == 'o' && site.scenario().old_shard_bytes ? site.before : site.after));
+  // A journal is always completed. Where the new shards have other names, the old index is in use until its last step.
+  const bool may_complete =
+      site.scenario().file_system == FileSystem::without_links && site.scenario().destination == index_path;
+  const bool stays_old = age == 'o' && site.scenario().old_shard_bytes;
+  CHECK((stays_old && may_complete ? site.is_old_or_new() : site.now() == (stays_old ? site.before : site.after)));
   CHECK_FALSE(site.has_leftovers());
 }
 

@@ -26,7 +26,7 @@ total: 3 tensors (1 BF16, 1 F32, 1 I64), 13 parameters, 56 B
   CHECK_CONTAINS(ferry_ok({"inspect", fixture("meta.pt")}).out, "meta, no data");
   CHECK_CONTAINS(
       ferry_ok({"inspect", fixture("meta.pt"), "--json"}).out,
-      R"({"name":"lazy","dtype":"F32","shape":[3, 5],"bytes":60,"location":"meta","tied_to":null,"has_data":false})");
+      R"({"name":"lazy","dtype":"F32","shape":[3,5],"bytes":60,"location":"meta","tied_to":null,"has_data":false})");
 }
 
 TEST_CASE("inspect reads no tensor data") {

@@ -246,7 +246,7 @@ TEST_CASE("limits: what shared references make can be allowed") {
   ferry.set_limit("expansion", 50);
   CHECK(ferry.open_memory(as_span(pickle)).tree().items.size() == 101);
   ferry.set_limit("objects", 5000);
-  CHECK_CONTAINS(ferry.refusal(pickle), "the number of values in the pickle is 5052, above the limit of 5000");
+  CHECK_CONTAINS(ferry.refusal(pickle), "the number of values in the pickle is 5051, above the limit of 5000");
 }
 
 TEST_CASE("limits: values that take a byte or two in a file are counted in each parser") {

@@ -102,7 +102,7 @@ TEST_CASE("inspect shows pieces with their boxes and files but does not flood") 
   CHECK_CONTAINS(two, "260 B  2 pieces\n  at [0, 0]          [2, 65]   130 B  shard-00001");
   CHECK_CONTAINS(two, "\n  at [0, 65]         [2, 65]   130 B  shard-00002");
   CHECK_CONTAINS(ferry_ok({"inspect", dir / "two", "--json"}).out,
-                 R"(.safetensors","origin":[0, 65],"extent":[2, 65]}]})");
+                 R"(.safetensors","origin":[0,65],"extent":[2,65]}]})");
 
   ferry_ok({"convert", whole, dir / "many/", "--ranks", "65", "--split", "*=1"});
   const std::string many = ferry_ok({"inspect", dir / "many"}).out;

@@ -163,7 +163,8 @@ TEST_CASE("mega: a folder always gets an index and a damaged tokenizer does not 
 TEST_CASE("mega: a nested checkpoint comes back whole from shards") {
   const TempDir dir;
   ferry_ok({"convert", fixture("checkpoint.pt"), dir / "direct/out.pt"});
-  ferry_ok({"convert", fixture("checkpoint.pt"), dir / "shards/", "--to", "mega", "--max-shard-size", "64"});
+  ferry_ok({"convert", fixture("checkpoint.pt"), dir / "shards/", "--to", "mega", "--max-shard-size", "64",
+            "--with-values"});
   ferry_ok({"convert", dir / "shards", dir / "back/out.pt"});
   CHECK(read_file(dir / "back/out.pt") == read_file(dir / "direct/out.pt"));
 }

@@ -213,7 +213,8 @@ TEST_CASE("parts: a rank's file is known by its content under any name and throu
       CHECK(dir.converted({path, "--from", piece[2]}).size() > 0);
     }
     CHECK_CONTAINS(ferry_fails({"inspect", "-"}, {.input = read_file(dir / name)}), piece[1]);
-    CHECK(run_ferry({"scan", dir / name}).status == 0);
+    // Scanning a DTensor file takes in its fellows, so without them it is incomplete.
+    CHECK(run_ferry({"scan", dir / name}).status == (piece[0].starts_with("dtensor") ? 2 : 0));
   }
 }
 

@@ -208,7 +208,7 @@ TEST_CASE("no way of naming a part of the source makes it the destination") {
   for (const std::string& destination :
        Names{"link", "m/../m/", shard, "hard.safetensors", "link/model.safetensors.index.json"})
     CHECK_CONTAINS(run({"convert", "m", destination, "--force"}), "is the source");
-  CHECK_CONTAINS(run({"convert", shard, "m", "--force"}), "is the source");
+  CHECK_CONTAINS(run({"convert", shard, "m", "--force", "--partial"}), "is the source");
   for (const std::string& report : Names{shard, "link/model.safetensors.index.json"})
     CHECK_CONTAINS(run({"convert", "m", "out.pt", "--force", "--report", report}), "is no earlier report");
   CHECK((read_file(dir / shard) == shard_bytes));

@@ -21,7 +21,7 @@ TEST_CASE("--transform runs a plugin with options of its own, and keeps dtypes a
   model.save(dir / "in.pt", {.dtype = "bf16"});
   const Outcome outcome = ferry_ok(
       {"convert", dir / "in.pt", dir / "out.pt", "--plugin", clip, "--transform", "clip:clip-rms=2", "--report", "-"});
-  CHECK_CONTAINS(outcome.out, R"("name":"embed","dtype":"BF16","shape":[8, 8],"actions":["transformed"])");
+  CHECK_CONTAINS(outcome.out, R"("name":"embed","dtype":"BF16","shape":[8,8],"actions":["transformed"])");
   const Checkpoint clipped = ferry.open(dir / "out.pt");
   CHECK(dtypes_of(clipped) == "bias:BF16 embed:BF16 head:BF16");
   CHECK(tensor_named(clipped, "head").tied_to == 1);

@@ -22,7 +22,7 @@ from web_server import Hub, Server
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
-    for pattern in ("*.md", "docs/**/*.md", "samples/**/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "samples/**/*.md", "models/*.md")
     for path in sorted(ROOT.glob(pattern))
 }
 FENCED = re.compile(r"^ *```(.*?)\n(.*?)^ *```\n", re.DOTALL | re.MULTILINE)
@@ -129,6 +129,7 @@ def make_scene(folder):
     module = "diffusion_model.layers.1.self_attn.q_proj"
     style = {f"{module}.lora_down.weight": torch.randn(2, 32), f"{module}.lora_up.weight": torch.randn(32, 2)}
     save_file(style, folder / "style.safetensors")
+    (folder / "fuse.yaml").write_text(next(block.text for block in BLOCKS if block.tag == "yaml"))
     (folder / "downloads").mkdir()
     for name, fixture in FIXTURES.items():
         source = ROOT / "tests/fixtures" / fixture
@@ -213,7 +214,9 @@ def test_python_runs(block):
 
 def test_no_block_escapes():
     for block in BLOCKS:
-        assert block.tag in ("sh", "console", "c", "cpp", "python", "json", "text"), f"{block.place}: unknown tag"
+        assert block.tag in ("sh", "console", "c", "cpp", "python", "json", "text", "yaml"), (
+            f"{block.place}: unknown tag"
+        )
         if block.tag == "json":
             json.loads(block.text)
         if block.tag == "text" or is_exempt(block):

@@ -193,8 +193,8 @@ def test_the_unsigned_index_cannot_give_tensors_other_names(format_name):
     tree = {"version": 1, "tree": {"a": {"$tensor": "b"}, "b": {"$tensor": "a"}}, "aliases": {"c": "a"}}
     index["metadata"] |= {"format": format_name, "ferry.tree": json.dumps(tree)}
     path.write_text(json.dumps(index))
-    convert("model", "out.pt")
-    assert {name: int(tensor.sum()) for name, tensor in torch.load("out.pt").items()} == {"a": 100, "b": 0}
+    said = ferry("verify", "model", "--trust", "root.pem", status=1)
+    assert "other names: 'c', 'a', 'b'" in said.stdout + said.stderr
 
 
 def test_signing_keeps_an_earlier_overlay():

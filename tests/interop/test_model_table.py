@@ -80,9 +80,9 @@ def varied_config(kind, seed):
                 vary(value)
             elif isinstance(value, bool) and seed and chance.random() < 0.5:
                 values[key] = not value
-            elif key.endswith("layer_types") and isinstance(value, list) and len(value) == layers:
+            elif str(key).endswith("layer_types") and isinstance(value, list) and len(value) == layers:
                 values[key] = value[:2]
-            elif type(value) is int and (key == "num_hidden_layers" or key.endswith("_experts")):
+            elif type(value) is int and (key == "num_hidden_layers" or str(key).endswith("_experts")):
                 values[key] = min(value, 2 if key == "num_hidden_layers" else 4)
         return values
 

@@ -101,7 +101,7 @@ def test_metadata_stays_the_same_text(between):
 def test_keys_and_values_add_no_opcodes_to_a_pickle():
     saved = {name: {"text": name, "bytes": name.encode(), (name, 1): [torch.ones(1)]} for name in ALL}
     torch.save(saved, "in.pt")
-    convert("in.pt", "flat.safetensors")
+    convert("in.pt", "flat.safetensors", "--with-values")
     convert("flat.safetensors", "out.pt")
     assert torch.load("out.pt") == saved
     with zipfile.ZipFile("out.pt") as archive:

@@ -224,7 +224,7 @@ def test_unknown_classes_are_written_as_plain_data_unless_allowed():
     }
     assert_same_object(load_both_ways("out.pt"), expected)
 
-    convert("in.pt", "between.safetensors")
+    convert("in.pt", "between.safetensors", "--with-values")
     convert("between.safetensors", "kept.pt", "--allow", "argparse.Namespace", "--allow", "builtins.int")
     kept = torch.load("kept.pt", weights_only=False)
     assert_same_object(vars(kept["args"]), vars(original["args"]))

@@ -164,7 +164,7 @@ TEST_CASE("gguf: a hostile header is refused before anything is allocated for it
       {start(0, UINT64_MAX), "overflows"},
       {start(0, 1) + u64(1ULL << 50U) + data, "a metadata key needs"},
       {array + u32(u8_type) + u64(1ULL << 40U), "an array needs"},
-      {array + u32(u8_type) + u64(4 << 20) + std::string(4 << 20, '\0'), "size in memory"},
+      {array + u32(u8_type) + u64(4 << 20) + std::string(4 << 20, '\0'), "number of metadata values"},
       {nested, "depth of its arrays"},
       {start(0, 1) + text("k") + u32(13) + data, "value type 13"},
       {start(0, 2) + pair + pair, "appears twice"},

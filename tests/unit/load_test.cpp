@@ -107,9 +107,9 @@ TEST_CASE("a load plan says which files it needs") {
   CHECK(describe_reads(checkpoint, {{*checkpoint.find("w"), {{30, 5}, {4, 1}}}}) ==
         R"({"reads":[)"
         "\n"
-        R"({"tensor":"w","origin":[30, 5],"extent":[4, 1],"bytes":4,"pieces":[)"
-        R"({"file":"shard-00002-model-00001-of-00001.safetensors","origin":[30, 5],"extent":[2, 1]},)"
-        R"({"file":"shard-00003-model-00001-of-00001.safetensors","origin":[32, 5],"extent":[2, 1]}]}]})"
+        R"({"tensor":"w","origin":[30,5],"extent":[4,1],"bytes":4,"pieces":[)"
+        R"({"file":"shard-00002-model-00001-of-00001.safetensors","origin":[30,5],"extent":[2,1]},)"
+        R"({"file":"shard-00003-model-00001-of-00001.safetensors","origin":[32,5],"extent":[2,1]}]}]})"
         "\n");
 }
 

@@ -304,7 +304,7 @@ TEST_CASE("a writer inherits a model's metadata and companions and refuses at on
   dir.write("base/config.json", "{}");
   dir.write("taken/config.json", "[]");
 
-  Writer writer{ferry, dir / "heir/"};
+  Writer writer{ferry, dir / "heir/", {.settings = {{"partial", "true"}}}};
   writer.inherit(ferry.open(dir / "base"));
   writer.append({"w", dtype::u8, Shape{1}}, as_span("w"));
   writer.finish();

@@ -27,7 +27,19 @@ std::string_view needed_layout(const LayoutClues& clues, std::string_view format
 /// The format in which a layout's own library keeps a folder; empty if any will do.
 std::string_view folder_format_of(std::string_view layout);
 
-/// The key under which a trainer keeps the weights, with its dot. The first is for weights that stand alone.
-inline constexpr auto weight_roots = std::to_array<std::string_view>({"", "model.", "module.", "model.module."});
+// Every map leads from one of these layouts, and other layouts meet through it.
+inline constexpr std::string_view hf_layout = "hf";
+inline constexpr std::string_view diffusers_layout = "diffusers";
+std::string_view hub_of(std::string_view layout);
+
+/// transformers' own rules relate this one to "hf".
+inline constexpr std::string_view fused_layout = "hf-fused";
+
+/// The keys under which trainers keep the weights, with their dots. Each comes after those that it starts with.
+inline constexpr auto weight_roots =
+    std::to_array<std::string_view>({"", "model.", "module.", "model.module.", "state_dict.", "state_dict.model."});
+
+/// Whether it is of an optimizer, a scheduler or the like, beside the weights of a training checkpoint.
+bool is_trainer_state(std::string_view name);
 
 }  // namespace ferry::models

@@ -77,7 +77,8 @@ void for_each_box(const std::vector<Spans>& spans, ShapeView strides, Shape& ori
 
 }  // namespace
 
-void Assembly::add(RankFile file, bool is_chosen) {
+void Assembly::add(RankFile file, std::uint64_t rank, bool is_chosen) {
+  if (is_chosen) chosen_rank_ = rank;
   file_bytes_ += file.source.size();
   tree_.add(std::move(file.tree), file.source, is_chosen);
   for (RankTensor& held : file.tensors) {
@@ -90,11 +91,12 @@ void Assembly::add(RankFile file, bool is_chosen) {
       malformed("names clash: ", quote(file.source.file_name()), " has two tensors called ", quote(held.name));
     }
     found->second->last_file = file.source;
-    within_tensor(held.name, [&] { add(*found->second, held, file.source, is_chosen); });
+    within_tensor(held.name, [&] { add(*found->second, held, file.source, rank); });
   }
 }
 
-void Assembly::add(Tensor& tensor, RankTensor& held, const Source& file, bool is_chosen) {
+void Assembly::add(Tensor& tensor, RankTensor& held, const Source& file, std::uint64_t rank) {
+  const bool is_chosen = rank == chosen_rank_;
   const Distribution& distribution = tensor.distribution;
   // Plain tensors of different shapes are only different values.
   const bool is_plain = distribution.kind == Kind::plain && held.distribution.kind == Kind::plain;
@@ -112,9 +114,15 @@ void Assembly::add(Tensor& tensor, RankTensor& held, const Source& file, bool is
     pieces::check_piece_count(box_count_, file_bytes_, catalog_);
     if (!is_plain && local.tensor.dtype != distribution.dtype)
       malformed(place_of(distribution, local), " is ", local.tensor.dtype.name, ", not ", distribution.dtype.name);
-    if (is_chosen && distribution.kind == Kind::dtensor) tensor.chosen_copy = local.copy;
-    const bool is_of_chosen_copy = is_chosen || tensor.chosen_copy == local.copy;
-    add_replica(tensor, {std::move(local), file, is_of_chosen_copy});
+    if (is_chosen && distribution.kind == Kind::dtensor) tensor.chosen_position = local.position;
+    if (is_chosen || !tensor.chosen_position) {
+      add_replica(tensor, {std::move(local), file, is_chosen});
+    } else if (local.position != tensor.chosen_position) {
+      std::vector<Held>& copies = tensor.copies[local.position];
+      copies.push_back({std::move(local), file, true});
+    } else if (rank < chosen_rank_) {
+      ++tensor.chosen_copy;
+    }
   }
 }
 
@@ -127,10 +135,8 @@ void Assembly::add_replica(Tensor& tensor, Held replica) {
   }
   Held& kept = found->second;
   if (kept.is_chosen) return;
-  if (replica.is_chosen) {
-    kept = std::move(replica);
-  } else if (!kept.differing_file && catalog_.wants_tensor(tensor.name) &&
-             !have_equal_values(kept.local, replica.local, catalog_)) {
+  if (!kept.differing_file && catalog_.wants_tensor(tensor.name) &&
+      !have_equal_values(kept.local, replica.local, catalog_)) {
     kept.differing_file = replica.file;
   }
 }
@@ -196,7 +202,12 @@ void Assembly::finish() {
   });
   by_name_.clear();
   for (; !tensors_.empty(); tensors_.pop_front()) {
-    const Tensor& tensor = tensors_.front();
+    Tensor& tensor = tensors_.front();
+    // A mesh is a grid, so the n-th ranks that hold each part have one copy together. That is so for a part of a larger
+    // mesh too, whose placements say nothing of the other axes.
+    for (auto& [position, copies] : tensor.copies) {
+      if (tensor.chosen_copy < copies.size()) add_replica(tensor, std::move(copies[tensor.chosen_copy]));
+    }
     add_to_catalog(tensor);
     for (const auto& entry : tensor.by_position) {
       const Held& kept = entry.second;

@@ -15,8 +15,8 @@ class Assembly {
   explicit Assembly(Catalog& catalog) : catalog_(catalog) {}
 
   /// Fails if it disagrees with the files before it on how a tensor is divided. The file of the rank that the user
-  /// chose must come first.
-  void add(RankFile file, bool is_chosen = false);
+  /// chose must come first, and the others follow in the order of their ranks.
+  void add(RankFile file, std::uint64_t rank = 0, bool is_chosen = false);
   /// Gives the catalog the tensors and the tree. The core checks holes and overlaps.
   void finish();
 
@@ -35,10 +35,13 @@ class Assembly {
     Source first_file;
     Source last_file = {};
     std::map<Shape, Held> by_position = {};
-    std::optional<Shape> chosen_copy = {};  ///< Of a DTensor, the copy that the chosen rank has a part of.
+    // Of a DTensor that the chosen rank has a part of:
+    std::optional<Shape> chosen_position = {};
+    std::size_t chosen_copy = 0;                     ///< How many lower ranks hold that part too.
+    std::map<Shape, std::vector<Held>> copies = {};  ///< Of the other parts, by rank.
   };
 
-  void add(Tensor& tensor, RankTensor& held, const Source& file, bool is_chosen);
+  void add(Tensor& tensor, RankTensor& held, const Source& file, std::uint64_t rank);
   void add_replica(Tensor& tensor, Held replica);
   void add_to_catalog(const Tensor& tensor);
   void add_dtensor_chunks(const Tensor& tensor, std::size_t index);
@@ -47,6 +50,7 @@ class Assembly {
   MergedTree tree_;
   std::deque<Tensor> tensors_;
   std::unordered_map<std::string_view, Tensor*> by_name_;
+  std::optional<std::uint64_t> chosen_rank_;
   std::uint64_t box_count_ = 0;
   std::uint64_t file_bytes_ = 0;
 };

@@ -68,7 +68,7 @@ std::uint64_t load_ranks(RankName name, Catalog& catalog) {
     if (!lost.attempt(name.for_rank(rank), catalog, [&](const Source& source) { file.emplace(source, catalog); }))
       return;
     if (!name.world_size) count = std::max(count, file->rank_count);
-    assembly.add(std::move(*file), is_chosen);
+    assembly.add(std::move(*file), rank, is_chosen);
   };
   const auto chosen = pieces::chosen_rank(catalog);
   if (chosen && ((name.world_size && *chosen >= count) || !pieces::has_file(name.for_rank(*chosen), catalog)))

@@ -127,13 +127,11 @@ class Unwrapper {
     Shape position = axes(*coordinate);
     if (!std::equal(position.begin(), position.end(), mesh.begin(), mesh.end(), std::less{}))
       malformed("the coordinate ", shape_text(position), " is outside the mesh ", shape_text(mesh));
-    Shape copy;
     for (std::size_t at = 0; at < mesh.size(); ++at) {
-      if (!distribution.placements[at].axis) copy.push_back(std::exchange(position[at], 0));
+      if (!distribution.placements[at].axis) position[at] = 0;
     }
-    tensor.locals.push_back({.position = std::move(position),
-                             .tensor = local_tensor(slots.at("_local_tensor"), rebuilder),
-                             .copy = std::move(copy)});
+    tensor.locals.push_back(
+        {.position = std::move(position), .tensor = local_tensor(slots.at("_local_tensor"), rebuilder)});
   }
 
   /// The state is (local shards, metadata, process group, ...).

@@ -24,8 +24,6 @@ struct Local {
   Shape position;
   torch::StoredTensor tensor;
   std::uint32_t storage_crc = 0;  ///< 0 if the file records none.
-  /// Of a DTensor, the coordinate on the axes that replicate. The ranks that share it hold one whole copy together.
-  Shape copy = {};
 };
 
 struct RankTensor {

@@ -171,7 +171,8 @@ void append_value(std::string& bytes, const Value& value, Type type) {
 
 Value read_metadata(Cursor& cursor, std::uint64_t count, const Session& session) {
   ValueReader reader{cursor, session};
-  reader.expect(checked_mul(2, count), "the metadata");  // A key and a value each.
+  reader.expect(count, "the metadata's keys");
+  reader.expect(count, "the metadata's values");
   Value metadata = Value::dict();
   std::unordered_set<std::string> seen;
   for (std::uint64_t at = 0; at < count; ++at) {

@@ -25,6 +25,11 @@ def borrow(array: object, /) -> tuple[Borrowed, int, int, int, list[int], list[i
 def lend(owner: object, address: int, code: int, bits: int, shape: Sequence[int], device: tuple[int, int], /) -> Any:
     """An object that offers DLPack and the buffer protocol."""
 
+def lend_read_only(
+    owner: object, address: int, code: int, bits: int, shape: Sequence[int], device: tuple[int, int], /
+) -> Any: ...
+def is_writable(array: object, /) -> bool: ...
+
 class Notices:
     def take(self) -> list[tuple[bool, str]]: ...
 

@@ -1,0 +1,75 @@
+#include "models/loading.hpp"
+
+#include <unordered_set>
+
+#include "classes/formula.hpp"
+#include "classes/model_class.hpp"
+#include "models/names.hpp"
+
+namespace ferry::models {
+
+std::optional<Loading> Loading::of(const Value& config) {
+  auto model = ModelClass::of(config);
+  return model ? std::optional{Loading{std::move(model)}} : std::nullopt;
+}
+
+bool Loading::converts() const { return class_->conversion().changes_on_saving(); }
+bool Loading::is_exact() const { return class_->conversion().is_exact(); }
+
+Loaded Loading::load(std::string_view stored_name) const {
+  Loaded loaded = class_->load(stored_name);
+  // A class that the config does not state is only a guess, and so is its prefix.
+  if (loaded.gained_prefix && !class_->is_stated()) {
+    for (std::string& name : loaded.names) name.erase(0, class_->base_prefix().size() + 1);
+  }
+  return loaded;
+}
+
+std::vector<std::string> Loading::save(std::string_view loaded_name) const {
+  return class_->conversion().revert(loaded_name);
+}
+
+// A rule may also match the other side's names, as "norm" does "norm1", so the names vote.
+bool Loading::are_loaded_names(const std::vector<std::string_view>& names) const {
+  if (!converts()) return false;
+  std::unordered_set<std::string> kinds;
+  std::ptrdiff_t lead = 0;
+  for (const std::string_view name : names) {
+    if (!kinds.insert(with_placeholders(name)).second) continue;
+    const Loaded loaded = class_->load(name);
+    const std::string_view without_prefix =
+        std::string_view{loaded.names.front()}.substr(loaded.gained_prefix ? class_->base_prefix().size() + 1 : 0);
+    if (without_prefix != name) {
+      --lead;
+    } else if (save(name).front() != name) {
+      ++lead;
+    }
+  }
+  return lead > 0;
+}
+
+bool Loading::is_listed(std::string_view loaded_name) const { return class_->is_listed(loaded_name); }
+
+bool Loading::is_foreign(std::string_view loaded_name) const {
+  return class_->ignores(loaded_name) && !class_->is_ignored_by_pattern(loaded_name) &&
+         !is_recomputed_buffer(loaded_name);
+}
+
+std::optional<std::uint64_t> Loading::size_of(std::string_view loaded_name, std::size_t axis) const {
+  const auto expected = class_->tensors().find(with_placeholders(loaded_name));
+  if (expected == class_->tensors().end()) return std::nullopt;
+  const std::vector<std::string_view> formulas = split(expected->second.formula, ',');
+  if (axis >= formulas.size()) return std::nullopt;
+  return evaluate(formulas[axis], class_->config_of(class_->parts()[expected->second.part]));
+}
+
+const Value& Loading::config_of(std::string_view loaded_name) const {
+  return class_->config_of(class_->parts()[class_->part_of(loaded_name)]);
+}
+
+std::string with_number(std::string saved_name, std::uint64_t number) {
+  const std::size_t star = saved_name.find('*');
+  return star == std::string::npos ? saved_name : saved_name.replace(star, 1, concat(number));
+}
+
+}  // namespace ferry::models

@@ -1,0 +1,22 @@
+# The sizes of a decoder of Llama's kind.
+sizes:
+  query_rows: num_attention_heads * head_dim
+  key_rows: num_key_value_heads * head_dim
+  experts: num_local_experts or num_experts
+  expert_size: moe_intermediate_size or intermediate_size
+  rope_theta: rope_parameters.rope_theta or rope_theta
+  rope_type: rope_scaling.rope_type or rope_scaling.type or rope_parameters.rope_type or 'default'
+  # Mixtral's modules have other names than those of later mixtures of experts.
+  moe_module: "'block_sparse_moe' if model_type == 'mixtral' else 'mlp'"
+  gate: "'w1' if model_type == 'mixtral' else 'gate_proj'"
+  up: "'w3' if model_type == 'mixtral' else 'up_proj'"
+  down: "'w2' if model_type == 'mixtral' else 'down_proj'"
+requires:
+  - that: >-
+      num_hidden_layers in [count('layers.$layer.attention_norm.weight'),
+      count('model.layers.$layer.input_layernorm.weight'),
+      count('decoder.layers.$layer.self_attention.linear_qkv.weight'),
+      shape('decoder.layers.self_attention.linear_qkv.weight', 0)]
+    else: the checkpoint does not have the config's num_hidden_layers
+rules:
+  - drop: model.layers.$layer.self_attn.rotary_emb.inv_freq

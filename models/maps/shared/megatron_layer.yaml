@@ -1,0 +1,24 @@
+# One layer of megatron-core's GPTModel, but for its experts. Transformer Engine keeps a norm in the linear layer that
+# follows it. Its names come first, since torch_dist uses them for every model.
+rules:
+  - shape: [hidden_size]
+    rules:
+      - {from: input_layernorm.weight, to: self_attention.linear_qkv.layer_norm_weight}
+      - keep: input_layernorm.weight
+      - {from: post_attention_layernorm.weight, to: mlp.linear_fc1.layer_norm_weight}
+      - {from: post_attention_layernorm.weight, to: pre_mlp_layernorm.weight}
+  - for: {kind: [weight, bias]}
+    from: [self_attn.q_proj.$kind, self_attn.k_proj.$kind, self_attn.v_proj.$kind]
+    to: self_attention.linear_qkv.$kind
+    do: {join: {sizes: [query_rows, key_rows, key_rows], groups: num_key_value_heads}}
+  - {from: self_attn.o_proj.weight, to: self_attention.linear_proj.weight, shape: [hidden_size, query_rows]}
+  - for: {which: [q, k]}
+    from: self_attn.$(which)_norm.weight
+    to: self_attention.$(which)_layernorm.weight
+    shape: [head_dim]
+  - from: [mlp.gate_proj.weight, mlp.up_proj.weight]
+    to: mlp.linear_fc1.weight
+    shape: [intermediate_size, hidden_size]
+    do: join
+  - {from: mlp.down_proj.weight, to: mlp.linear_fc2.weight, shape: [hidden_size, intermediate_size]}
+  - {from: $(moe_module).gate.weight, to: mlp.router.weight, shape: [experts, hidden_size]}

@@ -1,0 +1,287 @@
+#include "converter.hpp"
+
+#include "ferry/spelling.hpp"
+#include "models/config_edits.hpp"
+#include "models/files.hpp"
+#include "models/layouts.hpp"
+#include "models/maps.hpp"
+#include "models/model.hpp"
+#include "models/quantised.hpp"
+#include "settings_file.hpp"
+#include "table_moves.hpp"
+
+namespace ferry::layout {
+namespace {
+
+constexpr const char* config_hint =
+    "name the model's folder as the source, or a folder with its config.json with --companions";
+
+bool is_hf(std::string_view layout) { return layout == models::hf_layout || layout == models::fused_layout; }
+
+std::string model_type_of(const Value& config) {
+  const Value* type = config.find("model_type");
+  return type != nullptr ? type->text : "";
+}
+
+/// "torchtitan" stands for its older generations too, when it is read.
+std::vector<models::MapFile> map_files_for(std::string_view layout, Direction direction) {
+  std::vector<models::MapFile> files = models::built_in_maps(layout);
+  for (const models::MapFile& file : models::built_in_maps()) {
+    if (direction == Direction::backward && file.layout.starts_with(concat(layout, '-'))) files.push_back(file);
+  }
+  return files;
+}
+
+[[noreturn]] void unaccounted(const std::vector<std::string>& names, std::string_view by) {
+  throw Error(Errc::unsupported,
+              concat(by, " has no place for ", count_of(names.size(), "tensor"), ": ", quote_some(names)),
+              "if the model's weights are under one key, name it with --root; what is no part of the model can be left "
+              "out with --exclude");
+}
+
+}  // namespace
+
+Value read_config(const CheckpointView& checkpoint, const Session& session) {
+  auto file = config::Config::of(checkpoint, models::config_file, session);
+  const std::vector<config::Edit> edits = config::parse_edits(session.option(config::edits_option).value_or(""));
+  if (!file && edits.empty()) return {};
+  if (!file) file.emplace(std::string_view{"{}"}, session);
+  for (const config::Edit& edit : edits) config::apply(edit, *file);
+  return file->root();
+}
+
+void require_layout(std::string_view name) {
+  std::set<std::string> known{std::string{models::hf_layout}, std::string{models::fused_layout},
+                              std::string{models::diffusers_layout}};
+  for (const models::MapFile& file : models::built_in_maps()) {
+    if (file.layout != models::shared_maps) known.emplace(file.layout);
+  }
+  if (known.contains(std::string{name})) return;
+  throw Error(Errc::invalid_argument, "there is no layout " + quote(name),
+              choice_hint(name, {known.begin(), known.end()}));
+}
+
+Converter::Converter(const CheckpointView& input, Catalog& catalog)
+    : input_(input),
+      catalog_(catalog),
+      config_(read_config(input, catalog)),
+      weights_(input, config_.find(models::quantisation_key) != nullptr, catalog) {}
+
+void Converter::convert(std::string_view from, std::string_view to) {
+  if (models::hub_of(from) != models::hub_of(to))
+    throw Error(Errc::invalid_argument,
+                concat("the layouts ", quote(from), " and ", quote(to), " are for different kinds of model"));
+  if (from == to && !is_hf(from)) return;
+  drop_trainer_state();
+  const bool had_root = !strip_root(from).empty();
+  if (!is_hf(from) && from != models::hub_of(from)) apply(map_for(from, Direction::backward), Direction::backward);
+  if (is_hf(from) || to == models::fused_layout) {
+    // The layout was told from the names with their root.
+    const bool is_fused =
+        from == models::fused_layout || (had_root && is_hf(from) && loading().are_loaded_names(weights_.names()));
+    change_between_hf_layouts(is_fused, to == models::fused_layout);
+  }
+  if (!is_hf(to) && to != models::hub_of(to)) apply(map_for(to, Direction::forward), Direction::forward);
+}
+
+void Converter::apply(const NamedMap& named, Direction direction) {
+  const Map& map = named.map;
+  if (direction == Direction::backward) make_config_if_missing(map);
+  if (!map.model_types.empty() && !models::is_among(model_type_of(config_), map.model_types)) {
+    throw Error(Errc::unsupported, concat(named.label, " is for the model types ", quote_some(map.model_types)),
+                config_.is(Value::Kind::null) ? config_hint : "");
+  }
+  if (direction == Direction::forward && map.stores_ties) *map.stores_ties ? store_all_ties() : drop_equal_ties();
+  within([&] { return named.label; },
+         [&] {
+           const Scope scope{map, config_, weights_, input_};
+           scope.require(map.requirements);
+           if (map.settings && direction == Direction::forward) {
+             companions_[map.settings->name] = json_file_text(settings_from_config(*map.settings, scope));
+             companions_[std::string{models::config_file}] = std::nullopt;
+           } else if (map.settings) {
+             companions_[map.settings->name] = std::nullopt;
+           }
+         });
+  const Matched matched = match(named, direction);
+  if (!matched.unmatched.empty()) unaccounted(matched.unmatched, named.label);
+  within([&] { return named.label; }, [&] { weights_.apply(matched.moves); });
+  if (direction == Direction::backward && map.stores_ties) drop_equal_ties();
+}
+
+bool Converter::finish() {
+  if (!weights_.is_changed()) return false;
+  if (made_config_from_ && companions_.emplace(models::config_file, json_file_text(config_)).second)
+    catalog_.note(concat("made config.json from ", made_config_from_->name,
+                         made_config_from_->reading_note.empty() ? "" : "; ", made_config_from_->reading_note));
+  for (const auto& [name, text] : companions_)
+    text ? catalog_.set_companion(name, *text) : catalog_.remove_companion(name);
+  if (!weights_.dropped().empty())
+    catalog_.note(concat("the new layout does without ", count_of(weights_.dropped().size(), "tensor"), ": ",
+                         quote_some(weights_.dropped())));
+  // The nesting and a trainer's values belong to the old names.
+  catalog_.set_tree({});
+  weights_.describe();
+  return true;
+}
+
+std::string Converter::strip_root(std::string_view layout) {
+  std::vector<std::string_view> names = weights_.names();
+  std::erase_if(names, models::is_trainer_state);
+  const auto known_class = is_hf(layout) ? models::Loading::of(config_) : std::nullopt;
+  // Some layouts' own names start with "model.", so a root must make more of them right.
+  const auto merit = [&](std::string_view root) {
+    if (models::hub_of(layout) == models::diffusers_layout) return root == "state_dict." ? 1 : 0;
+    if (!is_hf(layout)) return int(root.size());
+    const auto is_listed = [&](std::string_view name) {
+      return known_class && known_class->is_listed(name.substr(root.size()));
+    };
+    return int(std::count_if(names.begin(), names.end(), is_listed));
+  };
+  std::string_view best;
+  for (const std::string_view root : models::weight_roots) {
+    const auto is_under_root = [root](std::string_view name) { return name.starts_with(root); };
+    if (root != best && std::all_of(names.begin(), names.end(), is_under_root) && merit(root) > merit(best))
+      best = root;
+  }
+  if (best.empty()) return {};
+  std::vector<Move> moves;
+  moves.reserve(names.size());
+  for (const std::string_view name : names)
+    moves.push_back(renaming(std::string{name}, std::string{name.substr(best.size())}));
+  weights_.apply(moves);
+  return std::string{best};
+}
+
+std::optional<NamedMap> Converter::find_map(std::string_view layout, Direction direction) {
+  std::optional<NamedMap> best;
+  std::size_t fewest_unmatched = SIZE_MAX;
+  const std::vector<models::MapFile> files = map_files_for(layout, direction);
+  for (const models::MapFile& file : files) {
+    NamedMap named{concat("the layout ", quote(file.layout)), parse_map(std::string{file.text})};
+    if (!within([&] { return named.label; }, [&] { return fits(named.map, direction); })) continue;
+    if (files.size() == 1) return named;
+    const std::size_t unmatched = match(named, direction).unmatched.size();
+    if (unmatched < fewest_unmatched) best = std::move(named);
+    fewest_unmatched = std::min(fewest_unmatched, unmatched);
+    if (unmatched == 0) break;
+  }
+  return best;
+}
+
+NamedMap Converter::map_for(std::string_view layout, Direction direction) {
+  if (auto found = find_map(layout, direction)) return std::move(*found);
+  std::set<std::string> model_types;
+  for (const models::MapFile& file : models::built_in_maps(layout)) {
+    for (std::string& one : parse_map(std::string{file.text}).model_types) model_types.insert(std::move(one));
+  }
+  const std::string type = model_type_of(config_);
+  if (model_types.empty())
+    throw Error(Errc::unsupported, concat("the layout ", quote(layout), " has no map for this kind of model"),
+                "write a map of your own for --map");
+  if (type.empty())
+    throw Error(Errc::not_found, concat("the layout ", quote(layout), " needs the model's config"), config_hint);
+  throw Error(Errc::unsupported, concat("the layout ", quote(layout), " has no map for the model type ", quote(type)),
+              concat("it has maps for ", quote_some(model_types, model_types.size()),
+                     "; write your own for --map, or leave the names alone with --layout keep"));
+}
+
+Matched Converter::match(const NamedMap& named, Direction direction) const {
+  const Scope scope{named.map, config_, weights_, input_};
+  return within([&] { return named.label; },
+                [&] { return match_rules(named.map, direction, scope, weights_, catalog_); });
+}
+
+void Converter::drop(const std::vector<std::string>& names) {
+  std::vector<Move> moves;
+  moves.reserve(names.size());
+  for (const std::string& name : names) moves.push_back({{{{}, {name}}}, {}, {}, {}});
+  if (!moves.empty()) weights_.apply(moves);
+}
+
+void Converter::drop_trainer_state() {
+  std::vector<std::string> names;
+  for (const std::string_view name : weights_.names()) {
+    if (models::is_trainer_state(name)) names.emplace_back(name);
+  }
+  drop(names);
+}
+
+bool Converter::fits(const Map& map, Direction direction) {
+  if (map.condition && !is_true(map.condition->evaluate(Scope{map, config_, weights_, input_}))) return false;
+  if (direction == Direction::backward) make_config_if_missing(map);
+  return map.model_types.empty() || models::is_among(model_type_of(config_), map.model_types);
+}
+
+void Converter::make_config_if_missing(const Map& map) {
+  if (!model_type_of(config_).empty()) return;
+  const auto settings = map.settings ? config::Config::of(input_, map.settings->name, catalog_) : std::nullopt;
+  if (!settings) return;
+  const Value made = within(
+      [&] { return "in " + quote(map.settings->name); },
+      [&] {
+        return config_from_settings(*map.settings, settings->root(), Scope{map, settings->root(), weights_, input_});
+      });
+  config::Config edited{json_file_text(made), catalog_};
+  for (const config::Edit& edit : config::parse_edits(catalog_.option(config::edits_option).value_or("")))
+    config::apply(edit, edited);
+  config_ = edited.root();
+  made_config_from_ = map.settings;
+}
+
+models::Loading Converter::loading() const {
+  if (auto known = models::Loading::of(config_)) return std::move(*known);
+  const std::string type = model_type_of(config_);
+  if (type.empty()) throw Error(Errc::not_found, "transformers' layouts need the model's config", config_hint);
+  throw Error(Errc::unsupported, concat("transformers' layouts are not known for the model type ", quote(type)),
+              "write a map of your own for --map, or leave the names alone with --layout keep");
+}
+
+void Converter::change_between_hf_layouts(bool is_fused, bool is_to_be_fused) {
+  const models::Loading rules = loading();
+  std::vector<std::string> foreign;
+  for (const std::string_view name : weights_.names()) {
+    if (rules.is_foreign(rules.load(name).names.front())) foreign.emplace_back(name);
+  }
+  if (!foreign.empty()) unaccounted(foreign, "the config's class");
+  if (is_fused != is_to_be_fused && !rules.is_exact()) {
+    throw Error(
+        Errc::unsupported,
+        concat("transformers renames the tensors of ", quote(model_type_of(config_)), " with code of that model's own"),
+        "load the model in transformers, and save it from there");
+  }
+  if (is_fused && !is_to_be_fused) weights_.apply(saving_moves(rules, weights_, catalog_));
+  if (!is_to_be_fused) return drop_equal_ties();
+  if (is_fused) return;
+  store_all_ties();
+  weights_.apply(loading_moves(rules, weights_, catalog_));
+}
+
+void Converter::store_all_ties() {
+  // A copy, since the model refers to names that adding another would move.
+  const std::vector<models::Tie> ties = models::Model{config_, weights_.names()}.ties();
+  for (const models::Tie& tie : ties) {
+    const auto stored =
+        std::find_if(tie.begin(), tie.end(), [](const models::Slot& slot) { return slot.index.has_value(); });
+    for (const models::Slot& slot : tie) {
+      if (!slot.index) weights_.add_alias(slot.name, stored->name);
+    }
+  }
+}
+
+void Converter::drop_equal_ties() {
+  std::vector<std::string> copies;
+  const std::vector<models::Tie> ties = models::Model{config_, weights_.names()}.ties();
+  for (const models::Tie& tie : ties) {
+    const auto is_copy = [&](const models::Slot& slot) {
+      return !slot.index || weights_.are_same(tie.front().name, slot.name);
+    };
+    if (!tie.front().index || !std::all_of(tie.begin() + 1, tie.end(), is_copy)) continue;
+    for (auto slot = tie.begin() + 1; slot != tie.end(); ++slot) {
+      if (slot->index) copies.push_back(slot->name);
+    }
+  }
+  drop(copies);
+}
+
+}  // namespace ferry::layout

@@ -1,0 +1,62 @@
+// A checkpoint on its way from one layout to another.
+#pragma once
+
+#include "map_moves.hpp"
+#include "models/config.hpp"
+#include "models/loading.hpp"
+
+namespace ferry::layout {
+
+/// The root of config.json with the user's edits, or a null value.
+Value read_config(const CheckpointView& checkpoint, const Session& session);
+
+/// Fails, with the choices, for a name that is no layout.
+void require_layout(std::string_view name);
+
+/// A map, with what it is called in messages.
+struct NamedMap {
+  std::string label;
+  Map map;
+};
+
+class Converter {
+ public:
+  Converter(const CheckpointView& input, Catalog& catalog);
+
+  void convert(std::string_view from, std::string_view to);
+  void apply(const NamedMap& map, Direction direction);
+  /// Describes the result, and returns false if nothing has changed.
+  bool finish();
+
+  // The steps of those, which a fold takes one by one.
+
+  /// Takes off the key under which a trainer keeps the weights, and returns it.
+  std::string strip_root(std::string_view layout);
+  /// The built-in map of that layout for this model. Reading makes a config from the layout's own settings, if need be.
+  NamedMap map_for(std::string_view layout, Direction direction);
+  /// The same, or none where that fails for want of a map.
+  std::optional<NamedMap> find_map(std::string_view layout, Direction direction);
+  Matched match(const NamedMap& map, Direction direction) const;
+
+  Weights& weights() { return weights_; }
+  const Value& config() const { return config_; }
+
+ private:
+  void drop(const std::vector<std::string>& names);
+  void drop_trainer_state();
+  bool fits(const Map& map, Direction direction);
+  void make_config_if_missing(const Map& map);
+  models::Loading loading() const;
+  void change_between_hf_layouts(bool is_fused, bool is_to_be_fused);
+  void store_all_ties();
+  void drop_equal_ties();
+
+  CheckpointView input_;
+  Catalog& catalog_;
+  Value config_;
+  Weights weights_;
+  std::optional<SettingsFile> made_config_from_;
+  std::map<std::string, std::optional<std::string>, std::less<>> companions_;  ///< No text removes one.
+};
+
+}  // namespace ferry::layout

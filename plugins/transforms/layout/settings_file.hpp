@@ -1,0 +1,17 @@
+// Making a config from a layout's own file of settings, such as params.json, and that file from a config.
+#pragma once
+
+#include "scope.hpp"
+
+namespace ferry::layout {
+
+/// `scope` has the file's keys. Fails for a key that the map does not know, since it may change what the model
+/// computes.
+Value config_from_settings(const SettingsFile& file, const Value& settings, const Scope& scope);
+/// `scope` has the config's keys.
+Value settings_from_config(const SettingsFile& file, const Scope& scope);
+
+/// With each key of the object on a line of its own.
+std::string json_file_text(const Value& object);
+
+}  // namespace ferry::layout
