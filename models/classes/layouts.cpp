@@ -29,13 +29,14 @@ constexpr auto signs = std::to_array<Sign>({
     {"diffusers", "single_transformer_blocks.0.proj_mlp.weight"},
 });
 
-/// Meta, Mistral and torchtitan 0.2 share their names, so the files decide.
+/// Meta, Mistral and torchtitan 0.2 share their names, so the files decide. Where two of them have a model, they agree.
 std::string_view among_meta_names(const LayoutClues& clues) {
-  if (clues.format == folder_format_of("torchtitan")) return "torchtitan-0.2";
   const Value params = clues.read_json(params_file);
-  const bool is_mistral =
-      params.is(Value::Kind::dict) ? params.find("hidden_dim") != nullptr : clues.format == "safetensors";
-  return is_mistral ? "mistral" : "meta";
+  if (params.is(Value::Kind::dict)) return params.find("hidden_dim") != nullptr ? "mistral" : "meta";
+  const std::string type = member(clues.read_json(config_file), "model_type").text;
+  if (type == "mistral" || type == "mixtral") return "mistral";
+  if (type.starts_with("qwen3") || clues.format == folder_format_of("torchtitan")) return "torchtitan-0.2";
+  return clues.format == "safetensors" ? "mistral" : "meta";
 }
 
 std::string_view layout_by_signs(const LayoutClues& clues) {

@@ -104,6 +104,11 @@ void Exerciser::use_checkpoint(const fs::path& path, std::minstd_rand& chance) c
 
   Checkpoint checkpoint = context_.open(path, opening);
   if (fs::exists(path / "adapter")) checkpoint = edit(checkpoint, {.adapters = {{path / "adapter"}}});
+  if (const fs::path map = path / "map.yaml"; fs::exists(map)) {
+    checkpoint = edit(checkpoint, {.map = map});
+    succeeds([&] { read_small_tensors(edit(checkpoint, {.from_map = map})); });
+  }
+  checkpoint.layout();
   checkpoint.metadata();
   checkpoint.tree();
   checkpoint.likely_roots();

@@ -53,6 +53,28 @@ void write_model_folders(const Context& context, const fs::path& made) {
   write_file(made / "lora/adapter/adapter_config.json", adapter_config);
 }
 
+constexpr std::string_view map =
+    R"(sizes: {half: "shape('a.0.q', 0) // 2 or hidden_size", kind: "'q' if has('a.*') else null"}
+requires: [{that: "not saved('args.x') and least('a.$n.q') in [0, null]", else: no}]
+rules:
+  - under: {from: a.$n., to: b.}
+    do: {stack: {over: n, count: 1}}
+    rules:
+      - from: [$kind, k]
+        to: qk
+        shape: [-1, 2]
+        do: [interleave: {groups: 1, part: 0}, join: {shares: [1, 1], groups: 2}, transpose, swap_halves]
+  - &all {for: {i: 2, j: [x, y]}, if: i < 1, keep: "$j.$(i + 1).*", do: [pad: {from: 2, to: 3}, unsqueeze: 0]}
+  - {rules: [*all], do: {reshape: {from: [-1], to: [1, -1]}}}
+  - drop: z
+)";
+
+void write_map(const Context& context, const fs::path& folder) {
+  made_of(context, {{"a.0.q", {4, 2}}, {"a.0.k", {4, 2}}, {"x.1.w", {2}}, {"z", {1}}})
+      .save(folder / "model.safetensors");
+  write_file(folder / "map.yaml", map);
+}
+
 void write_plan(const Context& context, const fs::path& path) {
   const Shape shape{4, 2};
   Rank rank{context, 0};
@@ -83,6 +105,7 @@ const std::vector<Target>& targets() {
       {"index",
        {"made/model", "made/mega", "made/pipeline", "made/lora"},
        {".json", "adapter_model.safetensors#header"}},
+      {"map", {"made/map"}, {"map.yaml"}},
       {"numpy",
        {"matrix.npy", "matrix_v3_fortran_big_endian.npy", "structured.npy", "runs_a_command.npy", "arrays.npz",
         "arrays_deflated.npz"},
@@ -126,6 +149,7 @@ void write_samples(const Context& context, const fs::path& folder) {
   // Protocol 0, in which each number and string is a line of text.
   write_file(made / "bare.pkl", "(dp0\nS'a\\x41'\np1\n(lp2\nI01\naL123456789012345678901L\naF0.5\naV\\u20ac\nag1\nas.");
   write_model_folders(context, made);
+  write_map(context, made / "map");
   write_plan(context, made / "rank.plan");
 }
 
