@@ -4,6 +4,7 @@
 
 #include "classes/formula.hpp"
 #include "classes/model_class.hpp"
+#include "models/files.hpp"
 #include "models/names.hpp"
 
 namespace ferry::models {
@@ -29,21 +30,22 @@ std::vector<std::string> Loading::save(std::string_view loaded_name) const {
   return class_->conversion().revert(loaded_name);
 }
 
-// A rule may also match the other side's names, as "norm" does "norm1", so the names vote.
+// A rule may also match the other side's names, as "norm" does "norm1". So each name that comes back from the other
+// side as it went gets a vote.
 bool Loading::are_loaded_names(const std::vector<std::string_view>& names) const {
-  if (!converts()) return false;
+  const Conversion& rules = class_->conversion();
   std::unordered_set<std::string> kinds;
   std::ptrdiff_t lead = 0;
   for (const std::string_view name : names) {
     if (!kinds.insert(with_placeholders(name)).second) continue;
-    const Loaded loaded = class_->load(name);
-    const std::string_view without_prefix =
-        std::string_view{loaded.names.front()}.substr(loaded.gained_prefix ? class_->base_prefix().size() + 1 : 0);
-    if (without_prefix != name) {
-      --lead;
-    } else if (save(name).front() != name) {
-      ++lead;
+    const Loaded loaded = rules.apply(name);
+    if (loaded.names.front() != name) {
+      const auto is_it = [&](const std::string& one) { return with_number(one, loaded.number.value_or(0)) == name; };
+      const std::vector<std::string> back = rules.revert(loaded.names.front());
+      if (std::any_of(back.begin(), back.end(), is_it)) --lead;
     }
+    const std::string saved = with_number(rules.revert(name).front(), 0);
+    if (saved != name && is_among(name, rules.apply(saved).names)) ++lead;
   }
   return lead > 0;
 }

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from harness import ROOT, assert_same_tensors, convert, ferry, inspect
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from tiny_models import load_whole, save_dcp, tiny_llama, train_one_step
 
 sys.path.append(str(ROOT / "models/generate"))
@@ -87,6 +87,7 @@ def outputs_of(model):
     """None for a model that needs more than tokens or an image, or whose shrunk config does not run."""
     image = torch.randn(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
     given = {"input_ids": torch.arange(3, 11)[None], "pixel_values": image}.get(model.main_input_name)
+    torch.manual_seed(0)  # Some models mask at random.
     try:
         result = model(**{model.main_input_name: given})[0]
     except Exception:
@@ -113,10 +114,11 @@ def check_both_directions(name):
         for rule in saving_rules(name)
     )
     fusing = [folder / "saved", folder / "fused.pt", "--layout", "hf-fused"]
-    if has_own_code:
-        assert "code of that model's own" in ferry("convert", *fusing, status=2).stderr
+    # The table has no formula for the sizes of the parts of this one's linear attention.
+    if has_own_code or name == "LaraMiniForCausalLM":
+        assert "load the model in transformers" in ferry("convert", *fusing, status=2).stderr
         return "refused"
-    assert inspect(folder / "saved")["layout"] == "hf"
+    assert inspect(folder / "saved")["layout"] == "hf", "it is taken for hf-fused"
     convert(*fusing)
     fused = torch.load(folder / "fused.pt")
     assert_same_tensors(fused, state)
@@ -154,6 +156,19 @@ def test_every_converted_type_that_can_be_built_goes_both_ways():
     print({outcome: len(names) for outcome, names in outcomes.items()})
     assert {outcome: names for outcome, names in outcomes.items() if outcome.startswith("failed")} == {}
     assert len(outcomes["logits"]) >= 40
+
+
+@torch.no_grad()
+def test_experts_that_were_published_transposed_load_as_in_transformers():
+    kind = transformers.Qwen3VLMoeForConditionalGeneration
+    small_model(kind).save_pretrained("old")
+    weights = load_file("old/model.safetensors")
+    save_file(
+        {key: one.mT.contiguous() if ".experts." in key else one for key, one in weights.items()},
+        "old/model.safetensors",
+    )
+    convert("old", "fused.pt", "--layout", "hf-fused")
+    assert_same_tensors(torch.load("fused.pt"), load_whole("old", kind).state_dict())
 
 
 def test_a_trainers_checkpoint_needs_no_root_and_leaves_its_optimizer_behind():

@@ -241,7 +241,7 @@ void Converter::change_between_hf_layouts(bool is_fused, bool is_to_be_fused) {
   const models::Loading rules = loading();
   std::vector<std::string> foreign;
   for (const std::string_view name : weights_.names()) {
-    if (rules.is_foreign(rules.load(name).names.front())) foreign.emplace_back(name);
+    if (rules.is_foreign(is_fused ? name : rules.load(name).names.front())) foreign.emplace_back(name);
   }
   if (!foreign.empty()) unaccounted(foreign, "the config's class");
   if (is_fused != is_to_be_fused && !rules.is_exact()) {

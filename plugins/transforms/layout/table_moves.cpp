@@ -89,11 +89,13 @@ class Translator {
     const std::size_t second = natural_in(given, "dim1").value_or(1);
     const Value* checks = given.find("check_dims");
     if (checks == nullptr || checks->bits == 0) return made.push_back(transpose(first, second));
-    // Loading and saving alike then transpose only what lacks the model's own shape.
-    const auto wanted = loading_.size_of(loaded_.names.front(), first);
-    if (!wanted) {
-      made.push_back(refusal("the config does not give its shape"));
-    } else if (first < shape.size() && shape[first] != *wanted) {
+    // Loading and saving alike then transpose only what lacks the model's own shape. These are stacked experts, whose
+    // outputs come before their inputs.
+    const auto hidden_size = natural_in(config_, "hidden_size");
+    const std::size_t hidden_axis = loaded_.names.front().ends_with("down_proj") ? first : second;
+    if (!hidden_size) {
+      made.push_back(refusal("the config does not give 'hidden_size'"));
+    } else if (hidden_axis < shape.size() && shape[hidden_axis] != *hidden_size) {
       made.push_back(transpose(first, second));
     }
   }
