@@ -1,7 +1,7 @@
 # What keeps a build from nothing short: shared precompiled headers, and one translation unit for each folder.
 
 # The standard library's headers are parsed once. The SDK's are left out, since a change to one of them would then
-# rebuild every file. The sanitize preset builds without this, which shows that no file lacks an #include.
+# rebuild every file. The lint preset does without this, which shows that no file lacks an #include.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cpp CONTENT "")
 add_library(ferry_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
 target_precompile_headers(
