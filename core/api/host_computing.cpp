@@ -123,4 +123,16 @@ ferry_error* host_derive(ferry_catalog* catalog, std::size_t tensor, std::size_t
   return guard([&] { transform_catalog(catalog).derive(tensor, input_tensor, actions); });
 }
 
+ferry_str host_output_format(ferry_session* session) { return to_c(static_cast<Session*>(session)->output_format); }
+
+int host_is_reporting(ferry_session* session) { return static_cast<Session*>(session)->is_reporting ? 1 : 0; }
+
+ferry_error* host_report_error(ferry_catalog* catalog, std::size_t tensor, const ferry_source* error) {
+  return guard([&] {
+    const auto& source = behind<const Source>(error);
+    if (source.size() != sizeof(double)) throw Error(Errc::invalid_argument, "a tensor's error must be one F64");
+    transform_catalog(catalog).checkpoint().tensor(tensor).error = &source;
+  });
+}
+
 }  // namespace ferry::core

@@ -18,6 +18,9 @@ ferry_error* host_open_named(ferry_catalog* catalog, ferry_str path, const ferry
 ferry_error* host_round_tensor(ferry_catalog* catalog, std::size_t tensor, ferry_str type);
 ferry_error* host_fix_dtype(ferry_catalog* catalog, std::size_t tensor);
 ferry_error* host_derive(ferry_catalog* catalog, std::size_t tensor, std::size_t input_tensor, std::uint32_t actions);
+ferry_str host_output_format(ferry_session* session);
+int host_is_reporting(ferry_session* session);
+ferry_error* host_report_error(ferry_catalog* catalog, std::size_t tensor, const ferry_source* error);
 
 constexpr void add_computing_functions(ferry_host& host) {
   host.source_compute = host_source_compute;
@@ -31,6 +34,9 @@ constexpr void add_computing_functions(ferry_host& host) {
   host.round_tensor = host_round_tensor;
   host.fix_dtype = host_fix_dtype;
   host.derive = host_derive;
+  host.output_format = host_output_format;
+  host.is_reporting = host_is_reporting;
+  host.report_error = host_report_error;
 }
 
 }  // namespace ferry::core

@@ -50,6 +50,10 @@ class Session : public ferry_session {
   void note(std::string_view text) { notice(FERRY_NOTICE_NOTE, text); }
   void warn(std::string_view text) { notice(FERRY_NOTICE_WARNING, text); }
 
+  /// What a save tells its transforms; see ferry_host.
+  std::string output_format;
+  bool is_reporting = false;
+
   /// If set, it gets the flaws that plugins report, which are otherwise warnings.
   std::function<void(std::string_view)> on_flaw;
 

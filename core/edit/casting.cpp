@@ -6,6 +6,7 @@
 #include "kernels/cast.hpp"
 #include "model/ledger.hpp"
 #include "models/files.hpp"
+#include "models/ggml.hpp"
 #include "models/names.hpp"
 
 namespace ferry::core {
@@ -21,6 +22,7 @@ constexpr Reason fixed{"final", "as a transform has fixed it"};
 constexpr Reason packed{"packed", "as part of weights that stay quantised"};
 constexpr Reason scaling{"scale", "as scales need their precision (--cast-all overrides)"};
 constexpr Reason sensitive{"sensitive", "as transformers does (--cast-all overrides)"};
+constexpr Reason runnable{"llama.cpp", "as llama.cpp needs them in F32 (--cast-all overrides)"};
 constexpr Reason deliberate{"mixed", "as F32 in a mostly 16-bit checkpoint is deliberate (--cast-all overrides)"};
 
 /// A config that cannot be read is no reason not to cast.
@@ -66,6 +68,7 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
   const std::vector<bool> kept = matching(checkpoint, casting.kept, "--keep");
   const std::vector<bool> dequantised = find_dequantised(checkpoint);
   const bool is_mixed = is_mostly_narrow(checkpoint, dequantised);
+  const bool is_gguf_model = checkpoint.find_metadata(std::string{models::gguf_architecture_key}) != nullptr;
   std::vector<const Reason*> reasons(kept.size());
   for (std::size_t index = 0; index < reasons.size(); ++index) {
     const Tensor& tensor = checkpoint.tensor(index);
@@ -82,6 +85,7 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
     } else if (tensor.dtype == dtype::f32) {
       const bool is_sensitive = models::is_sensitive_to_rounding(tensor.name) || model.keeps_f32(tensor.name, target);
       reasons[index] = is_mixed ? &deliberate : is_sensitive ? &sensitive : nullptr;
+      if (!is_mixed && is_gguf_model && models::gguf_needs_f32(tensor.name, tensor.shape)) reasons[index] = &runnable;
     }
   }
   const std::vector<std::size_t> weight_of = find_scaled_weights(checkpoint);
@@ -103,7 +107,7 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
 
 void account_for(const std::vector<const Reason*>& reasons, Checkpoint& checkpoint, Session& session) {
   bool keeps_any = false;
-  for (const Reason* reason : {&asked, &fixed, &packed, &scaling, &sensitive, &deliberate}) {
+  for (const Reason* reason : {&asked, &fixed, &packed, &scaling, &sensitive, &runnable, &deliberate}) {
     std::vector<std::string_view> names;
     for (std::size_t index = 0; index < reasons.size(); ++index) {
       if (reasons[index] == reason) names.push_back(checkpoint.tensor(index).name);

@@ -9,6 +9,7 @@
 #include "ferry/edits.h"
 #include "model/ledger.hpp"
 #include "model/reconcile.hpp"
+#include "models/ggml.hpp"
 #include "tree_metadata/packing.hpp"
 #include "tree_metadata/typed_text.hpp"
 
@@ -25,15 +26,30 @@ std::shared_ptr<Arena> arena_over(const std::shared_ptr<Arena>& base) {
   return arena;
 }
 
-/// A key that is there keeps its type, which a typed format's readers insist on.
+/// The type that a typed format's readers insist on: the one that a GGUF model's key must have, or else the one that
+/// the key has. Empty for a string.
+std::string type_of_key(const Checkpoint& checkpoint, const std::string& key) {
+  const Value* old = checkpoint.find_metadata(key);
+  const Value* architecture = checkpoint.find_metadata(std::string{models::gguf_architecture_key});
+  const std::string_view known = architecture == nullptr ? "" : models::gguf_type_of_key(key, architecture->text);
+  // Some numbers may be lists, with one for each layer.
+  if (!known.empty() && (old == nullptr || !old->is(Value::Kind::list))) return std::string{known};
+  return old == nullptr || old->is(Value::Kind::string) ? "" : to_typed_text(*old).type;
+}
+
+Value parse_typed(const std::string& text, const std::string& type, const Context& context) {
+  if (type != "bool") return from_typed_text({text, type}, context.limits.get(FERRY_LIMIT_OBJECTS));
+  if (text != "true" && text != "false") throw Error(Errc::invalid_argument, "write true or false");
+  return Value::boolean(text == "true");
+}
+
 void set_metadata(Checkpoint& checkpoint, const std::string& key, const std::string& text) {
   if (key.empty() || key == tree_metadata_key)
     throw Error(Errc::invalid_argument, "--metadata cannot set " + quote(key));
-  const Value* old = checkpoint.find_metadata(key);
-  if (old == nullptr || old->is(Value::Kind::string)) return checkpoint.set_metadata(key, Value::string(text));
-  const std::string type = to_typed_text(*old).type;
+  const std::string type = type_of_key(checkpoint, key);
+  if (type.empty()) return checkpoint.set_metadata(key, Value::string(text));
   try {
-    checkpoint.set_metadata(key, from_typed_text({text, type}, checkpoint.context().limits.get(FERRY_LIMIT_OBJECTS)));
+    checkpoint.set_metadata(key, parse_typed(text, type, checkpoint.context()));
   } catch (const Error& error) {
     throw Error(Errc::invalid_argument,
                 concat("metadata ", quote(key), " has the type ", type, ", and cannot be ", quote(text)),
@@ -64,7 +80,11 @@ std::unique_ptr<Checkpoint> apply_edits(const Checkpoint& source, const EditRequ
   reconcile_tree(*checkpoint);
   if (request.drops_ties) drop_ties(checkpoint, session);
   apply_casting(*checkpoint, request.casting, session);
-  for (const auto& [key, text] : request.metadata) set_metadata(*checkpoint, key, text);
+  // The architecture comes first, since it decides the types of other keys.
+  TextPairs metadata = request.metadata;
+  std::stable_partition(metadata.begin(), metadata.end(),
+                        [](const auto& entry) { return entry.first == models::gguf_architecture_key; });
+  for (const auto& [key, text] : metadata) set_metadata(*checkpoint, key, text);
   return checkpoint;
 }
 

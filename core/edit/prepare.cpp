@@ -3,6 +3,8 @@
 #include "edit/edit.hpp"
 #include "edit/layouts.hpp"
 #include "edit/naming.hpp"
+#include "edit/transforms.hpp"
+#include "ferry/edits.h"
 #include "model/ledger.hpp"
 #include "read/pass.hpp"
 
@@ -19,6 +21,13 @@ void credit_options_of_edit(const Ledger& ledger, Session& session) {
     };
     if (std::any_of(transform->options.begin(), transform->options.end(), was_given)) session.involve(*transform);
   }
+}
+
+/// It comes last, since it chooses each tensor's type by the name that the tensor is saved under.
+void quantise(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
+  if (!session.option("quantize") && !session.option("imatrix")) return;
+  const Extension& transform = transform_named(FERRY_QUANTISE_TRANSFORM, session.context().registry);
+  if (auto made = run_transform(transform, *checkpoint, {}, "", session)) checkpoint = std::move(made);
 }
 
 }  // namespace
@@ -44,6 +53,7 @@ std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optiona
     session.note(concat("the weights are converted from the layout ", quote(layout_of(source)), " to ", quote(layout),
                         ", which the destination's readers need; --layout keep leaves them as they are"));
   }
+  quantise(checkpoint, session);
   if (skips_data) {
     checkpoint->blank();
     session.warn("skip-data: the output is a skeleton, with zeros for every tensor");

@@ -7,7 +7,7 @@
 namespace ferry::core {
 
 /// Checks that the source can be written, and takes it through the edit pipeline with no edits but the cast and the
-/// layout, if they are given.
+/// layout, if they are given. Then quantises it, if the session's options ask for that.
 std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype,
                                     const std::string& layout, Session& session, Workers& workers);
 

@@ -123,6 +123,7 @@ void Tensor::blank(Arena& arena) {
   has_data = true;
   stored_dtype = dtype;
   former_tie = 0;
+  error = nullptr;
   chunks = {};
   add_chunk({&arena.make_input<FunctionSource>(byte_size(), zeros)});
 }

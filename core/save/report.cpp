@@ -1,22 +1,26 @@
 #include "save/report.hpp"
 
+#include <charconv>
+#include <cmath>
+
 #include "common/json_writer.hpp"
 #include "model/ledger.hpp"
 
 namespace ferry::core {
 namespace {
 
-constexpr std::array<std::pair<std::uint32_t, std::string_view>, 4> action_words{{
+constexpr std::array<std::pair<std::uint32_t, std::string_view>, 5> action_words{{
     {FERRY_ACTION_DEQUANTISED, "dequantised"},
     {FERRY_ACTION_REARRANGED, "rearranged"},
     {FERRY_ACTION_FOLDED, "folded"},
     {FERRY_ACTION_TRANSFORMED, "transformed"},
+    {FERRY_ACTION_QUANTISED, "quantised"},
 }};
 
 class Report {
  public:
-  Report(const Checkpoint& written, const std::deque<Output>& outputs)
-      : written_(written), outputs_(outputs), files_of_(written.tensors().size()) {}
+  Report(const Checkpoint& written, const std::deque<Output>& outputs, bool reads_errors)
+      : written_(written), outputs_(outputs), reads_errors_(reads_errors), files_of_(written.tensors().size()) {}
 
   std::string of(const Ledger& ledger, const LostFiles& lost) {
     json_.begin_object().member("input_count", ledger.entries.size()).member("output_count", written_.tensors().size());
@@ -93,7 +97,8 @@ class Report {
     for (const auto& [action, word] : action_words) {
       if ((entry.actions & action) != 0) words.push_back(word);
     }
-    if ((entry.actions & FERRY_ACTION_DEQUANTISED) == 0 && tensor.dtype != entry.dtype) words.emplace_back("cast");
+    if ((entry.actions & (FERRY_ACTION_DEQUANTISED | FERRY_ACTION_QUANTISED)) == 0 && tensor.dtype != entry.dtype)
+      words.emplace_back("cast");
     if (stored_as(entry.tensor) != entry.tensor) words.emplace_back("tied");
     if (words.empty()) words.emplace_back("copied");
     return words;
@@ -102,14 +107,28 @@ class Report {
   void add_output(std::size_t index) {
     const Tensor& tensor = written_.tensor(index);
     json_.member("output", tensor.name).member("output_dtype", tensor.dtype.name);
+    if (reads_errors_ && tensor.error != nullptr) add_error(*tensor.error);
     if (stored_as(index) != index) json_.member("tied_to", written_.tensor(stored_as(index)).name);
     json_.member("bytes", tensor.byte_size()).key("files").begin_array();
     for (const Output* file : files_of_[stored_as(index)]) json_.value(file->name());
     json_.end();
   }
 
+  /// With few digits, since the order of a sum decides the last ones.
+  void add_error(const Source& source) {
+    constexpr int digits = 4;
+    double error = 0;
+    source.read(0, std::as_writable_bytes(std::span{&error, 1}));
+    if (!std::isfinite(error)) return;
+    std::array<char, 32> text{};
+    const auto written =
+        std::to_chars(text.data(), text.data() + text.size(), error, std::chars_format::general, digits);
+    json_.key("error").raw({text.data(), written.ptr});
+  }
+
   const Checkpoint& written_;
   const std::deque<Output>& outputs_;
+  bool reads_errors_;
   std::vector<std::vector<const Output*>> files_of_;
   JsonWriter json_;
 };
@@ -117,8 +136,8 @@ class Report {
 }  // namespace
 
 std::string report_json(const Checkpoint& source, const Checkpoint& written, const std::deque<Output>& outputs,
-                        const LostFiles& lost) {
-  Report report{written, outputs};
+                        const LostFiles& lost, bool reads_errors) {
+  Report report{written, outputs, reads_errors};
   return written.ledger ? report.of(*written.ledger, lost) : report.of(Ledger{source}, lost);
 }
 

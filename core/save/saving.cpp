@@ -37,6 +37,13 @@ std::string layout_for(const Route& route, const Checkpoint& source) {
   return layout_for_saving(source, route.format ? route.format->name() : "", is_model_folder);
 }
 
+std::unique_ptr<Checkpoint> prepare_for(const Route& route, const SaveRequest& request, const Checkpoint& source,
+                                        Session& session, Workers& workers) {
+  session.output_format = route.format ? route.format->name() : "";
+  session.is_reporting = request.on_report && !request.dry_run;
+  return prepare(source, dtype_of(request), layout_for(route, source), session, workers);
+}
+
 std::shared_ptr<Arena> arena_over(const Route& route, const Checkpoint& source) {
   auto arena = std::make_shared<Arena>(source.arena().shared_context());
   if (route.is_folder && os::status(route.folder))
@@ -51,7 +58,7 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
       request_(std::move(request)),
       session_(source.context(), FERRY_OPTION_WRITE, request_.settings, overrides.mode),
       route_(route_of(request_, source)),
-      prepared_(prepare(source, dtype_of(request_), layout_for(route_, source), session_, workers)),
+      prepared_(prepare_for(route_, request_, source, session_, workers)),
       destination_(overrides.destination ? overrides.destination() : open_destination(overrides.staging)),
       job_{session_, *destination_, Checkpoint{arena_over(route_, source)}} {
   lay_out(std::move(prepared_), overrides);
@@ -149,7 +156,8 @@ ferry_save_result Saving::account() const {
   result.file_count = job_.outputs.size();
   result.byte_count = planned_size();
   if (request_.on_report)
-    request_.on_report(report_json(source_, checkpoint(), job_.outputs, destination_->lost_files()));
+    request_.on_report(
+        report_json(source_, checkpoint(), job_.outputs, destination_->lost_files(), session_.is_reporting));
   return result;
 }
 

@@ -157,6 +157,11 @@ class Catalog : public Session {
     check(host()->derive(handle_, tensor, input_tensor, actions));
   }
 
+  /// Tells the report an added tensor's relative RMS error. `error` holds one F64, and is read after the tensor.
+  void report_error(std::size_t tensor, const Source& error) {
+    check(host()->report_error(handle_, tensor, error.handle()));
+  }
+
   ferry_catalog* handle() const { return handle_; }
 
  private:

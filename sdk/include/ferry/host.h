@@ -98,7 +98,8 @@ enum {
   FERRY_ACTION_TRANSFORMED = 1, /* Anything that has no word of its own. */
   FERRY_ACTION_DEQUANTISED = 2,
   FERRY_ACTION_FOLDED = 4,
-  FERRY_ACTION_REARRANGED = 8 /* The same values, cut, joined or in another order. */
+  FERRY_ACTION_REARRANGED = 8, /* The same values, cut, joined or in another order. */
+  FERRY_ACTION_QUANTISED = 16
 };
 
 typedef struct ferry_codec_step {
@@ -326,6 +327,17 @@ typedef struct ferry_host {
   /* The model in the folder that the user takes companions from, for close_child. Gives NULL if there is none, or none
    * that can be read. Its sources do not outlive it. */
   ferry_error* (*open_reference)(ferry_catalog* catalog, const ferry_checkpoint** reference);
+
+  /* ---- Transforming as a part of saving. Since 1.1. ---- */
+
+  /* The format that will hold the tensors; empty in an edit, and where a model folder chooses. Lives as long as the
+   * session. */
+  ferry_str (*output_format)(ferry_session* session);
+  /* Whether a report will be made once the tensors are written. */
+  int (*is_reporting)(ferry_session* session);
+  /* Tells the report how far an added tensor is from the values that it stands for. `error` holds one F64: the RMS of
+   * the differences over that of the values. It is read only for such a report, and from any thread. */
+  ferry_error* (*report_error)(ferry_catalog* catalog, size_t tensor, const ferry_source* error);
 } ferry_host;
 
 #ifdef __cplusplus

@@ -78,6 +78,11 @@ class Session {
   /// A loader may then look for flaws that take more than headers to find.
   bool is_verifying() const { return host_->is_verifying(session_) != 0; }
 
+  /// The format that will hold the tensors; empty in an edit, and where a model folder chooses.
+  std::string_view output_format() const { return view(host_->output_format(session_)); }
+  /// Whether a report will be made once the tensors are written.
+  bool is_reporting() const { return host_->is_reporting(session_) != 0; }
+
   /// Throws if the file must be refused.
   Verdict admit_global(std::string_view module, std::string_view name) const {
     std::uint32_t verdict = 0;

@@ -1,0 +1,18 @@
+// What llama.cpp asks of the tensors and metadata of a GGUF model, by the names that they have there.
+#pragma once
+
+#include "ferry/dtype.hpp"
+
+namespace ferry::models {
+
+inline constexpr std::string_view gguf_architecture_key = "general.architecture";
+inline constexpr std::string_view gguf_file_type_key = "general.file_type";
+inline constexpr std::string_view gguf_quantisation_version_key = "general.quantization_version";
+
+/// Whether llama.cpp computes with this tensor in F32 only, as with norms, biases and routers.
+bool gguf_needs_f32(std::string_view name, ShapeView shape);
+
+/// The type that llama.cpp reads a key as: "u32", "i32", "f32" or "bool". Empty for a string, a list or an unknown key.
+std::string_view gguf_type_of_key(std::string_view key, std::string_view architecture);
+
+}  // namespace ferry::models
