@@ -44,7 +44,7 @@ foreach(suite unit cli)
   add_dependencies(${suite}_tests product test_plugins)
   doctest_discover_tests(${suite}_tests TEST_PREFIX "${suite}: " PROPERTIES TIMEOUT ${test_seconds})
 endforeach()
-target_link_libraries(unit_tests PRIVATE ferry_vector_kernels ferry_models)
+target_link_libraries(unit_tests PRIVATE ferry_vector_kernels ferry_models support_ggml)
 target_sources(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/os/cpu_quota.cpp)
 
 add_subdirectory(cuda)

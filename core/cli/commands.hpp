@@ -55,6 +55,8 @@ struct DestinationArguments {
   std::string path;
   std::string format;
   std::string dtype;
+  std::vector<std::string> quantised_types;
+  std::string importance_matrix;
   std::string max_shard_size;
   std::vector<std::string> settings;
   bool force = false;

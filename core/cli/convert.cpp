@@ -34,9 +34,14 @@ Settings writing_settings(const DestinationArguments& destination) {
   if (!destination.layout_like.empty()) settings.emplace_back("layout-like", destination.layout_like);
   if (destination.with_values) settings.emplace_back("with-values", "true");
   if (!destination.ranks.empty()) settings.emplace_back("ranks", destination.ranks);
-  std::string splits;
-  for (const std::string& rule : destination.splits) splits += concat(splits.empty() ? "" : ",", rule);
-  if (!splits.empty()) settings.emplace_back("split", splits);
+  const auto add_list = [&settings](const char* option, const std::vector<std::string>& items) {
+    std::string list;
+    for (const std::string& item : items) list += concat(list.empty() ? "" : ",", item);
+    if (!items.empty()) settings.emplace_back(option, list);
+  };
+  add_list("split", destination.splits);
+  add_list("quantize", destination.quantised_types);
+  if (!destination.importance_matrix.empty()) settings.emplace_back("imatrix", destination.importance_matrix);
   std::string lines;
   for (std::string edit : destination.config_edits) {
     std::replace(edit.begin(), edit.end(), '\n', ' ');  // A value may be JSON of several lines.

@@ -210,6 +210,10 @@ class Grammar {
     add_list(verb, "-o", destination_.settings, "KEY=VALUE", "A writing option; 'ferry plugins' lists them");
     verb.add_option("--dtype", destination_.dtype, "Cast floating-point tensors to this")
         ->type_name("f64|f32|f16|bf16");
+    add_list(verb, "--quantize,--quantise", destination_.quantised_types, "[GLOB=]TYPE",
+             "Quantise a GGUF model, as to Q8_0 or Q4_K_M; or these tensors of it");
+    verb.add_option("--imatrix", destination_.importance_matrix, "With --quantize: weigh the errors by this matrix")
+        ->type_name("FILE");
     verb.add_option("--max-shard-size", destination_.max_shard_size,
                     "Tensor bytes per file (in a folder, 5GB by default)")
         ->type_name("SIZE");

@@ -24,6 +24,7 @@ class Contender:
     command: Command
     prints_own_time: bool = False
     uncached: Path | None = None  # Is dropped from the page cache before each run.
+    is_slow: bool = False  # Then it runs once, with no warm-up.
     seconds: list[float] = field(default_factory=list)
     own_seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
@@ -100,8 +101,10 @@ class Bench:
     def measure(self, job: Job, runs: int) -> None:
         shutil.rmtree(self.out, ignore_errors=True)
         for contender in job.contenders:
-            self.run_once(Contender(contender.name, contender.command))
+            if not contender.is_slow:
+                self.run_once(Contender(contender.name, contender.command))
         for turn in range(runs):
             # Each follows each other one equally often, since a run leaves the page cache changed.
             for contender in job.contenders if turn % 2 == 0 else reversed(job.contenders):
-                self.run_once(contender)
+                if turn == 0 or not contender.is_slow:
+                    self.run_once(contender)

@@ -17,6 +17,7 @@ import pytest
 import torch
 from harness import FERRY, ROOT, ferry
 from safetensors.torch import save_file
+from test_quantise import write_model as write_gguf_model
 from tiny_models import add_adapter, save_dcp, tiny_llama
 from web_server import Hub, Server
 
@@ -131,6 +132,7 @@ def make_scene(folder):
     save_file(style, folder / "style.safetensors")
     (folder / "fuse.yaml").write_text(next(block.text for block in BLOCKS if block.tag == "yaml"))
     (folder / "downloads").mkdir()
+    write_gguf_model(folder / "model-F32.gguf")
     for name, fixture in FIXTURES.items():
         source = ROOT / "tests/fixtures" / fixture
         (shutil.copytree if source.is_dir() else shutil.copy)(source, folder / name)

@@ -3,6 +3,7 @@
 #include "format.hpp"
 #include "ggml/tensor_types.hpp"
 #include "metadata.hpp"
+#include "models/ggml.hpp"
 
 namespace ferry::gguf {
 namespace {
@@ -65,6 +66,17 @@ void warn_of_ggml_limits(const std::vector<TensorInfo>& tensors, const Session& 
        [](const TensorInfo& tensor) { return tensor.byte_size == 0; });
 }
 
+/// A cast spares these unless it is told not to.
+void warn_of_narrow_floats(const std::vector<TensorInfo>& tensors, const Session& session) {
+  std::vector<std::string_view> names;
+  for (const TensorInfo& tensor : tensors) {
+    const bool is_narrow = tensor.dtype == dtype::f16 || tensor.dtype == dtype::bf16;
+    if (is_narrow && models::gguf_needs_f32(tensor.name, tensor.shape)) names.push_back(tensor.name);
+  }
+  if (!names.empty())
+    session.warn("llama.cpp will abort on these tensors, which it needs in F32: " + quote_some(names));
+}
+
 void append_entry(std::string& bytes, const TensorInfo& tensor, std::uint64_t offset) {
   const auto type_number = ggml::type_number_of(tensor.dtype);
   if (!type_number) {
@@ -98,7 +110,9 @@ void Writer::lay_out(Layout& layout) {
     offset = checked_add(offset, tensor.byte_size + padding_to(tensor.byte_size, alignment));
   }
   warn_of_ggml_limits(tensors, layout);
-  const EncodedMetadata metadata = encode_metadata(metadata_for(layout, alignment), layout);
+  const Value entries = metadata_for(layout, alignment);
+  if (entries.find(models::gguf_architecture_key) != nullptr) warn_of_narrow_floats(tensors, layout);
+  const EncodedMetadata metadata = encode_metadata(entries, layout);
 
   std::string start{magic};
   append_le(start, newest_version);

@@ -1,1 +1,2 @@
 ferry_support_library()
+ferry_vectorise(blocks.cpp encoders.cpp kernels.cpp)

@@ -6,7 +6,7 @@
 namespace ferry::ggml {
 
 // The numbers left out are of types that ggml has withdrawn.
-inline constexpr std::array<std::pair<std::uint32_t, Dtype>, 34> tensor_types{{
+inline constexpr std::array<std::pair<std::uint32_t, Dtype>, 35> tensor_types{{
     {0, dtype::f32},
     {1, dtype::f16},
     {2, {"Q4_0", 32, 18}},
@@ -41,6 +41,7 @@ inline constexpr std::array<std::pair<std::uint32_t, Dtype>, 34> tensor_types{{
     {39, {"MXFP4", 32, 17}},
     {40, {"NVFP4", 64, 36}},
     {41, {"Q1_0", 128, 18}},
+    {42, {"Q2_0", 64, 18}},
 }};
 
 /// Does not compile for a name that is not in the table.

@@ -1,14 +1,14 @@
 // A tensor of ggml's blocks, seen as F32 bytes.
 #pragma once
 
-#include "blocks.hpp"
 #include "ferry/tiled.hpp"
+#include "ggml/blocks.hpp"
 
 namespace ferry::dequantise {
 
 class Expanded final : public Tiled {
  public:
-  Expanded(Source blocks, const BlockType& type) : blocks_(blocks), type_(type) {}
+  Expanded(Source blocks, const ggml::BlockType& type) : blocks_(blocks), type_(type) {}
 
   TileSizes sizes() const override {
     return {.tile_elements = type_.dtype.block_elements, .scratch_bytes = type_.dtype.block_bytes};
@@ -23,7 +23,7 @@ class Expanded final : public Tiled {
 
  private:
   Source blocks_;
-  const BlockType& type_;
+  const ggml::BlockType& type_;
 };
 
 }  // namespace ferry::dequantise

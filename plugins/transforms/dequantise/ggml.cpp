@@ -1,12 +1,10 @@
 #include "ggml.hpp"
 
 #include "expanded.hpp"
+#include "models/ggml.hpp"
 
 namespace ferry::dequantise {
 namespace {
-
-constexpr std::string_view file_type_key = "general.file_type";
-constexpr std::string_view version_key = "general.quantization_version";
 
 // Every block type of ggml has at least this many weights. Types that merely pack a few to a byte, as F4 does, have
 // no scale to apply, and a cast passes them by.
@@ -14,12 +12,10 @@ constexpr std::uint32_t least_block_elements = 32;
 
 bool is_quantised(const Dtype& type) { return type.block_elements >= least_block_elements; }
 
-const BlockType& block_type_of(const TensorInfo& tensor) {
+const ggml::BlockType& block_type_of(const TensorInfo& tensor) {
+  if (const ggml::BlockType* known = ggml::find_block_type(tensor.dtype)) return *known;
   std::string names;
-  for (const BlockType& known : block_types()) {
-    if (known.dtype == tensor.dtype) return known;
-    names += concat(names.empty() ? "" : ", ", known.dtype.name);
-  }
+  for (const ggml::BlockType& known : ggml::block_types()) names += concat(names.empty() ? "" : ", ", known.dtype.name);
   throw Error(Errc::unsupported,
               concat("tensor ", quote(tensor.name), ": ", printable(tensor.dtype.name), " cannot be dequantised"),
               concat("leave out --dtype to keep its blocks, or get the model in one of ", names));
@@ -42,14 +38,14 @@ bool update_ggml_metadata(const Value& metadata, std::string_view type, Catalog&
     catalog.note(concat("dropped the metadata ", quote(key), ", which does not apply to ", type));
     changed = true;
   };
-  if (metadata.find(version_key) != nullptr) drop(version_key);
-  const Value* old = metadata.find(file_type_key);
+  if (metadata.find(models::gguf_quantisation_version_key) != nullptr) drop(models::gguf_quantisation_version_key);
+  const Value* old = metadata.find(models::gguf_file_type_key);
   if (old == nullptr) return changed;
   if (const auto number = file_type_of(type); !number) {
-    drop(file_type_key);
+    drop(models::gguf_file_type_key);
   } else if (const Value file_type = Value::unsigned_integer(*number, 32); file_type != *old) {
-    catalog.set_metadata(file_type_key, file_type);
-    catalog.note(concat("set the metadata ", quote(file_type_key), " to ", *number, ", for ", type));
+    catalog.set_metadata(models::gguf_file_type_key, file_type);
+    catalog.note(concat("set the metadata ", quote(models::gguf_file_type_key), " to ", *number, ", for ", type));
     changed = true;
   }
   return changed;

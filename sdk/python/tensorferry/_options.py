@@ -63,6 +63,10 @@ class Edits(_Transforming, total=False):
 
 class WriteOptions(_Transforming, total=False):
     to: str | None
+    quantize: str | Iterable[str] | None
+    """For a GGUF model: a mix such as "Q4_K_M", and types for single tensors as "GLOB=TYPE"."""
+    imatrix: Path | None
+    """An importance matrix from llama-imatrix, for `quantize`."""
     max_shard_size: Size | None
     config: Mapping[str, Any]
     """Keys to set in a model folder's config. Dots lead into nested configs."""
@@ -156,6 +160,12 @@ def _folder_settings(options: Mapping[str, Any]) -> Pairs:
     return ([("config", lines)] if lines else []) + ([("partial", "true")] if options.get("partial") else [])
 
 
+def _quantising_settings(options: Mapping[str, Any]) -> Pairs:
+    types, matrix = options.get("quantize"), options.get("imatrix")
+    settings = [] if types is None else [("quantize", types if isinstance(types, str) else ",".join(types))]
+    return settings if matrix is None else [*settings, ("imatrix", path_text(matrix))]
+
+
 class Saving(NamedTuple):
     format: str
     dtype: str
@@ -178,6 +188,7 @@ class Saving(NamedTuple):
             bool(options.get("force")),
             bool(options.get("sync")),
             _folder_settings(options)
+            + _quantising_settings(options)
             + pairs_of(options.get("write_options"))
             + _switch("with-values", options.get("with_values")),
             options.get("progress"),

@@ -1,12 +1,12 @@
 // In every type, a run of weights is `scale * level - minimum` with small integer levels. The types differ in how
 // they pack those three. Each layout below lists its fields in order; a "half" is an F16.
-#include "blocks.hpp"
+#include "ggml/blocks.hpp"
 
 #include "common/small_floats.hpp"
 #include "ferry/source.hpp"
 #include "ggml/tensor_types.hpp"
 
-namespace ferry::dequantise {
+namespace ferry::ggml {
 namespace {
 
 using Packed = const std::uint8_t*;
@@ -68,6 +68,11 @@ template <std::size_t count>
 Levels<count> look_up(Levels<count> levels, const Levels<16>& table) {
   for (std::int8_t& level : levels) level = table[std::uint8_t(level)];
   return levels;
+}
+
+// Half scale, 2-bit levels.
+void q2_0(Packed block, std::byte* floats) {
+  put_run<64>(join<2>(unpack<64, 2, 1>(block + 2), {}, 1), 0, half_at(block), 0, floats);
 }
 
 // Half scale, 4-bit levels.
@@ -178,23 +183,24 @@ void expand_blocks(const Dtype& type, Packed blocks, std::size_t count, std::byt
 }
 
 constexpr std::array known_types{
-    BlockType{ggml::type_named("Q4_0"), expand_blocks<q4_0>},
-    BlockType{ggml::type_named("Q4_1"), expand_blocks<q4_1>},
-    BlockType{ggml::type_named("Q5_0"), expand_blocks<q5_0>},
-    BlockType{ggml::type_named("Q5_1"), expand_blocks<q5_1>},
-    BlockType{ggml::type_named("Q8_0"), expand_blocks<q8_0>},
-    BlockType{ggml::type_named("Q2_K"), expand_blocks<q2_k>},
-    BlockType{ggml::type_named("Q3_K"), expand_blocks<q3_k>},
-    BlockType{ggml::type_named("Q4_K"), expand_blocks<q4_k>},
-    BlockType{ggml::type_named("Q5_K"), expand_blocks<q5_k>},
-    BlockType{ggml::type_named("Q6_K"), expand_blocks<q6_k>},
-    BlockType{ggml::type_named("IQ4_NL"), expand_blocks<iq4_nl>},
-    BlockType{ggml::type_named("IQ4_XS"), expand_blocks<iq4_xs>},
-    BlockType{ggml::type_named("MXFP4"), expand_blocks<mxfp4>},
+    BlockType{type_named("Q2_0"), expand_blocks<q2_0>},     BlockType{type_named("Q4_0"), expand_blocks<q4_0>},
+    BlockType{type_named("Q4_1"), expand_blocks<q4_1>},     BlockType{type_named("Q5_0"), expand_blocks<q5_0>},
+    BlockType{type_named("Q5_1"), expand_blocks<q5_1>},     BlockType{type_named("Q8_0"), expand_blocks<q8_0>},
+    BlockType{type_named("Q2_K"), expand_blocks<q2_k>},     BlockType{type_named("Q3_K"), expand_blocks<q3_k>},
+    BlockType{type_named("Q4_K"), expand_blocks<q4_k>},     BlockType{type_named("Q5_K"), expand_blocks<q5_k>},
+    BlockType{type_named("Q6_K"), expand_blocks<q6_k>},     BlockType{type_named("IQ4_NL"), expand_blocks<iq4_nl>},
+    BlockType{type_named("IQ4_XS"), expand_blocks<iq4_xs>}, BlockType{type_named("MXFP4"), expand_blocks<mxfp4>},
 };
 
 }  // namespace
 
 std::span<const BlockType> block_types() { return known_types; }
 
-}  // namespace ferry::dequantise
+const BlockType* find_block_type(const Dtype& type) {
+  for (const BlockType& known : known_types) {
+    if (known.dtype == type) return &known;
+  }
+  return nullptr;
+}
+
+}  // namespace ferry::ggml

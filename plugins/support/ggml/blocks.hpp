@@ -3,7 +3,7 @@
 
 #include "ferry/dtype.hpp"
 
-namespace ferry::dequantise {
+namespace ferry::ggml {
 
 struct BlockType {
   Dtype dtype;
@@ -12,5 +12,7 @@ struct BlockType {
 };
 
 std::span<const BlockType> block_types();
+/// Null if the type cannot be expanded.
+const BlockType* find_block_type(const Dtype& type);
 
-}  // namespace ferry::dequantise
+}  // namespace ferry::ggml

@@ -1,0 +1,1 @@
+ferry_builtin_plugin(LIBRARIES ferry_models support_ggml)
