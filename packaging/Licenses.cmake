@@ -21,6 +21,7 @@ endfunction()
 ferry_install_license(CLI11 /usr/share/doc/libcli11-dev/copyright)
 ferry_install_license(Highway /usr/share/doc/libhwy-dev/copyright)
 ferry_install_license(nlohmann_json /usr/share/doc/nlohmann-json3-dev/copyright)
+ferry_install_license(protozero /usr/share/doc/libprotozero-dev/copyright)
 if(SKBUILD)
   ferry_install_license(nanobind ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
   # nanobind compiles it in, and ships its licence only at the top of its headers.

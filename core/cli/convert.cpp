@@ -7,6 +7,7 @@
 #include "edit_flags.hpp"
 #include "ferry/url.hpp"
 #include "models/config_edits.hpp"
+#include "models/layouts.hpp"
 #include "progress.hpp"
 #include "report.hpp"
 #include "terminal.hpp"
@@ -73,7 +74,10 @@ void require_effect(const DestinationArguments& destination, const Context& cont
     throw Error(Errc::invalid_argument, "--skip-unmatched has no effect without --lora");
   // A layout or a map takes its sizes from the config.
   const EditArguments& edits = destination.edits;
-  const bool edits_config = !destination.config_edits.empty() && (edits.layout + edits.map + edits.from_map).empty();
+  const bool is_gguf =
+      destination.format == models::gguf_layout || destination.path.ends_with(concat('.', models::gguf_layout));
+  const bool edits_config =
+      !destination.config_edits.empty() && !is_gguf && (edits.layout + edits.map + edits.from_map).empty();
   const std::string_view flag = !destination.ranks.empty()         ? "--ranks"
                                 : !destination.splits.empty()      ? "--split"
                                 : !destination.layout_like.empty() ? "--layout-like"

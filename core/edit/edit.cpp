@@ -69,11 +69,11 @@ std::unique_ptr<Checkpoint> apply_edits(const Checkpoint& source, const EditRequ
   if (session.option("skip-data") != "true") restore_ties(*checkpoint, session, workers);
   apply_transforms(checkpoint, dtype, session, request.steps);
   const Layouts& layouts = request.layouts;
-  if (!layouts.reversed_map.empty()) apply_map(checkpoint, layouts.reversed_map, true, session);
+  if (!layouts.reversed_map.empty()) apply_map(checkpoint, layouts.reversed_map, true, dtype, session);
   for (const Step& step : request.steps) apply_step(checkpoint, step, dtype, layouts.from, session);
-  if (!layouts.map.empty()) apply_map(checkpoint, layouts.map, false, session);
+  if (!layouts.map.empty()) apply_map(checkpoint, layouts.map, false, dtype, session);
   if (!layouts.to.empty()) {
-    change_layout(checkpoint, layouts.from, layouts.to, session);
+    change_layout(checkpoint, layouts.from, layouts.to, dtype, session);
   } else if (!layouts.from.empty() && request.steps.empty()) {
     throw Error(Errc::invalid_argument, "--from-layout has no effect without --layout or --lora");
   }

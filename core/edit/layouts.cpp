@@ -26,11 +26,11 @@ models::LayoutClues clues_of(const Checkpoint& checkpoint) {
 
 /// Returns whether anything changed.
 bool run_layout_transform(std::unique_ptr<Checkpoint>& checkpoint, Settings settings, const Operands& adapters,
-                          Session& session) {
+                          Session& session, std::string_view dtype = {}) {
   const Extension& transform = transform_named(FERRY_LAYOUT_TRANSFORM, session.context().registry);
   std::erase_if(settings, [](const auto& setting) { return setting.second.empty(); });
   const Session::StepOptions options{session, transform, settings};
-  auto made = run_transform(transform, *checkpoint, adapters, "", session);
+  auto made = run_transform(transform, *checkpoint, adapters, dtype, session);
   if (!made) return false;
   checkpoint = std::move(made);
   checkpoint->chosen_layout.clear();
@@ -50,16 +50,17 @@ std::string layout_for_saving(const Checkpoint& checkpoint, std::string_view for
 }
 
 void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,
-                   Session& session) {
+                   std::string_view dtype, Session& session) {
   if (to != FERRY_KEEP_LAYOUT) {
     run_layout_transform(checkpoint, {{"from-layout", from.empty() ? layout_of(*checkpoint) : from}, {"to-layout", to}},
-                         {}, session);
+                         {}, session, dtype);
   }
   checkpoint->chosen_layout = to;
 }
 
-void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path, bool is_reversed, Session& session) {
-  run_layout_transform(checkpoint, {{is_reversed ? "from-map" : "map", path}}, {}, session);
+void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path, bool is_reversed,
+               std::string_view dtype, Session& session) {
+  run_layout_transform(checkpoint, {{is_reversed ? "from-map" : "map", path}}, {}, session, dtype);
   // What a map makes is the user's own choice. What comes back through one is a model like any other.
   checkpoint->chosen_layout = is_reversed ? "" : FERRY_KEEP_LAYOUT;
 }

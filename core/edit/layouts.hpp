@@ -11,11 +11,12 @@ std::string layout_of(const Checkpoint& checkpoint);
 /// The layout that saving must give it; empty if it stays as it is. The arguments are those of models::needed_layout.
 std::string layout_for_saving(const Checkpoint& checkpoint, std::string_view format, bool is_model_folder);
 
-/// An empty `from` is detected.
+/// An empty `from` is detected. `dtype` is that of the cast that follows, if any.
 void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,
-                   Session& session);
+                   std::string_view dtype, Session& session);
 
-void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path, bool is_reversed, Session& session);
+void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path, bool is_reversed,
+               std::string_view dtype, Session& session);
 
 /// Runs `fold` while the tensors that the adapters change have the adapters' names, and then gives them their own
 /// again. An empty `stated_layout` is detected.

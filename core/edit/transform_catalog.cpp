@@ -20,9 +20,8 @@ void TransformCatalog::copy_tensor(const Checkpoint& from, std::size_t index, st
 }
 
 void TransformCatalog::derive(std::size_t tensor, std::size_t input_tensor, std::uint32_t actions) {
-  // Both calls fail for an index that is out of range.
-  checkpoint().tensor(tensor);
-  input_.tensor(input_tensor);
+  // A cast that was pending may still be. Both calls fail for an index that is out of range.
+  checkpoint().tensor(tensor).on_overflow = input_.tensor(input_tensor).on_overflow;
   derivations_.push_back({input_tensor, tensor, actions});
 }
 

@@ -2,6 +2,7 @@
 
 #include "classes/model_class.hpp"
 #include "models/files.hpp"
+#include "models/ggml.hpp"
 #include "models/loading.hpp"
 #include "models/names.hpp"
 
@@ -39,7 +40,14 @@ std::string_view among_meta_names(const LayoutClues& clues) {
   return clues.format == "safetensors" ? "mistral" : "meta";
 }
 
+/// A plain container may have llama.cpp's names, or claim an architecture, but it has no hyperparameters.
+bool is_gguf_model(const LayoutClues& clues) {
+  const std::string& architecture = member(clues.metadata, gguf_architecture_key).text;
+  return clues.metadata.find(concat(architecture, ".block_count")) != nullptr && clues.has_tensor(gguf_embedding);
+}
+
 std::string_view layout_by_signs(const LayoutClues& clues) {
+  if (is_gguf_model(clues)) return gguf_layout;
   for (const Sign& sign : signs) {
     for (const std::string_view root : weight_roots) {
       if (clues.has_tensor(concat(root, sign.tensor)))
@@ -47,6 +55,14 @@ std::string_view layout_by_signs(const LayoutClues& clues) {
     }
   }
   return {};
+}
+
+/// Without a config or its like the tensors are bare, and stay as they are.
+bool needs_gguf_layout(const LayoutClues& clues) {
+  const std::string_view layout = layout_by_signs(clues);
+  if (layout == gguf_layout || hub_of(layout) != hf_layout) return false;
+  return !member(clues.read_json(config_file), "model_type").text.empty() ||
+         ((layout == "meta" || layout == "mistral") && clues.read_json(params_file).is(Value::Kind::dict));
 }
 
 }  // namespace
@@ -71,9 +87,11 @@ bool is_trainer_state(std::string_view name) {
   return is_optimizer_key(key) || is_among(key, keys) || key.starts_with("chained_");
 }
 
-std::string_view needed_layout(const LayoutClues& clues, std::string_view /*format*/, bool is_model_folder) {
+std::string_view needed_layout(const LayoutClues& clues, std::string_view format, bool is_model_folder) {
+  if (format == gguf_layout) return needs_gguf_layout(clues) ? gguf_layout : "";
   const std::string_view layout = is_model_folder ? layout_by_signs(clues) : "";
   if (layout.empty() || layout == "diffusers") return {};
+  if (layout == gguf_layout) return hf_layout;
   if (layout == "original") {
     const auto is_there = [&clues](std::string_view file) { return clues.read_json(file).is(Value::Kind::dict); };
     const bool is_for_diffusers = std::any_of(pipeline_files.begin(), pipeline_files.end(), is_there) ||
@@ -88,6 +106,7 @@ std::string_view needed_layout(const LayoutClues& clues, std::string_view /*form
 std::string_view folder_format_of(std::string_view layout) {
   if (layout.starts_with("torchtitan")) return "dcp";
   if (layout.starts_with("megatron")) return "megatron";
+  if (layout == gguf_layout) return gguf_layout;
   return layout == "meta" ? "torch-zip" : "";
 }
 

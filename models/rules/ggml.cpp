@@ -77,6 +77,13 @@ constexpr auto bool_keys = std::to_array<std::string_view>({
 
 }  // namespace
 
+std::optional<std::uint32_t> gguf_file_type_of(std::string_view type) {
+  if (type == dtype::f32.name) return 0;
+  if (type == dtype::f16.name) return 1;
+  if (type == dtype::bf16.name) return 32;
+  return std::nullopt;
+}
+
 bool gguf_needs_f32(std::string_view name, ShapeView shape) {
   const std::string_view leaf = leaf_of(name);
   if (shape.size() < 2 || (leaf != "weight" && leaf != "lora_a" && leaf != "lora_b")) return true;

@@ -8,6 +8,10 @@ namespace ferry::models {
 inline constexpr std::string_view gguf_architecture_key = "general.architecture";
 inline constexpr std::string_view gguf_file_type_key = "general.file_type";
 inline constexpr std::string_view gguf_quantisation_version_key = "general.quantization_version";
+inline constexpr std::string_view gguf_embedding = "token_embd.weight";
+
+/// llama.cpp's number for a file of this float type.
+std::optional<std::uint32_t> gguf_file_type_of(std::string_view type);
 
 /// Whether llama.cpp computes with this tensor in F32 only, as with norms, biases and routers.
 bool gguf_needs_f32(std::string_view name, ShapeView shape);

@@ -32,6 +32,9 @@ inline constexpr std::string_view hf_layout = "hf";
 inline constexpr std::string_view diffusers_layout = "diffusers";
 std::string_view hub_of(std::string_view layout);
 
+/// llama.cpp's names and metadata. The format of its files has the same name.
+inline constexpr std::string_view gguf_layout = "gguf";
+
 /// transformers' own rules relate this one to "hf".
 inline constexpr std::string_view fused_layout = "hf-fused";
 

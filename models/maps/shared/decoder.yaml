@@ -14,7 +14,7 @@ sizes:
 requires:
   - that: >-
       num_hidden_layers in [count('layers.$layer.attention_norm.weight'),
-      count('model.layers.$layer.input_layernorm.weight'),
+      count('*layers.$layer.input_layernorm.weight'), count('blk.$layer.attn_norm.weight'),
       count('decoder.layers.$layer.self_attention.linear_qkv.weight'),
       shape('decoder.layers.self_attention.linear_qkv.weight', 0)]
     else: the checkpoint does not have the config's num_hidden_layers

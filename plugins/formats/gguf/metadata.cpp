@@ -4,6 +4,7 @@
 
 #include "ferry/source.hpp"
 #include "format.hpp"
+#include "ggml/packed_list.hpp"
 
 namespace ferry::gguf {
 namespace {
@@ -28,6 +29,7 @@ bool fits_its_width(const Value& number) {
 
 /// A number without a usable width gets 64 bits.
 std::optional<ValueType> type_of(const Value& value) {
+  if (ggml::PackedList::bytes_of(value) != nullptr) return ValueType::array;
   const bool is_number = value.is(Kind::integer) || value.is(Kind::unsigned_integer) || value.is(Kind::real);
   const int bytes = is_number && fits_its_width(value) ? value.width / 8 : 8;
   return find_type(
@@ -45,6 +47,12 @@ std::optional<ValueType> item_type_of(const Value& list) {
 
 /// Returns false, with only a part appended, for a value that GGUF cannot hold.
 bool append_value(std::string& bytes, const Value& value, ValueType type) {
+  if (const std::string* packed = ggml::PackedList::bytes_of(value)) {
+    // It may have come from another file's metadata, so its bytes are checked.
+    ggml::PackedList::for_each(value, [](const Value& /*item*/) {});
+    bytes += *packed;
+    return true;
+  }
   if (type == ValueType::array) {
     const auto item_type = item_type_of(value);
     if (!item_type) return false;

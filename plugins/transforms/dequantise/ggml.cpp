@@ -21,14 +21,6 @@ const ggml::BlockType& block_type_of(const TensorInfo& tensor) {
               concat("leave out --dtype to keep its blocks, or get the model in one of ", names));
 }
 
-/// llama.cpp's number for a file of this dtype.
-std::optional<std::uint32_t> file_type_of(std::string_view type) {
-  if (type == dtype::f32.name) return 0;
-  if (type == dtype::f16.name) return 1;
-  if (type == dtype::bf16.name) return 32;
-  return std::nullopt;
-}
-
 }  // namespace
 
 bool update_ggml_metadata(const Value& metadata, std::string_view type, Catalog& catalog) {
@@ -41,7 +33,7 @@ bool update_ggml_metadata(const Value& metadata, std::string_view type, Catalog&
   if (metadata.find(models::gguf_quantisation_version_key) != nullptr) drop(models::gguf_quantisation_version_key);
   const Value* old = metadata.find(models::gguf_file_type_key);
   if (old == nullptr) return changed;
-  if (const auto number = file_type_of(type); !number) {
+  if (const auto number = models::gguf_file_type_of(type); !number) {
     drop(models::gguf_file_type_key);
   } else if (const Value file_type = Value::unsigned_integer(*number, 32); file_type != *old) {
     catalog.set_metadata(models::gguf_file_type_key, file_type);

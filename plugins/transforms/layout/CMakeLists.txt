@@ -1,1 +1,1 @@
-ferry_builtin_plugin(LIBRARIES ferry_models support_lora support_yaml)
+ferry_builtin_plugin(LIBRARIES ferry_models support_gguf_vocab support_lora support_yaml)

@@ -1,5 +1,6 @@
 #include "actions.hpp"
 
+#include "arithmetic.hpp"
 #include "ferry/spelling.hpp"
 
 namespace ferry::layout {
@@ -110,6 +111,11 @@ constexpr auto action_kinds = std::to_array<ActionKind>({
      [](const Arguments& given) { return interleave(given.axis(), given.size("groups").value_or(1)); }},
     {"swap_halves", {}, {"axis", "part"}, 0, [](const Arguments& given) { return swap_halves(given.axis()); }},
     {"pad", "cut", {"to", "from", "part"}, 2, make_pad},
+    {"add",
+     "subtract",
+     {"number", "part"},
+     1,
+     [](const Arguments& given) { return add(float(given.size("number").value_or(0)), given.catalog); }},
     {"expect", {}, {"shape", "part"}, 1, [](const Arguments& given) { return expect(given.shape("shape", true)); }},
 });
 

@@ -1,14 +1,18 @@
 #include "converter.hpp"
 
+#include "computed_tensors.hpp"
 #include "ferry/spelling.hpp"
+#include "from_gguf.hpp"
 #include "models/config_edits.hpp"
 #include "models/files.hpp"
+#include "models/ggml.hpp"
 #include "models/layouts.hpp"
 #include "models/maps.hpp"
 #include "models/model.hpp"
 #include "models/quantised.hpp"
 #include "settings_file.hpp"
 #include "table_moves.hpp"
+#include "to_gguf.hpp"
 
 namespace ferry::layout {
 namespace {
@@ -31,6 +35,8 @@ std::vector<models::MapFile> map_files_for(std::string_view layout, Direction di
   }
   return files;
 }
+
+std::string place_of(const SettingsFile& settings) { return settings.name.empty() ? "the metadata" : settings.name; }
 
 [[noreturn]] void unaccounted(const std::vector<std::string>& names, std::string_view by) {
   throw Error(Errc::unsupported,
@@ -61,9 +67,10 @@ void require_layout(std::string_view name) {
               choice_hint(name, {known.begin(), known.end()}));
 }
 
-Converter::Converter(const CheckpointView& input, Catalog& catalog)
+Converter::Converter(const CheckpointView& input, Catalog& catalog, std::string_view cast)
     : input_(input),
       catalog_(catalog),
+      cast_(cast),
       config_(read_config(input, catalog)),
       weights_(input, config_.find(models::quantisation_key) != nullptr, catalog) {}
 
@@ -72,6 +79,7 @@ void Converter::convert(std::string_view from, std::string_view to) {
     throw Error(Errc::invalid_argument,
                 concat("the layouts ", quote(from), " and ", quote(to), " are for different kinds of model"));
   if (from == to && !is_hf(from)) return;
+  if (to == models::gguf_layout) weights_.require_finite();
   drop_trainer_state();
   const bool had_root = !strip_root(from).empty();
   if (!is_hf(from) && from != models::hub_of(from)) apply(map_for(from, Direction::backward), Direction::backward);
@@ -91,28 +99,78 @@ void Converter::apply(const NamedMap& named, Direction direction) {
     throw Error(Errc::unsupported, concat(named.label, " is for the model types ", quote_some(map.model_types)),
                 config_.is(Value::Kind::null) ? config_hint : "");
   }
-  if (direction == Direction::forward && map.stores_ties) *map.stores_ties ? store_all_ties() : drop_equal_ties();
+  direction == Direction::forward ? apply_forward(named) : apply_backward(named);
+}
+
+void Converter::apply_forward(const NamedMap& named) {
+  const Map& map = named.map;
+  if (map.stores_ties) *map.stores_ties ? store_all_ties() : drop_equal_ties();
+  if (map.is_for_gguf()) weights_.require_finite();
+  Value hyperparameters;
+  std::map<std::string, std::vector<float>> computed;
   within([&] { return named.label; },
          [&] {
            const Scope scope{map, config_, weights_, input_};
            scope.require(map.requirements);
-           if (map.settings && direction == Direction::forward) {
+           if (map.is_for_gguf()) {
+             hyperparameters = gguf_hyperparameters(*map.settings, scope);
+           } else if (map.settings) {
              companions_[map.settings->name] = json_file_text(settings_from_config(*map.settings, scope));
              companions_[std::string{models::config_file}] = std::nullopt;
+           }
+           computed = compute_tensors(map, scope);
+           if (!map.settings) return;
+           for (const Requirement& warning : map.settings->writing_warnings) {
+             if (const auto complaint = scope.complaint_of(warning)) catalog_.warn(*complaint);
+           }
+         });
+  move_tensors(named, Direction::forward);
+  for (auto& [name, values] : computed) weights_.add_values(name, std::move(values));
+  if (map.settings && map.is_for_gguf())
+    complete_gguf_model(*map.settings, std::move(hyperparameters), input_, config_, cast_, weights_, catalog_);
+}
+
+void Converter::apply_backward(const NamedMap& named) {
+  const Map& map = named.map;
+  within([&] { return named.label; },
+         [&] {
+           const Scope scope{map, config_, weights_, input_};
+           scope.require(map.requirements);
+           if (map.is_for_gguf()) {
+             require_same_heads(*map.settings, metadata(), scope);
+             unpack_gguf_metadata(*map.settings, metadata(), input_, catalog_);
            } else if (map.settings) {
              companions_[map.settings->name] = std::nullopt;
            }
+           take_computed_tensors(map, scope, weights_);
          });
+  move_tensors(named, Direction::backward);
+  if (map.stores_ties) drop_equal_ties();
+}
+
+void Converter::move_tensors(const NamedMap& named, Direction direction) {
   const Matched matched = match(named, direction);
   if (!matched.unmatched.empty()) unaccounted(matched.unmatched, named.label);
+  if (!matched.missing.empty()) {
+    throw Error(Errc::not_found,
+                concat(named.label, " needs ", count_of(matched.missing.size(), "more tensor"), ": ",
+                       quote_some(matched.missing)),
+                "check that the checkpoint is whole, and that the config is this model's");
+  }
   within([&] { return named.label; }, [&] { weights_.apply(matched.moves); });
-  if (direction == Direction::backward && map.stores_ties) drop_equal_ties();
+}
+
+const Value& Converter::metadata() { return metadata_ ? *metadata_ : metadata_.emplace(input_.metadata()); }
+
+std::string Converter::architecture() {
+  const Value* name = metadata().find(models::gguf_architecture_key);
+  return name != nullptr ? name->text : "";
 }
 
 bool Converter::finish() {
   if (!weights_.is_changed()) return false;
   if (made_config_from_ && companions_.emplace(models::config_file, json_file_text(config_)).second)
-    catalog_.note(concat("made config.json from ", made_config_from_->name,
+    catalog_.note(concat("made config.json from ", place_of(*made_config_from_),
                          made_config_from_->reading_note.empty() ? "" : "; ", made_config_from_->reading_note));
   for (const auto& [name, text] : companions_)
     text ? catalog_.set_companion(name, *text) : catalog_.remove_companion(name);
@@ -172,8 +230,23 @@ std::optional<NamedMap> Converter::find_map(std::string_view layout, Direction d
 NamedMap Converter::map_for(std::string_view layout, Direction direction) {
   if (auto found = find_map(layout, direction)) return std::move(*found);
   std::set<std::string> model_types;
+  std::set<std::string> architectures;
   for (const models::MapFile& file : models::built_in_maps(layout)) {
-    for (std::string& one : parse_map(std::string{file.text}).model_types) model_types.insert(std::move(one));
+    const Map map = parse_map(std::string{file.text});
+    model_types.insert(map.model_types.begin(), map.model_types.end());
+    if (map.settings && map.is_for_gguf()) architectures.insert(map.settings->architecture);
+  }
+  if (direction == Direction::backward && !architectures.empty()) {
+    if (architectures.contains(architecture())) {
+      throw Error(Errc::invalid_argument,
+                  concat("the file's architecture ", quote(architecture()), " is not that of the config's model type ",
+                         quote(model_type_of(config_))),
+                  "check that the config is this model's");
+    }
+    throw Error(Errc::unsupported,
+                concat("the layout ", quote(layout), " has no map for the architecture ", quote(architecture())),
+                concat("it has maps for ", quote_some(architectures, architectures.size()),
+                       "; write your own for --from-map, or leave the names alone with --layout keep"));
   }
   const std::string type = model_type_of(config_);
   if (model_types.empty())
@@ -208,6 +281,9 @@ void Converter::drop_trainer_state() {
 }
 
 bool Converter::fits(const Map& map, Direction direction) {
+  if (direction == Direction::backward && map.settings && map.is_for_gguf() &&
+      map.settings->architecture != architecture())
+    return false;
   if (map.condition && !is_true(map.condition->evaluate(Scope{map, config_, weights_, input_}))) return false;
   if (direction == Direction::backward) make_config_if_missing(map);
   return map.model_types.empty() || models::is_among(model_type_of(config_), map.model_types);
@@ -215,13 +291,15 @@ bool Converter::fits(const Map& map, Direction direction) {
 
 void Converter::make_config_if_missing(const Map& map) {
   if (!model_type_of(config_).empty()) return;
-  const auto settings = map.settings ? config::Config::of(input_, map.settings->name, catalog_) : std::nullopt;
-  if (!settings) return;
-  const Value made = within(
-      [&] { return "in " + quote(map.settings->name); },
-      [&] {
-        return config_from_settings(*map.settings, settings->root(), Scope{map, settings->root(), weights_, input_});
-      });
+  if (!map.settings) return;
+  const SettingsFile& file = *map.settings;
+  const auto stored = map.is_for_gguf() ? std::nullopt : config::Config::of(input_, file.name, catalog_);
+  if (!stored && !map.is_for_gguf()) return;
+  const Value settings = stored ? stored->root() : settings_in_metadata(file, metadata());
+  const Value made = within([&] { return "in " + (stored ? quote(file.name) : place_of(file)); },
+                            [&] {
+                              return config_from_settings(file, settings, Scope{map, settings, weights_, input_});
+                            });
   config::Config edited{json_file_text(made), catalog_};
   for (const config::Edit& edit : config::parse_edits(catalog_.option(config::edits_option).value_or("")))
     config::apply(edit, edited);

@@ -21,7 +21,8 @@ struct NamedMap {
 
 class Converter {
  public:
-  Converter(const CheckpointView& input, Catalog& catalog);
+  /// `cast` is the dtype that the result will be cast to, if one is asked for.
+  Converter(const CheckpointView& input, Catalog& catalog, std::string_view cast = {});
 
   void convert(std::string_view from, std::string_view to);
   void apply(const NamedMap& map, Direction direction);
@@ -44,6 +45,12 @@ class Converter {
  private:
   void drop(const std::vector<std::string>& names);
   void drop_trainer_state();
+  void apply_forward(const NamedMap& map);
+  void apply_backward(const NamedMap& map);
+  void move_tensors(const NamedMap& map, Direction direction);
+  /// The input's. It may hold a whole vocabulary, so it is copied only when needed.
+  const Value& metadata();
+  std::string architecture();
   bool fits(const Map& map, Direction direction);
   void make_config_if_missing(const Map& map);
   models::Loading loading() const;
@@ -53,7 +60,9 @@ class Converter {
 
   CheckpointView input_;
   Catalog& catalog_;
+  std::string_view cast_;
   Value config_;
+  std::optional<Value> metadata_;
   Weights weights_;
   std::optional<SettingsFile> made_config_from_;
   std::map<std::string, std::optional<std::string>, std::less<>> companions_;  ///< No text removes one.

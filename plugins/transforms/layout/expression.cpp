@@ -48,6 +48,7 @@ Value calculate(std::string_view name, const Value& left_value, const Value& rig
   if (name == "*") return number(left * right);
   if (name == "min") return number(std::min(left, right));
   if (name == "max") return number(std::max(left, right));
+  if (name == "pow") return Value::real(std::pow(left, right));
   if (right == 0) malformed("it divides by zero");
   if (name == "/") return number(left / right);
   if (name == "//") return number(std::floor(left / right));
@@ -95,7 +96,12 @@ class Evaluator {
     if (name == "int") return whole_number(std::trunc(real_of(first)));
     if (name == "float") return Value::real(real_of(first));
     if (name == "len") return first.is(ValueKind::list) ? Value::integer(std::ssize(first.items)) : Value{};
-    if (is_one_of(name, "has count least shape same saved")) return names_.ask(name, operands);
+    if (name == "log") return Value::real(std::log(real_of(first)));
+    if (name == "item") {
+      const bool is_there = first.is(ValueKind::list) && last.is(ValueKind::integer) && last.bits < first.items.size();
+      return is_there ? first.items[last.bits] : Value{};
+    }
+    if (is_one_of(name, "has count least shape same saved given values")) return names_.ask(name, operands);
     return calculate(name, first, last);
   }
 

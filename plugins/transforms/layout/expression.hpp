@@ -10,7 +10,7 @@ class Names {
  public:
   virtual ~Names() = default;
   virtual Value variable(const std::string& name) const = 0;
-  /// One of the functions that look at the checkpoint: has, count, least, shape, same and saved.
+  /// One of the functions that look at the checkpoint or the config, such as has, shape and given.
   virtual Value ask(std::string_view function, const std::vector<Value>& arguments) const = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "map.hpp"
 
+#include <set>
+
 #include "actions.hpp"
 #include "ferry/spelling.hpp"
 #include "models/maps.hpp"
@@ -52,16 +54,6 @@ Assignments assignments_under(const Node& mapping, std::string_view key) {
   return assignments;
 }
 
-std::vector<Requirement> requirements_under(const Node& mapping, std::string_view key) {
-  std::vector<Requirement> requirements;
-  for (const Node& item : list_under(mapping, key)) {
-    auto condition = expression_under(item.with_keys("a requirement", {"that", "else"}), "that");
-    if (!condition || item.find("else") == nullptr) item.fail("a requirement needs 'that' and 'else'");
-    requirements.push_back({std::move(*condition), text_under(item, "else")});
-  }
-  return requirements;
-}
-
 /// "transpose", "stack: layer" or "join: {axis: 1}".
 Action action_of(const Node& node) {
   const bool has_arguments = node.kind == Node::Kind::mapping;
@@ -104,6 +96,37 @@ std::vector<Loop> loops_of(const Node& rule) {
   return loops;
 }
 
+std::optional<Loop> one_loop_of(const Node& node) {
+  std::vector<Loop> loops = loops_of(node);
+  if (loops.empty()) return std::nullopt;
+  if (loops.size() > 1 || !loops.front().count) node.fail("here 'for' takes one variable, with a count");
+  return std::move(loops.front());
+}
+
+void add_requirements(const Node& mapping, std::string_view key, std::vector<Requirement>& requirements) {
+  for (const Node& item : list_under(mapping, key)) {
+    auto condition = expression_under(item.with_keys("a requirement", {"that", "else", "for", "about"}), "that");
+    if (!condition || item.find("else") == nullptr) item.fail("a requirement needs 'that' and 'else'");
+    requirements.push_back(
+        {std::move(*condition), text_under(item, "else"), one_loop_of(item), expression_under(item, "about")});
+  }
+}
+
+/// Of two assignments to one key, the first counts.
+void add_assignments(const Node& mapping, std::string_view key, Assignments& assignments) {
+  std::set<std::string, std::less<>> taken;
+  for (const auto& earlier : assignments) taken.emplace(unmarked(earlier.first));
+  for (auto& assignment : assignments_under(mapping, key)) {
+    if (!taken.contains(unmarked(assignment.first))) assignments.push_back(std::move(assignment));
+  }
+}
+
+ComputedTensor computed_tensor_of(const Node& node) {
+  auto value = expression_under(node.with_keys("a computed tensor", {"name", "if", "for", "value"}), "value");
+  if (!value || node.find("name") == nullptr) node.fail("a computed tensor needs 'name' and 'value'");
+  return {text_under(node, "name"), expression_under(node, "if"), one_loop_of(node), std::move(*value)};
+}
+
 Sides<std::string> prefixes_of(const Node& rule) {
   const Node* under = rule.find("under");
   if (under == nullptr) return {};
@@ -123,17 +146,24 @@ class MapParser {
       if (ties != "stored" && ties != "omitted") root.find("ties")->fail("'ties' must be 'stored' or 'omitted'");
       map_.stores_ties = ties == "stored";
     }
-    if (const Node* settings = root.find("settings")) map_.settings = settings_of(*settings);
+    map_.nested_config = text_under(root, "nested_config");
+    if (const std::string complete = text_under(root, "complete"); !complete.empty()) {
+      if (complete != "true" && complete != "false") root.find("complete")->fail("'complete' must be true or false");
+      map_.is_complete = complete == "true";
+    }
+    for (const Node& item : list_under(root, "computed")) map_.computed.push_back(computed_tensor_of(item));
     included("defaults");
     return std::move(map_);
   }
 
  private:
-  /// Takes the sizes and requirements, and returns the rules. Of two sizes of one name, the first counts.
+  /// Takes the sizes, requirements and settings, and returns the rules. Of two sizes of one name, the first counts.
   std::vector<Rule> take_document(const Node& root) {
-    root.with_keys("a map", {"rules", "sizes", "requires", "model_types", "if", "ties", "settings"});
+    root.with_keys("a map", {"rules", "sizes", "requires", "model_types", "if", "ties", "settings", "nested_config",
+                             "complete", "computed"});
     for (auto& [name, expression] : assignments_under(root, "sizes")) map_.sizes.emplace(name, std::move(expression));
-    for (Requirement& one : requirements_under(root, "requires")) map_.requirements.push_back(std::move(one));
+    add_requirements(root, "requires", map_.requirements);
+    if (const Node* settings = root.find("settings")) take_settings(*settings);
     return rules_under(root);
   }
 
@@ -197,19 +227,26 @@ class MapParser {
     return rule;
   }
 
-  static SettingsFile settings_of(const Node& node) {
-    node.with_keys("'settings'", {"file", "known_keys", "to_config", "from_config", "reading_requires",
-                                  "writing_requires", "reading_note"});
-    const std::string name = text_under(node, "file");
-    if (!name.ends_with(".json") || name.find('/') != std::string::npos)
-      node.fail("'settings' needs a 'file' such as params.json");
-    return {name,
-            texts_under(node, "known_keys"),
-            assignments_under(node, "to_config"),
-            assignments_under(node, "from_config"),
-            requirements_under(node, "reading_requires"),
-            requirements_under(node, "writing_requires"),
-            text_under(node, "reading_note")};
+  /// The map's own come first and say where the settings are kept. Included files add to them.
+  void take_settings(const Node& node) {
+    node.with_keys("'settings'", {"file", "architecture", "known_keys", "to_config", "from_config", "reading_requires",
+                                  "writing_requires", "writing_warnings", "reading_note"});
+    if (!map_.settings) {
+      SettingsFile& first = map_.settings.emplace();
+      first.name = text_under(node, "file");
+      first.architecture = text_under(node, "architecture");
+      first.reading_note = text_under(node, "reading_note");
+      const bool is_file = first.name.ends_with(".json") && first.name.find('/') == std::string::npos;
+      if (first.architecture.empty() ? !is_file : !first.name.empty())
+        node.fail("'settings' needs a 'file' such as params.json, or GGUF's 'architecture'");
+    }
+    SettingsFile& settings = *map_.settings;
+    for (std::string& key : texts_under(node, "known_keys")) settings.known_keys.push_back(std::move(key));
+    add_assignments(node, "to_config", settings.to_config);
+    add_assignments(node, "from_config", settings.from_config);
+    add_requirements(node, "reading_requires", settings.reading_requires);
+    add_requirements(node, "writing_requires", settings.writing_requires);
+    add_requirements(node, "writing_warnings", settings.writing_warnings);
   }
 
   Map map_;

@@ -52,19 +52,34 @@ struct Rule {
 struct Requirement {
   Expression condition;
   std::string complaint;
+  std::optional<Loop> loop = {};           ///< It must hold in every turn.
+  std::optional<Expression> subject = {};  ///< Its value ends the complaint.
+};
+
+/// A vector of F32 on the side of `to` alone, with one value for each turn of the loop.
+struct ComputedTensor {
+  std::string name;
+  std::optional<Expression> condition;
+  std::optional<Loop> loop;
+  Expression value;
 };
 
 /// A JSON file's keys, each with the expression that gives it. Dots lead into nested objects.
 using Assignments = std::vector<std::pair<std::string, Expression>>;
 
-/// The file that a layout has in place of config.json.
+/// A key without the "?" or "??" that says what becomes of an unknown value.
+inline std::string_view unmarked(std::string_view key) { return key.substr(0, key.find('?')); }
+
+/// What a layout has in place of config.json: the JSON file `name`, or the GGUF metadata of `architecture`.
 struct SettingsFile {
   std::string name;
+  std::string architecture;
   std::vector<std::string> known_keys;
   Assignments to_config;
   Assignments from_config;
   std::vector<Requirement> reading_requires;
   std::vector<Requirement> writing_requires;
+  std::vector<Requirement> writing_warnings;
   std::string reading_note;
 };
 
@@ -76,7 +91,12 @@ struct Map {
   /// Whether the side of `to` stores each name of a tied weight, or only one. None leaves ties as they are.
   std::optional<bool> stores_ties;
   std::optional<SettingsFile> settings;
+  std::string nested_config;  ///< The object in the config whose keys come before the config's own.
+  bool is_complete = false;   ///< Every rule must find its tensors.
+  std::vector<ComputedTensor> computed;
   std::vector<Rule> rules;
+
+  bool is_for_gguf() const { return settings && !settings->architecture.empty(); }
 };
 
 Map parse_map(std::string bytes);

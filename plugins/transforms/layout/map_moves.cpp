@@ -123,6 +123,16 @@ class Matcher {
     return false;
   }
 
+  std::vector<std::string> names_of_idle_rules() const {
+    std::vector<std::string> names;
+    for (const FlatRule& rule : rules_) {
+      const auto use = uses_.lower_bound({&rule, {}});
+      if (rule.written->kind == Rule::Kind::move && (use == uses_.end() || use->first.first != &rule))
+        names.push_back(rule.patterns.input(direction_).front().fill({}));
+    }
+    return names;
+  }
+
   std::vector<Move> moves() {
     std::vector<Move> made;
     std::map<const FlatRule*, std::vector<Operation>> operations;
@@ -218,6 +228,7 @@ Matched match_rules(const Map& map, Direction direction, const Scope& scope, con
   for (const std::string_view one : weights.names()) {
     if (std::string name{one}; !matcher.take(name)) matched.unmatched.push_back(std::move(name));
   }
+  if (map.is_complete) matched.missing = matcher.names_of_idle_rules();
   matched.moves = matcher.moves();
   return matched;
 }

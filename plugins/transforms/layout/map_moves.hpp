@@ -7,7 +7,8 @@ namespace ferry::layout {
 
 struct Matched {
   std::vector<Move> moves;
-  std::vector<std::string> unmatched;  ///< The tensors that no rule accounts for.
+  std::vector<std::string> unmatched;     ///< The tensors that no rule accounts for.
+  std::vector<std::string> missing = {};  ///< The names of the rules that move tensors, and found none.
 };
 
 /// The first rule that matches a tensor takes it.

@@ -31,18 +31,12 @@ void require_shape(const View& view, const OpenShape& shape) {
     misfit(view, "should be ", open_shape_text(shape));
 }
 
-using ViewChange = std::function<View(const View&)>;
-
 std::function<void(Bundle&)> on_each(ViewChange change) {
   return [change = std::move(change)](Bundle& bundle) {
     for (auto& [numbers, items] : bundle) {
       for (Item& item : items) item.view = change(item.view);
     }
   };
-}
-
-Operation item_by_item(ViewChange forward, ViewChange backward) {
-  return {on_each(std::move(forward)), on_each(std::move(backward))};
 }
 
 /// Each part's size within one group of an axis of this length.
@@ -164,6 +158,10 @@ class Zeros final : public ComputedBytes {
 };
 
 }  // namespace
+
+Operation item_by_item(ViewChange forward, ViewChange backward) {
+  return {on_each(std::move(forward)), on_each(std::move(backward))};
+}
 
 Operation expect(const OpenShape& shape) {
   const auto check = [shape](Bundle& bundle) {

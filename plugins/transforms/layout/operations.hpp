@@ -50,6 +50,8 @@ Operation stack(const std::string& placeholder, std::size_t axis, std::optional<
 Operation join_numbered(const std::string& placeholder, std::size_t axis, std::uint64_t count);
 
 // These work on each item by itself.
+using ViewChange = std::function<View(const View&)>;
+Operation item_by_item(ViewChange forward, ViewChange backward);
 Operation transpose(std::size_t first, std::size_t second);
 Operation permute(const std::vector<std::size_t>& axes);
 Operation reshape(const OpenShape& from, const OpenShape& to);

@@ -4,6 +4,9 @@
 #include "adapter_layout.hpp"
 #include "converter.hpp"
 #include "ferry/url.hpp"
+#include "models/files.hpp"
+#include "models/layouts.hpp"
+#include "to_gguf.hpp"
 #include "yaml/document.hpp"
 
 namespace ferry::layout {
@@ -32,14 +35,16 @@ class Layouts final : public Transform {
          {std::pair{map_option, Direction::forward}, {from_map_option, Direction::backward}}) {
       const auto path = catalog.option(option.name);
       if (!path) continue;
-      Converter converter{input.checkpoint, catalog};
+      Converter converter{input.checkpoint, catalog, input.dtype};
       converter.apply(read_map(*path, catalog), direction);
       return converter.finish();
     }
 
-    const auto from = catalog.option(from_option.name);
+    auto from = catalog.option(from_option.name);
     const auto to = catalog.option(to_option.name);
     if (to) require_layout(*to);
+    // A model type that transformers does not have gets the error that names it.
+    if (!from && to == models::gguf_layout && input.checkpoint.companion(models::config_file)) from = models::hf_layout;
     if (!from) {
       throw Error(Errc::unsupported, "nothing tells which layout the weights are in",
                   "give the model's config with --companions DIR, name the key of its weights with --root, or state "
@@ -52,7 +57,7 @@ class Layouts final : public Transform {
                 : move_to_adapters(input.checkpoint, *from, operands, catalog);
     }
     if (!to) throw Error(Errc::invalid_argument, "no layout to convert to is given", "use --layout NAME");
-    Converter converter{input.checkpoint, catalog};
+    Converter converter{input.checkpoint, catalog, input.dtype};
     converter.convert(*from, *to);
     return converter.finish();
   }
@@ -66,7 +71,7 @@ FERRY_PLUGIN(plugin) {
   plugin.add_transform({.name = "layout",
                         .summary = "Renames, fuses and reorders weights, by a built-in map or your own",
                         .priority = 100,
-                        .options = {from_option, to_option, map_option, from_map_option},
+                        .options = {from_option, to_option, map_option, from_map_option, splitter_option},
                         .flags = FERRY_EXTENSION_ON_REQUEST},
                        std::make_shared<Layouts>());
 }

@@ -36,7 +36,7 @@ const std::string& name_argument(const Value& value) {
 Value Scope::variable(const std::string& name) const {
   const auto size = map_.sizes.find(name);
   if (size == map_.sizes.end() || sizes_in_progress_.contains(name)) {
-    const Value* given = value_at_path(config_, name);
+    const Value* given = in_config(name);
     return given != nullptr ? *given : Value{};
   }
   if (const auto known = sizes_.find(name); known != sizes_.end()) return known->second;
@@ -54,6 +54,13 @@ Value Scope::variable(const std::string& name) const {
 Value Scope::ask(std::string_view function, const std::vector<Value>& arguments) const {
   const std::string& name = name_argument(arguments.front());
   if (function == "saved") return saved(name);
+  if (function == "given") return Value::boolean(in_config(name) != nullptr);
+  if (function == "values") {
+    if (!weights_.contains(name)) return {};
+    Value list = Value::list();
+    for (const float value : weights_.values(name)) list.items.push_back(Value::real(value));
+    return list;
+  }
   if (function == "same") {
     const std::string& other = name_argument(arguments.back());
     return Value::boolean(weights_.contains(name) && weights_.contains(other) && weights_.are_same(name, other));
@@ -80,16 +87,55 @@ Value Scope::ask(std::string_view function, const std::vector<Value>& arguments)
   return function == "has" ? Value::boolean(count > 0) : Value::integer(count);
 }
 
+const Value* Scope::in_config(std::string_view key) const {
+  const Value* nested = map_.nested_config.empty() ? nullptr : config_.find(map_.nested_config);
+  if (const Value* found = nested == nullptr ? nullptr : value_at_path(*nested, key)) return found;
+  // GGUF's keys have dots, and are not nested.
+  const Value* whole = config_.find(key);
+  return whole != nullptr ? whole : value_at_path(config_, key);
+}
+
 Value Scope::saved(std::string_view path) const {
   if (!tree_) tree_ = input_.tree();
   const Value* found = search_for_path(*tree_, path, deepest_settings);
   return found != nullptr ? *found : Value{};
 }
 
-void Scope::require(const std::vector<Requirement>& requirements) const {
-  for (const auto& [condition, complaint] : requirements) {
-    if (!is_true(condition.evaluate(*this))) throw Error(Errc::unsupported, printable(complaint));
+std::vector<LoopScope> Scope::turns_of(const std::optional<Loop>& loop) const {
+  const LoopScope plain{*this};
+  if (!loop || !loop->count) return {plain};
+  const std::uint64_t count = loop->count->evaluate_size(*this);
+  if (count > most_rules) throw Error(Errc::limit, concat("a loop may have ", most_rules, " turns"));
+  std::vector<LoopScope> turns;
+  turns.reserve(count);
+  for (std::uint64_t turn = 0; turn < count; ++turn)
+    turns.push_back(plain.with(loop->variable, Value::integer(std::int64_t(turn))));
+  return turns;
+}
+
+std::optional<std::string> Scope::complaint_of(const Requirement& requirement) const {
+  for (const LoopScope& turn : turns_of(requirement.loop)) {
+    if (is_true(requirement.condition.evaluate(turn))) continue;
+    return printable(requirement.complaint) +
+           (requirement.subject ? ' ' + quote(key_text(requirement.subject->evaluate(turn))) : "");
   }
+  return std::nullopt;
+}
+
+void Scope::require(const std::vector<Requirement>& requirements, const std::string& hint) const {
+  for (const Requirement& requirement : requirements) {
+    if (const auto complaint = complaint_of(requirement)) throw Error(Errc::unsupported, *complaint, hint);
+  }
+}
+
+std::vector<std::pair<std::string, Value>> Scope::values_of(const Assignments& assignments) const {
+  std::vector<std::pair<std::string, Value>> values;
+  for (const auto& [marked_key, expression] : assignments) {
+    const std::string_view key = unmarked(marked_key);
+    Value value = key == marked_key ? expression.evaluate_known(*this) : expression.evaluate(*this);
+    if (!value.is(Value::Kind::null) || marked_key.ends_with("??")) values.emplace_back(key, std::move(value));
+  }
+  return values;
 }
 
 LoopScope LoopScope::with(const std::string& name, Value value) const {

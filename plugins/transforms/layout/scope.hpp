@@ -7,6 +7,8 @@
 
 namespace ferry::layout {
 
+class LoopScope;
+
 class Scope final : public Names {
  public:
   /// `config` may be a null value. `input` is asked only for its plain values. All must outlive this.
@@ -18,9 +20,17 @@ class Scope final : public Names {
   Value ask(std::string_view function, const std::vector<Value>& arguments) const override;
 
   bool has_size(const std::string& name) const { return map_.sizes.contains(name); }
-  void require(const std::vector<Requirement>& requirements) const;
+  /// One for each turn, or just one if there is no loop.
+  std::vector<LoopScope> turns_of(const std::optional<Loop>& loop) const;
+  /// None if the requirement is met.
+  std::optional<std::string> complaint_of(const Requirement& requirement) const;
+  void require(const std::vector<Requirement>& requirements, const std::string& hint = {}) const;
+  /// A key that ends in "?" is left out if its value is unknown, or is null if it ends in "??". Any other must be
+  /// known.
+  std::vector<std::pair<std::string, Value>> values_of(const Assignments& assignments) const;
 
  private:
+  const Value* in_config(std::string_view key) const;
   Value saved(std::string_view path) const;
 
   const Map& map_;

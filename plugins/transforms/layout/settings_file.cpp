@@ -1,46 +1,53 @@
 #include "settings_file.hpp"
 
 #include "common/json_writer.hpp"
+#include "from_gguf.hpp"
 #include "models/files.hpp"
 #include "models/python_json.hpp"
+#include "pooling.hpp"
 
 namespace ferry::layout {
 namespace {
 
-/// A key that ends in "?" is left out if its value is unknown, or is null if it ends in "??". Any other must be known.
 Value object_of(const Assignments& assignments, const Scope& scope) {
   Value object = Value::dict();
-  for (const auto& [marked_key, expression] : assignments) {
-    const std::string_view key = std::string_view{marked_key}.substr(0, marked_key.find('?'));
-    Value value = key == marked_key ? expression.evaluate_known(scope) : expression.evaluate(scope);
-    if (value.is(Value::Kind::null) && !marked_key.ends_with("??")) continue;
+  for (auto& [key, value] : scope.values_of(assignments)) {
     const std::size_t dot = key.find('.');
-    if (dot == std::string_view::npos) {
+    if (dot == std::string::npos) {
       object.append(key, std::move(value));
       continue;
     }
-    // The keys of one nested object follow one another.
-    if (object.items.empty() || object.key_at(object.entry_count() - 1).text != key.substr(0, dot))
-      object.append(key.substr(0, dot), Value::dict());
-    object.items.back().append(key.substr(dot + 1), std::move(value));
+    const std::string outer = key.substr(0, dot);
+    std::size_t at = 0;
+    while (at < object.entry_count() && object.key_at(at).text != outer) ++at;
+    if (at == object.entry_count()) object.append(outer, Value::dict());
+    object.value_at(at).append(key.substr(dot + 1), std::move(value));
   }
   return object;
+}
+
+bool is_known_setting(const SettingsFile& file, std::string_view key) {
+  if (models::is_among(key, file.known_keys)) return true;
+  const auto assigns = [key](const auto& assignment) { return unmarked(assignment.first) == key; };
+  return !file.architecture.empty() && (key == pooling_key || !is_gguf_hyperparameter(key) ||
+                                        std::any_of(file.from_config.begin(), file.from_config.end(), assigns));
 }
 
 }  // namespace
 
 Value config_from_settings(const SettingsFile& file, const Value& settings, const Scope& scope) {
+  constexpr const char* hint = "give the model's config with --companions DIR";
   std::vector<std::string_view> unknown;
   for (std::size_t at = 0; at < settings.entry_count(); ++at) {
     const std::string& key = settings.key_at(at).text;
-    if (is_true(settings.value_at(at)) && !models::is_among(key, file.known_keys)) unknown.push_back(key);
+    if (is_true(settings.value_at(at)) && !is_known_setting(file, key)) unknown.push_back(key);
   }
   if (!unknown.empty()) {
     throw Error(Errc::unsupported,
                 "it has settings that may change what the model computes, and are not handled: " + quote_some(unknown),
-                "give the model's config with --companions DIR");
+                hint);
   }
-  scope.require(file.reading_requires);
+  scope.require(file.reading_requires, file.architecture.empty() ? "" : hint);
   return object_of(file.to_config, scope);
 }
 

@@ -1,10 +1,13 @@
 #include "weights.hpp"
 
+#include "arithmetic.hpp"
 #include "models/names.hpp"
 #include "models/quantised.hpp"
 
 namespace ferry::layout {
 namespace {
+
+constexpr std::uint64_t most_values = 4096;
 
 const std::string& first_input(const Move& move) { return move.inputs.begin()->second.front(); }
 
@@ -72,6 +75,19 @@ ShapeView Weights::shape(const std::string& name) const {
   return weight.view ? weight.view->shape() : checkpoint_.tensor(weight.origins.front()).shape;
 }
 
+Dtype Weights::dtype(const std::string& name) const {
+  const Weight& weight = named(name);
+  return weight.view ? weight.view->dtype() : checkpoint_.tensor(weight.origins.front()).dtype;
+}
+
+std::vector<float> Weights::values(const std::string& name) const {
+  const std::uint64_t count = element_count(shape(name));
+  if (count > most_values) throw Error(Errc::limit, concat(quote(name), " has more than ", most_values, " values"));
+  std::vector<float> all(count);
+  if (count > 0) view_of(named(name)).rounded_to(dtype::f32).bytes().read(0, all.data(), count * sizeof(float));
+  return all;
+}
+
 bool Weights::are_same(const std::string& one, const std::string& other) const {
   const Weight& first = named(one);
   const Weight& second = named(other);
@@ -96,6 +112,19 @@ void Weights::add_alias(const std::string& name, const std::string& of) {
   alias.name = name;
   positions_.emplace(name, weights_.size());
   weights_.push_back(std::move(alias));
+  is_changed_ = true;
+}
+
+void Weights::add_values(const std::string& name, std::vector<float> values) {
+  if (contains(name)) throw Error(Errc::invalid_argument, quote(name) + " is computed, and a rule makes it too");
+  positions_.emplace(name, weights_.size());
+  weights_.push_back({name, {}, view_of_values(std::move(values), catalog_)});
+  is_changed_ = true;
+}
+
+void Weights::remove(const std::string& name) {
+  weights_.erase(weights_.begin() + std::ptrdiff_t(positions_.at(name)));
+  index_names();
   is_changed_ = true;
 }
 
@@ -178,7 +207,9 @@ Bundle Weights::bundle_for(const Move& move) const {
 }
 
 View Weights::view_of(const Weight& weight) const {
-  return weight.view ? *weight.view : View{catalog_, checkpoint_, weight.origins.front()};
+  if (weight.view) return *weight.view;
+  const std::size_t origin = weight.origins.front();
+  return requires_finite_ ? checked_to_be_finite(checkpoint_, origin, catalog_) : View{catalog_, checkpoint_, origin};
 }
 
 bool Weights::is_quantised(const Weight& weight) const {
@@ -192,7 +223,9 @@ void Weights::index_names() {
   for (const Weight& weight : weights_) {
     const auto [earlier, is_new] = positions_.emplace(weight.name, positions_.size());
     if (is_new) continue;
-    const auto origin = [this](const Weight& one) { return quote(checkpoint_.tensor(one.origins.front()).name); };
+    const auto origin = [this](const Weight& one) {
+      return quote(one.origins.empty() ? one.name : checkpoint_.tensor(one.origins.front()).name);
+    };
     throw Error(
         Errc::invalid_argument,
         concat(origin(weights_[earlier->second]), " and ", origin(weight), " would both become ", quote(weight.name)),
@@ -202,9 +235,12 @@ void Weights::index_names() {
 
 void Weights::describe() const {
   for (const Weight& weight : weights_) {
-    if (weight.view) {
-      const std::size_t added = weight.view->add_as(weight.name);
-      for (const std::size_t origin : weight.origins) catalog_.derive(added, origin, FERRY_ACTION_REARRANGED);
+    if (weight.view || weight.final_dtype || (requires_finite_ && !is_quantised(weight))) {
+      const View view = view_of(weight);
+      const std::size_t added = (weight.final_dtype ? view.rounded_to(*weight.final_dtype) : view).add_as(weight.name);
+      if (weight.final_dtype) catalog_.fix_dtype(added);
+      for (const std::size_t origin : weight.origins)
+        catalog_.derive(added, origin, weight.view ? FERRY_ACTION_REARRANGED : 0);
       continue;
     }
     const std::string_view stored_name = checkpoint_.tensor(weight.origins.front()).name;

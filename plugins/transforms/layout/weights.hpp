@@ -28,11 +28,21 @@ class Weights {
   std::vector<std::string_view> names() const;
   bool contains(const std::string& name) const { return positions_.contains(name); }
   ShapeView shape(const std::string& name) const;
+  Dtype dtype(const std::string& name) const;
+  /// Of a small tensor of floats.
+  std::vector<float> values(const std::string& name) const;
   /// Reads both, unless they are tied or differ early.
   bool are_same(const std::string& one, const std::string& other) const;
   bool is_all_zeros(const std::string& name) const;
 
   void add_alias(const std::string& name, const std::string& of);
+  void add_values(const std::string& name, std::vector<float> values);
+  /// For a tensor whose content lives on elsewhere, so that it does not count as dropped.
+  void remove(const std::string& name);
+  /// No later cast changes it.
+  void fix_dtype(const std::string& name, const Dtype& type) { weights_[positions_.at(name)].final_dtype = type; }
+  /// From now on, reading a value that is not finite is an error.
+  void require_finite() { requires_finite_ = true; }
   /// Tensors that no move takes stay. Returns the moves that would undo these, all but the drops.
   std::vector<Move> apply(const std::vector<Move>& moves);
 
@@ -47,6 +57,7 @@ class Weights {
     std::vector<std::size_t> origins;
     std::optional<View> view = {};         ///< None while it is its one origin.
     std::vector<std::size_t> scales = {};  ///< Of the checkpoint.
+    std::optional<Dtype> final_dtype = {};
   };
 
   const Weight& named(const std::string& name) const { return weights_[positions_.at(name)]; }
@@ -64,6 +75,7 @@ class Weights {
   std::unordered_map<std::string, std::size_t> positions_;
   std::vector<std::string> dropped_;
   bool is_changed_ = false;
+  bool requires_finite_ = false;
 };
 
 }  // namespace ferry::layout
