@@ -47,6 +47,25 @@ TEST_CASE("MPI ranks write the bytes that one process does" * doctest::skip(lack
     CHECK(read_file(dir / ("shared/" + name)) == read_file(dir / ("alone/" + name)));
 }
 
+TEST_CASE("MPI ranks quantise as one process does, and the report has every error" * doctest::skip(lacks_mpi) *
+          doctest::description(why_skipped)) {
+  const TempDir dir;
+  std::vector<float> weights(4'000'000);
+  for (std::size_t at = 0; at < weights.size(); ++at) weights[at] = float(at * at % 1009) - 500;
+  const Ferry ferry;
+  Checkpoint checkpoint = ferry.create();
+  checkpoint.add_tensor({"large.weight", dtype::f32, Shape{3000, 1280}}, weights.data());
+  checkpoint.add_tensor({"small.weight", dtype::f32, Shape{3, 256}}, weights.data() + 1);
+  checkpoint.save(dir / "in.safetensors");
+
+  ferry_ok({"convert", dir / "in.safetensors", dir / "alone.gguf", "--quantize", "*=Q4_K"});
+  const Outcome outcome = ferry_ok({"convert", dir / "in.safetensors", dir / "shared.gguf", "--quantize", "*=Q4_K",
+                                    "--executor", "mpi", "--report", "-"},
+                                   {.launcher = mpirun({"-n", "3"})});
+  CHECK(read_file(dir / "shared.gguf") == read_file(dir / "alone.gguf"));
+  CHECK(outcome.out.find(R"("error":0.0)") != outcome.out.rfind(R"("error":0.0)"));
+}
+
 TEST_CASE("when an MPI rank is killed nothing is published" * doctest::skip(lacks_mpi) *
           doctest::description(why_skipped)) {
   const TempDir dir;

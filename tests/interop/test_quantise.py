@@ -9,6 +9,8 @@ import gguf
 import llama_cpp
 import numpy as np
 import pytest
+import tensorferry as tf
+import torch
 from harness import ROOT, convert, ferry, refusal
 
 MIXES = ["Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_1", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_1", "Q4_0"]
@@ -254,6 +256,30 @@ def test_the_bytes_do_not_depend_on_how_the_work_is_cut():
     convert("in.gguf", "parts/m.gguf", "--quantize", "Q4_K_S", "--threads", "3", "--max-shard-size", "800KB")
     first, second = sorted(Path("parts").glob("*.gguf"))
     assert tensors_in(first) | tensors_in(second) == tensors_in("theirs.gguf")
+
+
+def test_from_python():
+    tensors = write_model()
+    write_importance(tensors, "gguf")
+    convert("in.gguf", "cli.gguf", "--quantize", "Q4_K_M", "--quantize", "*_q.*=Q8_0", "--imatrix", "imatrix")
+    options = {"quantize": ["Q4_K_M", "*_q.*=Q8_0"], "imatrix": Path("imatrix")}
+    tf.convert("in.gguf", "converted.gguf", **options)
+    assert Path("converted.gguf").read_bytes() == Path("cli.gguf").read_bytes()
+    with tf.open("in.gguf") as model, tf.Writer("streamed.gguf", like=model, **options) as writer:
+        for name, tensor in tensors.items():
+            writer.append(name, torch.from_numpy(tensor))
+    assert tensors_in("streamed.gguf") == tensors_in("cli.gguf")
+    with pytest.raises(tf.InvalidArgumentError, match="Q9"):
+        tf.Writer("x.gguf", quantize="Q9")
+
+
+def test_bare_tensors_need_a_glob():
+    weights = torch.randn(5, 64)
+    tf.save({"a.weight": weights, "a.bias": torch.ones(5)}, "bare.safetensors")
+    assert "'*=Q8_0'" in refusal("bare.safetensors", "out.gguf", "--quantize", "Q8_0")
+    convert("bare.safetensors", "out.gguf", "--quantize", "*=Q8_0")
+    expected = gguf.quantize(weights.numpy(), gguf.GGMLQuantizationType.Q8_0).tobytes()
+    assert tensors_in("out.gguf") == {"a.weight": ("Q8_0", expected), "a.bias": ("F32", np.ones(5, "f4").tobytes())}
 
 
 def test_a_cast_keeps_what_llama_cpp_needs_in_f32():

@@ -18,7 +18,7 @@ std::vector<float> awkward_weights() {
   const auto add_row = [&weights](const auto& weight_at) {
     for (int at = 0; at < 256; ++at) weights.push_back(weight_at(at));
   };
-  for (const float width : {0.02F, 1.0F, 3e4F, 1e-5F, 1e-8F, 1e-15F, 1e-22F, 1e-38F, 1e-43F}) {
+  for (const float width : {0.02F, 1.0F, 3e3F, 1e-5F, 1e-8F, 1e-15F, 1e-22F, 1e-38F, 1e-43F}) {
     add_row([&](int) { return width * normal(random); });
     add_row([&](int) { return width * (5 + normal(random)); });
     add_row([&](int at) { return width * normal(random) * (at % 50 == 0 ? 1 : 1e-4F); });

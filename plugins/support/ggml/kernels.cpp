@@ -39,22 +39,42 @@ struct Columns {
   Floats at[widest_group];
 };
 
-/// Parting even from odd elements once for each bit of the group size transposes the groups.
-template <std::size_t size>
-HWY_INLINE void transpose(const float* groups, Columns& columns) {
-  Floats now[size];
-  for (std::size_t at = 0; at < size; ++at) now[at] = load(groups + at * lanes);
+/// Sorts the elements of some vectors by the low bits of their positions: parts the even from the odd, once for each
+/// bit.
+template <std::size_t count>
+HWY_INLINE void deal([[maybe_unused]] Floats (&held)[count]) {
 #if HWY_TARGET != HWY_SCALAR
-  for (std::size_t bit = 1; bit < size; bit *= 2) {
-    Floats next[size];
-    for (std::size_t at = 0; at < size / 2; ++at) {
-      next[at] = hn::ConcatEven(floats, now[2 * at + 1], now[2 * at]);
-      next[at + size / 2] = hn::ConcatOdd(floats, now[2 * at + 1], now[2 * at]);
+#pragma GCC unroll 3
+  for (std::size_t bit = 1; bit < count; bit *= 2) {
+#pragma GCC unroll 8
+    for (std::size_t at = 0; at < count; ++at) {
+      if ((at & bit) != 0) continue;
+      const Floats odd = hn::ConcatOdd(floats, held[at + bit], held[at]);
+      held[at] = hn::ConcatEven(floats, held[at + bit], held[at]);
+      held[at + bit] = odd;
     }
-    for (std::size_t at = 0; at < size; ++at) now[at] = next[at];
   }
 #endif
-  for (std::size_t at = 0; at < size; ++at) columns.at[at] = now[at];
+}
+
+/// Dealing by all the bits of the group size transposes the groups. It takes two rounds, to stay in registers.
+template <std::size_t size>
+HWY_INLINE void transpose(const float* groups, Columns& columns) {
+  constexpr std::size_t first_round = 8;
+  for (std::size_t first = 0; first < size; first += first_round) {
+    Floats held[first_round];
+#pragma GCC unroll 8
+    for (std::size_t at = 0; at < first_round; ++at) held[at] = load(groups + (first + at) * lanes);
+    deal(held);
+#pragma GCC unroll 8
+    for (std::size_t at = 0; at < first_round; ++at) columns.at[first + at] = held[at];
+  }
+  for (std::size_t first = 0; first < first_round; ++first) {
+    Floats held[size / first_round];
+    for (std::size_t at = 0; at < size / first_round; ++at) held[at] = columns.at[first + at * first_round];
+    deal(held);
+    for (std::size_t at = 0; at < size / first_round; ++at) columns.at[first + at * first_round] = held[at];
+  }
 }
 
 HWY_NOINLINE void load_columns(const float* values, const Groups& groups, std::size_t first_group, Columns& columns) {

@@ -64,11 +64,13 @@ void add_tensors(const CheckpointView& model, const std::vector<Target>& targets
   }
 }
 
-void require_gguf_model(const Request& request, const CheckpointView& model, const Session& session) {
-  if (session.output_format() != "gguf") {
-    throw Error(Errc::invalid_argument, "--quantize makes GGUF's types, which only a GGUF file can hold",
-                "end the destination with .gguf, or pass --to gguf");
-  }
+void require_gguf_destination(const Session& session) {
+  if (session.output_format() == "gguf") return;
+  throw Error(Errc::invalid_argument, "quantising works only as the last step of writing GGUF",
+              "use --quantize, and end the destination with .gguf or pass --to gguf");
+}
+
+void require_model_for_mix(const Request& request, const CheckpointView& model) {
   if (request.mix == nullptr || model.metadata().find(models::gguf_architecture_key) != nullptr) return;
   throw Error(Errc::invalid_argument,
               concat(request.mix->name, " goes by the names of a llama.cpp model, and these are bare tensors"),
@@ -97,8 +99,11 @@ class Quantise final : public Transform {
                   "pass one, as in --quantize Q4_K_M");
     }
     const Request request = parse_request(*types);
-    require_gguf_model(request, input.checkpoint, catalog);
+    require_gguf_destination(catalog);
     const ImportanceMatrix matrix = matrix_path ? open_importance_matrix(*matrix_path, catalog) : ImportanceMatrix{};
+    // A streaming writer tries its options before it has any tensors.
+    if (input.checkpoint.size() == 0) return false;
+    require_model_for_mix(request, input.checkpoint);
     add_tensors(input.checkpoint, plan_targets(input.checkpoint, request, matrix, catalog), catalog);
     set_metadata(request, matrix, catalog);
     return true;

@@ -42,10 +42,15 @@ std::uint64_t Quantised::packed_bytes(std::uint64_t count) const {
 
 void Quantised::compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const {
   weights_.read(tile, scratch);
-  Buffers buffers{std::vector<float>(tile_weights_ + ggml::read_padding)};
+  // Vectors that straddle two cache lines are slower.
+  constexpr std::size_t cache_line = 64;
+  Buffers buffers{std::vector<float>(tile_weights_ + ggml::read_padding + cache_line / sizeof(float))};
+  float* aligned =
+      &buffers
+           .weights[padding_to(reinterpret_cast<std::uintptr_t>(buffers.weights.data()), cache_line) / sizeof(float)];
   std::vector<ggml::SquareSums> sums;
   for (std::uint64_t at = 0; at < tile.count; at += tile_weights_) {
-    const std::span weights{buffers.weights.data(), std::min(tile_weights_, tile.count - at)};
+    const std::span weights{aligned, std::min(tile_weights_, tile.count - at)};
     const float largest = weights_.widen(&scratch[weights_.stored_bytes(at)], tile.first + at, weights);
     std::uint8_t* blocks = &as_span<std::uint8_t>(out)[packed_bytes(at)];
     if (importance_) weigh(tile.first + at, weights, buffers);
