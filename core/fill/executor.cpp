@@ -1,11 +1,15 @@
 #include "fill/executor.hpp"
 
 #include "fill/expectation.hpp"
+#include "fill/gather.hpp"
 #include "fill/tensor_reader.hpp"
 #include "kernels/strided_copy.hpp"
+#include "os/memory.hpp"
 
 namespace ferry::core {
 namespace {
+
+constexpr std::uint64_t least_bytes_for_a_turn = 4 << 20;
 
 // Blocks end on page boundaries and tiles do not, so blocks are written faster.
 bool goes_by_tiles(const Segment& segment, const Budget& budget) {
@@ -13,12 +17,29 @@ bool goes_by_tiles(const Segment& segment, const Budget& budget) {
   return TensorReader::grain(*segment.tensor) > largest_grain || Tiling{*segment.tensor, budget}.is_needed();
 }
 
+/// Where nothing is computed, the tiles also get the memory that is set aside to cache computed ones.
+Budget budget_for(std::span<const Target> targets, Budget budget) {
+  const auto is_computed = [](const Chunk& chunk) { return chunk.source->is_computed(); };
+  for (const Target& target : targets) {
+    for (const Segment& segment : target.segments) {
+      const Tensor* tensor = segment.tensor;
+      if (tensor != nullptr && std::any_of(tensor->chunks.begin(), tensor->chunks.end(), is_computed)) return budget;
+    }
+  }
+  budget.tile_bytes += std::min<std::uint64_t>(budget.cache_bytes() / budget.threads, budget.tile_bytes / 2);
+  return budget;
+}
+
 class Worker {
  public:
-  explicit Worker(Workers& workers)
-      : workers_(workers), block_bytes_(workers.budget().block_bytes), reader_(block_bytes_) {}
+  Worker(Workers& workers, std::mutex& writing_tile)
+      : workers_(workers),
+        writing_tile_(writing_tile),
+        block_bytes_(workers.budget().block_bytes),
+        reader_(block_bytes_) {}
 
   void run(const Task& task) {
+    if (task.group != nullptr) return write_bands(task);
     if (task.tile) return within_tensor(task.segment->tensor->name, [&] { write_tile(task); });
     // A computation has the memory of this thread's tile for its own.
     if (task.segment->is_computed()) tile_.release();
@@ -47,13 +68,33 @@ class Worker {
   void produce(const Segment& segment, std::uint64_t offset, Bytes piece) {
     if (segment.tensor != nullptr) {
       within_tensor(segment.tensor->name,
-                    [&] { reader_.read_whole_grains(*segment.tensor, offset, piece, segment.claims); });
+                    [&] { reader_.read_whole_grains(*segment.tensor, offset, piece, segment.claims()); });
       if (segment.sum != nullptr) segment.sum->add(piece, segment.size - offset - piece.size());
     } else if (segment.bytes.empty()) {
       std::memset(piece.data(), 0, piece.size());
     } else {
       std::memcpy(piece.data(), segment.bytes.data() + offset, piece.size());
     }
+  }
+
+  // A tile is walked across its rows, which with small pages would miss the TLB at every step.
+  Bytes tile_memory(std::size_t size) {
+    const Bytes memory = tile_.get(size);
+    os::prefer_huge_pages(memory);
+    return memory;
+  }
+
+  // A file takes one write at a time. Threads that write their tiles together spin on its lock, finish together, and
+  // meet again at the next tile. Taking turns puts them out of step, so that one gathers while another writes:
+  //
+  //   thread 1   gather | write  | gather | write  |
+  //   thread 2   gather | ...... | write  | gather | write
+  //
+  // A cast or a CRC on the way out is work that threads can do side by side.
+  static bool takes_turns(const Task& task) {
+    const Segment& segment = *task.segment;
+    return task.weight() >= least_bytes_for_a_turn && !segment.tensor->is_cast() && segment.sum == nullptr &&
+           dynamic_cast<const FileSink*>(task.sink) != nullptr;
   }
 
   void write_tile(const Task& task) {
@@ -78,15 +119,27 @@ class Worker {
     std::byte* memory = axes.empty() && !tensor.is_cast() ? task.sink->memory() : nullptr;
     const std::size_t size = element_count(box.extent) * stored_size;
     const Bytes tile =
-        memory != nullptr ? Bytes{memory + task.segment->offset + first * stored_size, size} : tile_.get(size);
-    reader_.read_box(tensor, box, tile.data(), task.segment->claims);
+        memory != nullptr ? Bytes{memory + task.segment->offset + first * stored_size, size} : tile_memory(size);
+    reader_.read_box(tensor, box, tile.data(), task.segment->claims());
+    std::unique_lock turn{writing_tile_, std::defer_lock};
+    if (takes_turns(task)) turn.lock();
     for_each_index(axes, 0, first, [&](std::uint64_t from, std::uint64_t to) {
-      write_run(task, tile.subspan(from * stored_size, run * stored_size), to * tensor.dtype.block_bytes);
+      write_run(*task.sink, *task.segment, tile.subspan(from * stored_size, run * stored_size),
+                to * tensor.dtype.block_bytes);
     });
   }
 
-  void write_run(const Task& task, ConstBytes stored, std::uint64_t offset) {
-    const Segment& segment = *task.segment;
+  void write_bands(const Task& task) {
+    const auto write = [this](const ColumnGroup::View& view, std::uint64_t first, ConstBytes stored) {
+      const Tensor& tensor = *view.segment->tensor;
+      within_tensor(tensor.name,
+                    [&] { write_run(*view.sink, *view.segment, stored, first * tensor.dtype.block_bytes); });
+    };
+    for (std::uint64_t band = task.begin; band < task.end; ++band)
+      task.group->read_band(band, tile_memory(task.group->memory_bytes()), write);
+  }
+
+  void write_run(Sink& sink, const Segment& segment, ConstBytes stored, std::uint64_t offset) {
     const Dtype& from = segment.tensor->stored_dtype;
     const Dtype& to = segment.tensor->dtype;
     while (!stored.empty()) {
@@ -101,13 +154,14 @@ class Worker {
         piece = converted;
       }
       if (segment.sum != nullptr) segment.sum->add(piece, segment.size - offset - piece.size());
-      task.sink->write(segment.offset + offset, piece);
+      sink.write(segment.offset + offset, piece);
       workers_.advance(piece.size());
       offset += piece.size();
     }
   }
 
   Workers& workers_;
+  std::mutex& writing_tile_;
   std::size_t block_bytes_;
   TensorReader reader_;
   Scratch block_;
@@ -116,42 +170,52 @@ class Worker {
 
 }  // namespace
 
-Execution::Execution(std::span<const Target> targets, Workers& workers) : targets_(targets), workers_(workers) {
+Execution::Execution(std::span<const Target> targets, Workers& workers)
+    : targets_(targets), workers_(workers), budget_(budget_for(targets, workers.budget())) {
   for (const Target& target : targets) {
     for (Segment& segment : target.segments) {
       if (!segment.is_written) bytes_ += segment.size;
       if (!segment.is_written && segment.tensor != nullptr) expect(*segment.tensor);
-      segment.claims.clear();
-      segment.is_tiled = goes_by_tiles(segment, workers.budget());
+      segment.first_claim = nullptr;
+      segment.way = goes_by_tiles(segment, budget_) ? Segment::Way::by_tiles : Segment::Way::by_blocks;
+    }
+  }
+  groups_ = group_columns(targets, workers.budget());
+  for (const Target& target : targets) {
+    for (Segment& segment : target.segments) {
       if (segment.tensor == nullptr || !segment.is_verified) continue;
       verifier_.touch(*segment.tensor);
-      if (!segment.is_written && segment.size > 0) claim(segment);
+      if (!segment.is_written && segment.size > 0 && segment.way != Segment::Way::with_group) claim(segment);
     }
   }
 }
 
-// A dense chunk is read exactly once as long as the tensor is read in stretches.
+// A dense chunk is read exactly once as long as the tensor is read in stretches. A transposed one is shown once by
+// whichever boxes it is read in.
 void Execution::claim(Segment& segment) {
   const Tensor& tensor = *segment.tensor;
-  if (segment.is_tiled && !Tiling{tensor, workers_.budget()}.is_flat()) return;
+  const bool goes_in_stretches = segment.way == Segment::Way::by_blocks || Tiling{tensor, budget_}.is_flat();
+  std::vector<Verifier::Claim> claims;
   for (std::size_t index = 0; index < tensor.chunks.size(); ++index) {
     const Chunk& chunk = tensor.chunks[index];
-    if (!chunk.strides.empty()) continue;
+    if (chunk.strides.empty() ? !goes_in_stretches : !can_show_transposed(tensor, chunk, budget_.block_bytes)) continue;
     const std::uint64_t size =
         byte_size(tensor.stored_dtype, chunk.box.extent.empty() ? tensor.shape : chunk.box.extent);
     if (const Verifier::Claim made = verifier_.claim(*chunk.source, chunk.byte_offset, size)) {
-      segment.claims.resize(tensor.chunks.size());
-      segment.claims[index] = made;
+      claims.resize(tensor.chunks.size());
+      claims[index] = made;
     }
   }
+  if (!claims.empty()) segment.first_claim = claims_.emplace_back(std::move(claims)).data();
 }
 
 void Execution::run(Share share, const Schedule::OnFinished& on_finished) {
-  Schedule schedule{targets_, workers_.budget(), bytes_, share, on_finished};
+  Schedule schedule{targets_, groups_, budget_, bytes_, share, on_finished};
   const std::uint64_t tasks =
       std::max<std::uint64_t>(bytes_ / share.rank_count / workers_.budget().block_bytes / 2, targets_.size() / 16);
+  std::mutex writing_tile;
   workers_.run(tasks + 1, [&] {
-    Worker worker{workers_};
+    Worker worker{workers_, writing_tile};
     for (auto task = schedule.next({}); task; task = schedule.next(task)) worker.run(*task);
   });
   verifier_.read_unclaimed(workers_, share);

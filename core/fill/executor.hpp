@@ -22,7 +22,10 @@ class Execution {
 
   std::span<const Target> targets_;
   Workers& workers_;
+  Budget budget_;
   Verifier verifier_;
+  std::vector<std::vector<Verifier::Claim>> claims_;
+  std::vector<ColumnGroup> groups_;
   std::uint64_t bytes_ = 0;
 };
 

@@ -1,38 +1,12 @@
 // Cutting outputs into tasks.
 #pragma once
 
+#include "fill/column_groups.hpp"
 #include "fill/tiling.hpp"
-#include "fill/verifier.hpp"
-#include "io/sink.hpp"
 
 namespace ferry::core {
 
-/// A stretch of an output: a tensor, given bytes, or else zeros.
-struct Segment {
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-  const Tensor* tensor = nullptr;
-  std::string bytes = {};
-  Crc32Sum* sum = nullptr;  ///< Receives the tensor's bytes as written.
-  bool is_written = false;
-  bool is_verified = true;                   ///< Whether the checksums that cover the tensor are to be checked.
-  std::vector<Verifier::Claim> claims = {};  ///< One for each chunk, or none.
-  bool is_tiled = false;                     ///< Whether it goes by tiles, and not by the blocks of the output.
-
-  std::uint64_t end() const { return offset + size; }
-  bool is_sequential() const { return size > 0 && tensor != nullptr && tensor->chunks.front().source->is_sequential(); }
-  bool is_computed() const { return size > 0 && tensor != nullptr && tensor->chunks.front().source->is_computed(); }
-  /// The last place up to `limit` at which it can be cut.
-  std::uint64_t cut(std::uint64_t limit) const;
-};
-
-/// An allocated sink, and its segments in order and without gaps.
-struct Target {
-  Sink* sink;
-  std::span<Segment> segments;
-};
-
-/// A range of an output that starts in `segment`, or one tile of that segment.
+/// A range of an output that starts in `segment`, one tile of that segment, or a range of the bands of its group.
 struct Task {
   Sink* sink;
   const Segment* segment;
@@ -40,6 +14,10 @@ struct Task {
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
   std::optional<Box> tile = {};
+  const ColumnGroup* group = nullptr;
+
+  /// About how many bytes it writes.
+  std::uint64_t weight() const;
 };
 
 /// The most bytes that a block may have to keep together.
@@ -55,20 +33,23 @@ class Schedule {
   using OnFinished = std::function<void(std::size_t segment_count)>;
 
   /// A share is one stretch of the `bytes` that are to be written.
-  Schedule(std::span<const Target> targets, const Budget& budget, std::uint64_t bytes, Share share,
-           OnFinished on_finished);
+  Schedule(std::span<const Target> targets, std::span<const ColumnGroup> groups, const Budget& budget,
+           std::uint64_t bytes, Share share, OnFinished on_finished);
 
   /// `done` is the caller's last task, if it had one.
   std::optional<Task> next(const std::optional<Task>& done);
 
  private:
   std::optional<Task> next_of_any_share();
+  bool has_tasks(const Segment& first_pending) const;
   void finish_segment();
+  Task next_bands();
   Task next_tile();
   Task next_range();
 
   std::mutex mutex_;
   std::span<const Target> targets_;
+  std::span<const ColumnGroup> groups_;  // Those that have tasks left.
   const Budget& budget_;
   std::uint64_t share_begin_;
   std::uint64_t share_end_;
@@ -76,7 +57,7 @@ class Schedule {
   Sink* sink_ = nullptr;
   std::span<const Segment> pending_;
   std::size_t ordinal_ = 0;   // Of the first pending segment.
-  std::uint64_t taken_ = 0;   // Its bytes or tiles.
+  std::uint64_t taken_ = 0;   // Its bytes, tiles or bands.
   std::uint64_t passed_ = 0;  // The bytes of all tasks so far.
   std::optional<Tiling> tiling_;
   std::vector<std::size_t> running_;  // Ordinals, ascending.

@@ -90,8 +90,15 @@ void TensorReader::read_box(const Tensor& tensor, const Box& box, std::byte* out
       in_offset += (begin - held.origin[axis]) * axes[axis].in_step;
       out_offset += (begin - box.origin[axis]) * axes[axis].out_step;
     }
-    gather(chunk, tensor.stored_dtype, std::move(axes), in_offset, out + out_offset, gathered_.get(block_bytes_),
-           claims.empty() ? Verifier::Claim{} : claims[index]);
+    const Verifier::Claim claim = claims.empty() ? Verifier::Claim{} : claims[index];
+    const Bytes scratch = gathered_.get(block_bytes_);
+    if (!claim || chunk.strides.empty())
+      return gather(chunk, tensor.stored_dtype, std::move(axes), in_offset, out + out_offset, scratch, claim);
+    // Of the strided chunks, only the transposed ones have claims.
+    if (const std::size_t along_row = axes.size() - 2; box.origin[along_row] <= held.origin[along_row])
+      return gather_transposed(chunk, tensor.stored_dtype, std::move(axes), in_offset, out + out_offset, scratch,
+                               claim);
+    gather(chunk, tensor.stored_dtype, std::move(axes), in_offset, out + out_offset, scratch, {});
   });
 }
 

@@ -29,7 +29,8 @@ class TensorReader {
                          std::span<const Verifier::Claim> claims = {});
   /// The same for a linear tensor.
   void read_linear(const Tensor& tensor, std::uint64_t offset, Bytes out, const Verifier::Claim& claim);
-  /// A box, in blocks, dense and not yet cast. With `claims`, one for each chunk, it must be one stretch of the tensor.
+  /// A box, in blocks, dense and not yet cast. `claims` has one for each chunk, or none. If a dense chunk has a
+  /// claim, the box must be one stretch of the tensor.
   void read_box(const Tensor& tensor, const Box& box, std::byte* out, std::span<const Verifier::Claim> claims = {});
 
   /// The bytes that can only be read together.

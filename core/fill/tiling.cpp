@@ -1,3 +1,12 @@
+// A tile of a transposed matrix is written by rows and read by columns, and short writes cost several times as much as
+// short reads. So a tile first gets a few hundred rows, then as many columns as fit, and then rows again from what is
+// left. For F32 and tiles of 23 MiB:
+//
+//   [2048, 5632]  +-----------+     [2048, 32000]  +------+------+------+------+
+//                 |1024 x 5632|                    | 683 x|      |      |      |   Whole rows would leave 190 of them,
+//                 +-----------+                    | 8000 |      |      |      |   and so reads of 760 bytes.
+//                 |           |                    +------+------+------+------+
+//                 +-----------+                    :  two more such bands      :
 #include "fill/tiling.hpp"
 
 #include <cmath>
@@ -35,7 +44,6 @@ Tiling::Tiling(const Tensor& tensor, const Budget& budget)
   if (is_transposed) {
     room = std::max<std::uint64_t>(budget.tile_bytes / element, 1);
     tile_[fastest] = std::clamp<std::uint64_t>(std::uint64_t(std::sqrt(double(room))) / 4, 1, shape_[fastest]);
-    room /= tile_[fastest];
   } else {
     // Where many chunks lie side by side, a tile of one block would take only crumbs from each.
     const std::uint64_t side_by_side =
@@ -44,11 +52,10 @@ Tiling::Tiling(const Tensor& tensor, const Budget& budget)
   }
   is_needed_ = is_transposed || room * element > budget.block_bytes;
   for (std::size_t axis = shape_.size(); axis-- > 0;) {
-    room *= tile_[axis];
+    const std::uint64_t longest = std::max<std::uint64_t>(room / (element_count(tile_) / tile_[axis]), 1);
     // Equal shares leave no thin tile at the end.
-    const std::uint64_t pieces = (shape_[axis] + room - 1) / room;
+    const std::uint64_t pieces = (shape_[axis] + longest - 1) / longest;
     tile_[axis] = (shape_[axis] + pieces - 1) / pieces;
-    room /= tile_[axis];
     count_ *= count_along(axis);
   }
 }

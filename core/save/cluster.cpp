@@ -64,14 +64,14 @@ class ClusterSave {
     return fingerprint_of(*saving_).text;
   }
 
-  /// Tasks must be cut alike everywhere, so the leader's block and tile sizes go with the folder.
+  /// Tasks must be cut alike everywhere, so the leader's budget for a thread goes with the folder.
   std::string stage() {
     if (saving_->has_encodings())
       saving_->session().note(
           "compressed output is written by rank 0 alone, because each offset depends on the sizes before it");
     workers_.expect(saving_->planned_size() / working_share().rank_count);
     saving_->place(workers_);
-    return concat(budget_.block_bytes, '\0', budget_.tile_bytes, '\0',
+    return concat(budget_.block_bytes, '\0', budget_.tile_bytes, '\0', budget_.memory_bytes / budget_.threads, '\0',
                   saving_->destination().staging()->files().native());
   }
 
@@ -83,7 +83,8 @@ class ClusterSave {
       const std::vector<std::string_view> fields = split(site, '\0');
       budget_.block_bytes = number_in(fields.at(0));
       budget_.tile_bytes = number_in(fields.at(1));
-      shared_files_->attach(fields.at(2));
+      budget_.memory_bytes = number_in(fields.at(2)) * budget_.threads;
+      shared_files_->attach(fields.at(3));
       workers_.expect(saving_->planned_size() / group_.share().rank_count);
     }
     workers_.report_now();

@@ -39,6 +39,7 @@ Layout::Layout(Job& job, const Format& container, std::unique_ptr<Checkpoint> ch
 
 void Layout::lay_out(const Layout& outermost, std::size_t part_index) {
   job_.session.involve(*format_.extension);
+  whole_ = outermost.checkpoint_.get();
   call_ = {sizeof(ferry_save_call),
            job_.session.context().host(),
            &job_.session,
@@ -47,7 +48,7 @@ void Layout::lay_out(const Layout& outermost, std::size_t part_index) {
            to_c(name_),
            outermost.plan_ ? outermost.plan_->parts().size() : 0,
            part_index,
-           outermost.checkpoint_.get(),
+           whole_,
            part_format_.empty() ? nullptr : part_format_.c_str(),
            plan_ ? plan_->part_of().data() : nullptr,
            &job_.present};
@@ -76,14 +77,16 @@ ferry_part Layout::part(std::size_t index) const {
 ferry_piece Layout::piece(std::size_t part_index, std::size_t index) const {
   const auto& pieces = planned_part(part_index).pieces;
   if (index >= pieces.size()) throw Error(Errc::plugin, concat("part ", part_index, " has no piece ", index));
-  const auto& [tensor, box] = pieces[index];
-  if (box.extent.empty()) return {sizeof(ferry_piece), tensor, zeros_.data(), checkpoint_->tensor(tensor).shape.data()};
-  return {sizeof(ferry_piece), tensor, box.origin.data(), box.extent.data()};
+  const std::size_t tensor = pieces[index].tensor;
+  const auto [origin, extent] = plan_->box_of(pieces[index]);
+  if (extent.empty()) return {sizeof(ferry_piece), tensor, zeros_.data(), checkpoint_->tensor(tensor).shape.data()};
+  return {sizeof(ferry_piece), tensor, origin.data(), extent.data()};
 }
 
 Output& Layout::create_file(std::string_view name) {
   require_laying_out();
-  return job_.outputs.emplace_back(std::string{name}, job_.destination.create(std::string{name}), *checkpoint_);
+  return job_.outputs.emplace_back(std::string{name}, job_.destination.create(std::string{name}), *checkpoint_, *whole_,
+                                   job_.only_measures ? nullptr : &job_.texts);
 }
 
 void Layout::supersede(std::string_view name) {
@@ -126,11 +129,13 @@ void Layout::write_part(std::size_t part, std::string_view format_name, std::str
   auto held = std::make_unique<Checkpoint>(checkpoint_->shared_arena());
   for (const Plan::Piece& planned : plan_->parts()[part].pieces) {
     const Tensor& tensor = checkpoint_->tensor(planned.tensor);
-    held->add(within_tensor(tensor.name, [&] { return tensor.slice(planned.box); }));
+    held->add(within_tensor(tensor.name, [&] { return tensor.slice(plan_->box_of(planned).copy()); }));
   }
   if (plan_->parts().size() == 1) held->set_tree(shown_tree.value_or(checkpoint_->tree()));
   reduce_to(format.traits, std::move(metadata), *held);
   parts_.emplace_back(job_, format, std::move(held), std::string{name}, this, part);
+  // The first part stays, to tell the format.
+  if (job_.only_measures && parts_.size() > 1) parts_.pop_back();
 }
 
 void Layout::write_subtree(std::string_view root, std::string_view name, Value metadata) {

@@ -19,7 +19,10 @@ struct Job {
   Destination& destination;
   /// Its companions are the files that a destination folder has now.
   Checkpoint present;
+  /// In a dry run the files are only measured, and never filled.
+  bool only_measures = false;
   PlanRequest plan_request = {};
+  TextPool texts = {};
   std::deque<Output> outputs = {};
   bool is_laying_out = true;
 };
@@ -65,7 +68,8 @@ class Layout : public ferry_layout {
   std::string name_;
   std::optional<Plan> plan_;
   std::string part_format_;
-  Shape zeros_;  // The origin of any whole tensor.
+  Shape zeros_;                        // The origin of any whole tensor.
+  const Checkpoint* whole_ = nullptr;  // The container's checkpoint, or else its own.
   std::optional<Packed> packed_;
   std::set<std::size_t> written_parts_;
   std::list<Layout> parts_;

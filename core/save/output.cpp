@@ -22,25 +22,27 @@ std::uint64_t Output::size() const {
 void Output::append_bytes(const void* data, std::uint64_t size) {
   const std::uint64_t offset = std::exchange(size_, checked_add(size_, size));
   const std::string_view bytes = data == nullptr ? "" : std::string_view{static_cast<const char*>(data), size};
-  if (!is_sealed_) return segments_.push_back({offset, size, nullptr, std::string{bytes}});
+  if (texts_ == nullptr) return;
+  if (!is_sealed_) return segments_.push_back({offset, size, nullptr, texts_->keep(bytes)});
   sink_.allocate(size_);
   sink_.write(offset, std::as_bytes(std::span{bytes}));
 }
 
 void Output::append_source(const Source& source) {
   require_sealed(false, "append a source");
-  Tensor& bytes = made_.emplace_back(Tensor{name_, dtype::u8, dtype::u8, {source.size()}});
+  const std::uint64_t offset = std::exchange(size_, checked_add(size_, source.size()));
+  if (texts_ == nullptr) return;
+  Tensor& bytes = made_.emplace_front(Tensor{name_, dtype::u8, dtype::u8, {source.size()}});
   bytes.add_chunk({&source});
-  segments_.push_back({size_, source.size(), &bytes});
-  size_ = checked_add(size_, source.size());
+  segments_.push_back({offset, source.size(), &bytes});
 }
 
 std::size_t Output::append_tensor(std::size_t tensor_index, const ferry_storing& storing) {
   require_sealed(false, "append a tensor");
-  const Tensor& whole = checkpoint_.tensor(tensor_index);
-  const Box box = box_of(whole, storing.origin, storing.extent);
-  const Tensor& tensor =
-      box.extent.empty() ? whole : made_.emplace_back(within_tensor(whole.name, [&] { return whole.slice(box); }));
+  const Tensor& uncut = checkpoint_.tensor(tensor_index);
+  const Box box = box_of(uncut, storing.origin, storing.extent);
+  std::optional<Tensor> slice;
+  if (!box.extent.empty()) slice = within_tensor(uncut.name, [&] { return uncut.slice(box); });
   if (storing.checksum != nullptr) require_digest(checkpoint_.arena(), storing.checksum);
   if (storing.step_count > 0) {
     Encoding encoding{{}, storing.max_ratio};
@@ -50,19 +52,25 @@ std::size_t Output::append_tensor(std::size_t tensor_index, const ferry_storing&
     }
     encodings_[segments_.size()] = std::move(encoding);
   }
-  Stored& stored = stored_.emplace_back();
-  stored.segment = segments_.size();
-  stored.algorithm = view(storing.checksum);
-  segments_.push_back({size_, tensor.byte_size(), &tensor, {}, stored.algorithm == crc32_name ? &stored.sum : nullptr});
-  size_ = checked_add(size_, tensor.byte_size());
-  return stored_.size() - 1;
+  const std::uint64_t size = (slice ? *slice : uncut).byte_size();
+  const std::uint64_t offset = std::exchange(size_, checked_add(size_, size));
+  held_.push_back(&checkpoint_ == &whole_ ? &uncut : &whole_.tensor(whole_.find(uncut.name)));
+  if (texts_ != nullptr) {
+    Stored& stored = stored_.emplace_back();
+    stored.segment = segments_.size();
+    stored.algorithm = texts_->keep(view(storing.checksum));
+    const Tensor& tensor = slice ? made_.emplace_front(std::move(*slice)) : uncut;
+    segments_.push_back({offset, size, &tensor, {}, stored.algorithm == crc32_name ? &stored.sum : nullptr});
+  }
+  return held_.size() - 1;
 }
 
 std::vector<std::string_view> Output::tensor_names() const {
   std::vector<std::string_view> names;
-  for (const Stored& stored : stored_) {
-    const std::string& name = segments_[stored.segment].tensor->name;
-    names.push_back(root.empty() ? std::string_view{name} : checkpoint_.arena().intern(concat(root, '.', name)));
+  names.reserve(held_.size());
+  for (const Tensor* tensor : held_) {
+    const std::string& name = tensor->name;
+    names.push_back(root.empty() ? std::string_view{name} : whole_.arena().intern(concat(root, '.', name)));
   }
   return names;
 }
@@ -88,15 +96,18 @@ void Output::seal(Workers& workers) {
   std::vector<Stored*> to_read_back;
   for (Stored& stored : stored_) {
     if (stored.algorithm == crc32_name) {
-      stored.checksum = stored.sum.digest();
+      stored.checksum = texts_->keep(stored.sum.digest());
     } else if (!stored.algorithm.empty()) {
       to_read_back.push_back(&stored);
     }
   }
+  std::vector<std::string> digests(to_read_back.size());
   workers.for_each(to_read_back.size(), [&](std::size_t index) {
-    Stored& stored = *to_read_back[index];
-    stored.checksum = digest(stored.algorithm, segments_[stored.segment].offset, segments_[stored.segment].size);
+    const Stored& stored = *to_read_back[index];
+    digests[index] = digest(stored.algorithm, segments_[stored.segment].offset, segments_[stored.segment].size);
   });
+  for (std::size_t index = 0; index < digests.size(); ++index)
+    to_read_back[index]->checksum = texts_->keep(digests[index]);
   is_sealed_ = true;
 }
 

@@ -1,11 +1,12 @@
 // One output file, from its description to its last patch.
 #pragma once
 
-#include <list>
+#include <forward_list>
 
 #include "fill/executor.hpp"
 #include "model/checkpoint.hpp"
 #include "save/encoder.hpp"
+#include "save/text_pool.hpp"
 
 struct ferry_output {};
 
@@ -13,8 +14,10 @@ namespace ferry::core {
 
 class Output : public ferry_output {
  public:
-  Output(std::string name, Sink& sink, const Checkpoint& checkpoint)
-      : name_(std::move(name)), sink_(sink), checkpoint_(checkpoint) {}
+  /// `checkpoint` is the writer's, and `whole` the one that it is a part of, or else the same. Without `texts`, the
+  /// file is only measured, as for a dry run: it gets no segments, and `checkpoint` need not outlast the layout.
+  Output(std::string name, Sink& sink, const Checkpoint& checkpoint, const Checkpoint& whole, TextPool* texts)
+      : name_(std::move(name)), sink_(sink), checkpoint_(checkpoint), whole_(whole), texts_(texts) {}
 
   // What a writer calls.
   std::uint64_t size() const;
@@ -30,7 +33,7 @@ class Output : public ferry_output {
   std::string root;
   /// Of the tensors that it holds all or a box of, in order.
   std::vector<std::string_view> tensor_names() const;
-  bool holds_tensors() const { return !stored_.empty(); }
+  bool holds_tensors() const { return !held_.empty(); }
   bool has_encodings() const { return !encodings_.empty(); }
   /// Offsets are final unless it has encodings and is not placed yet.
   Target target() { return {&sink_, segments_}; }
@@ -48,10 +51,10 @@ class Output : public ferry_output {
  private:
   struct Stored {
     std::size_t segment = 0;
-    std::string algorithm;
+    std::string_view algorithm;
     Crc32Sum sum;
     bool is_encoded = false;
-    std::string checksum;
+    std::string_view checksum;
   };
 
   void require_sealed(bool sealed, const char* action) const;
@@ -61,9 +64,12 @@ class Output : public ferry_output {
   std::string name_;
   Sink& sink_;
   const Checkpoint& checkpoint_;
+  const Checkpoint& whole_;
+  TextPool* texts_;
+  std::vector<const Tensor*> held_;  // Of `whole_`, for each extent.
   std::vector<Segment> segments_;
   std::deque<Stored> stored_;
-  std::list<Tensor> made_;                     // Boxes of tensors, and copied sources.
+  std::forward_list<Tensor> made_;             // Boxes of tensors, and copied sources.
   std::map<std::size_t, Encoding> encodings_;  // By segment.
   std::uint64_t size_ = 0;
   bool is_sealed_ = false;

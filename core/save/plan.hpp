@@ -17,7 +17,14 @@ class Plan : public ferry_plan {
  public:
   struct Piece {
     std::size_t tensor;
-    Box box;  ///< Empty for the whole tensor.
+    std::size_t box;  ///< For `box_of`.
+  };
+  /// Both are empty for a whole tensor.
+  struct BoxView {
+    ShapeView origin;
+    ShapeView extent;
+
+    Box copy() const { return {{origin.begin(), origin.end()}, {extent.begin(), extent.end()}}; }
   };
   struct Part {
     std::vector<Piece> pieces;
@@ -30,13 +37,15 @@ class Plan : public ferry_plan {
   static Plan by_planners(const Checkpoint& checkpoint, const PlanRequest& request, Session& session);
 
   const Checkpoint& checkpoint() const { return *checkpoint_; }
-  void assign(std::size_t part, std::size_t tensor, Box box);
+  void assign(std::size_t part, std::size_t tensor, const Box& box);
   void name_part(std::size_t part, std::string_view name);
   /// Fails unless all of every tensor is assigned once.
   void conclude();
 
   /// Once concluded, there is at least one.
   const std::vector<Part>& parts() const { return parts_; }
+  /// Valid until more is assigned.
+  BoxView box_of(const Piece& piece) const;
   /// The first part that has a box of each tensor.
   const std::vector<std::size_t>& part_of() const { return part_of_; }
   /// Whether any tensor was assigned by boxes, even if one box is all of it.
@@ -44,11 +53,12 @@ class Plan : public ferry_plan {
 
  private:
   Part& part_at(std::size_t index);
-  void require_covered(std::size_t tensor, const std::vector<const Box*>& pieces) const;
+  void require_covered(std::size_t tensor, const std::vector<const Piece*>& pieces) const;
 
   const Checkpoint* checkpoint_;
   std::vector<Part> parts_;
   std::vector<std::size_t> part_of_;
+  Shape boxes_;  // The origin and extent of each box in a row, since there may be millions.
   bool is_cut_ = false;
 };
 

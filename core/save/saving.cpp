@@ -60,7 +60,8 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
       route_(route_of(request_, source)),
       prepared_(prepare_for(route_, request_, source, session_, workers)),
       destination_(overrides.destination ? overrides.destination() : open_destination(overrides.staging)),
-      job_{session_, *destination_, Checkpoint{arena_over(route_, source)}} {
+      job_{session_, *destination_, Checkpoint{arena_over(route_, source)},
+           request_.dry_run && request_.executor.empty()} {
   lay_out(std::move(prepared_), overrides);
   job_.is_laying_out = false;
   std::set<std::string> files_with_tensors;

@@ -52,4 +52,13 @@ inline Shape random_shape(std::uint64_t most_elements, std::mt19937& random) {
   return shape;
 }
 
+inline std::uint32_t bitwise_crc32(std::string_view bytes) {
+  std::uint32_t crc = ~0U;
+  for (const char byte : bytes) {
+    crc ^= std::uint8_t(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ (crc % 2 == 0 ? 0 : 0xEDB88320);
+  }
+  return ~crc;
+}
+
 }  // namespace ferry::test

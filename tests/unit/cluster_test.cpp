@@ -34,7 +34,7 @@ class Threads final : public Executor {
 };
 
 /// Each rank's error, or "". Every rank has another budget, as on a cluster of unlike machines.
-Names on_ranks(std::uint32_t count, const std::function<void(const Context&, std::uint32_t rank)>& work) {
+Names on_ranks(std::uint32_t count, const std::function<void(Context&, std::uint32_t rank)>& work) {
   Mailbox mailbox{count};
   Names errors(count);
   std::vector<std::jthread> threads;
@@ -98,6 +98,25 @@ TEST_CASE("several ranks write the bytes that one process does") {
       check_same_files(alone, shared);
     }
   }
+}
+
+TEST_CASE("ranks with unlike budgets cut columns and transposed tensors alike") {
+  constexpr std::uint64_t side = 300;
+  const std::string stored = random_bytes(side * side * 4, 1);
+  const auto describe = [](const Source& source, Catalog& catalog) {
+    catalog.add_chunk(catalog.add_tensor({"transposed", dtype::i32, Shape{side, side}}), {source, 0, Shape{1, side}});
+    for (std::uint64_t column = 0; column < side; ++column) {
+      catalog.add_chunk(catalog.add_tensor({concat('c', column), dtype::i32, Shape{side}}),
+                        {source, 4 * column, Shape{side}});
+    }
+  };
+  const TempDir dir;
+  Ferry ferry;
+  open_described(ferry, stored, describe).save(dir / "alone.pt");
+  CHECK(on_ranks(3, [&](Context& context, std::uint32_t /*rank*/) {
+          open_described(context, stored, describe).save(dir / "shared.pt", {.executor = "threads"});
+        }) == Names(3));
+  CHECK((read_file(dir / "shared.pt") == read_file(dir / "alone.pt")));
 }
 
 TEST_CASE("each rank reads an equal share of the bytes") {

@@ -136,20 +136,12 @@ TEST_CASE("pieces must cover a tensor exactly") {
   CHECK_CONTAINS(refusal({{{0, 0}, {4, 4}, {UINT64_MAX / 2, 1}}}), "overflows");
 }
 
-std::uint32_t bitwise_crc32(std::string_view bytes) {
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) {
-    crc ^= std::uint8_t(byte);
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ (crc % 2 == 0 ? 0 : 0xEDB88320);
-  }
-  return ~crc;
-}
-
 TEST_CASE("the CRC-32 of any length and alignment is the bitwise one") {
   Ferry ferry;
-  const std::string stored = random_bytes(1500, 2);
+  const std::string stored = random_bytes(4500, 2);
   CHECK_NOTHROW(open_described(ferry, stored, [&](const Source& source, Catalog& /*catalog*/) {
-    for (std::size_t size = 0; size < 1400; ++size) {
+    // Wider vectors take over at 1 KiB and at 4 KiB.
+    for (std::size_t size = 0; size < 4400; size += size == 1400 ? 2690 : 1) {
       const std::size_t offset = size % 61;
       source.window(offset, size, Checksum::crc32(bitwise_crc32(stored.substr(offset, size)), concat(size, " bytes")))
           .verify();

@@ -135,5 +135,23 @@ TEST_CASE("transposing matches the definition at every size and alignment") {
   }
 }
 
+TEST_CASE("transposing into aligned rows that span more than a cache gives the same") {
+  constexpr std::size_t side = 131;
+  constexpr std::size_t out_pitch = 40 << 10;
+  for (const VectorKernels& kernels : core::supported_kernels()) {
+    for (const std::size_t size : {1, 2, 4, 8}) {
+      const std::string in = random_bytes(side * side * size, 1);
+      std::string memory(side * out_pitch + 64, '.');
+      char* out = memory.data() + -reinterpret_cast<std::uintptr_t>(memory.data()) % 64;
+      kernels.transpose(size, as_span(in).data(), side * size, reinterpret_cast<std::byte*>(out), out_pitch, side,
+                        side);
+      std::string back;
+      for (std::size_t at = 0; at < side * side; ++at)
+        back.append(out + at % side * out_pitch + at / side * size, size);
+      CHECK((back == in));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ferry::test
