@@ -21,7 +21,7 @@ Value strings_of(const CheckpointView& checkpoint) {
 Place Writer::append_item(const Layout& layout, Output file, const std::string& pickle,
                           std::span<const Piece> storages) {
   const std::uint64_t start = file.size();
-  zip::Builder& archive = archives_.emplace_back(file, alignment, true);
+  zip::Builder archive{file, alignment, true};
   archive.add_bytes("archive/data.pkl", pickle);
   for (std::size_t key = 0; key < storages.size(); ++key) {
     const Piece& piece = storages[key];
@@ -30,7 +30,7 @@ Place Writer::append_item(const Layout& layout, Output file, const std::string& 
                       piece.extent.empty() ? tensor.byte_size : byte_size(tensor.dtype, piece.extent));
   }
   archive.add_bytes("archive/version", "3\n");
-  archive.reserve_directory();
+  archives_.add(std::move(archive));
   return {{}, start, file.size() - start};
 }
 
@@ -77,8 +77,6 @@ void Writer::lay_out(Layout& layout) {
   layout.create_file(metadata_name).append(metadata_pickle(metadata));
 }
 
-void Writer::finish(Layout& /*layout*/) {
-  for (zip::Builder& archive : archives_) archive.finish();
-}
+void Writer::finish(Layout& /*layout*/) { archives_.finish(); }
 
 }  // namespace ferry::dcp

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "ferry/interfaces.hpp"
 #include "metadata.hpp"
 #include "zip/builder.hpp"
@@ -17,7 +15,7 @@ class Writer final : public TensorWriter {
   /// Appends a torch.save archive of that pickle and the boxes that are its storages.
   Place append_item(const Layout& layout, Output file, const std::string& pickle, std::span<const Piece> storages);
 
-  std::deque<zip::Builder> archives_;
+  zip::Series archives_;
 };
 
 }  // namespace ferry::dcp

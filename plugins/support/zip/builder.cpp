@@ -101,12 +101,7 @@ std::string Builder::directory_at(std::uint64_t file_offset) const {
   return directory + end_records(records_.size(), directory.size(), file_offset - start_);
 }
 
-void Builder::reserve_directory() {
-  reserved_at_ = file_.size();
-  file_.append_zeros(directory_at(*reserved_at_).size());
-}
-
-void Builder::finish() {
+void Builder::fill_in_crcs() {
   for (Record& record : records_) {
     if (!record.extent) continue;
     const Extent extent = file_.extent(*record.extent);
@@ -114,8 +109,36 @@ void Builder::finish() {
         crc32_combine64(record.crc, load_le<std::uint32_t>(extent.checksum.data()), z_off64_t(extent.size)));
     file_.patch(start_ + record.header_offset + crc_offset_in_header, packed(record.crc));
   }
-  if (reserved_at_) return file_.patch(*reserved_at_, directory_at(*reserved_at_));
+}
+
+void Builder::finish() {
+  fill_in_crcs();
   file_.append(directory_at(file_.size()));
+}
+
+void Series::add(Builder archive) {
+  const std::uint64_t directory_offset = archive.file_.size();
+  archive.file_.append_zeros(archive.directory_at(directory_offset).size());
+  std::optional<std::size_t> first_extent;
+  for (Builder::Record& record : archive.records_) {
+    if (!first_extent) first_extent = record.extent;
+    if (record.extent) *record.extent -= first_extent.value_or(0);
+  }
+  archives_.push_back({archive.file_, archive.start_, directory_offset, first_extent.value_or(0),
+                       &*record_lists_.insert(std::move(archive.records_)).first});
+}
+
+void Series::finish() {
+  for (Archive& kept : archives_) {
+    Builder archive{kept.file, 1, true};
+    archive.start_ = kept.start;
+    archive.records_ = *kept.records;
+    for (Builder::Record& record : archive.records_) {
+      if (record.extent) *record.extent += kept.first_extent;
+    }
+    archive.fill_in_crcs();
+    kept.file.patch(kept.directory_offset, archive.directory_at(kept.directory_offset));
+  }
 }
 
 }  // namespace ferry::zip
