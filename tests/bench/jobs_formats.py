@@ -30,8 +30,10 @@ def reshard(bench: Bench) -> Job:
 
 
 def transposed(bench: Bench) -> Job:
-    contenders = [bench.ferry("transposed.pt", "x.safetensors"), bench.peer("to-safetensors", "transposed.pt")]
-    return Job("transposed matrices to safetensors", contenders, 0.5, 128 * MIB)
+    contenders = [bench.ferry("transposed.pt", "x.safetensors"), bench.bare("copy", "transposed.pt")]
+    if bench.with_peers:
+        contenders.append(bench.peer("to-safetensors", "transposed.pt"))
+    return Job("transposed matrices to safetensors", contenders, 2.0, 128 * MIB)
 
 
 def ahead_of_megatensors(bench: Bench, compression: str) -> Job:
