@@ -5,6 +5,7 @@
 #include "fill/tensor_reader.hpp"
 #include "io/decoded_source.hpp"
 #include "load/catalog.hpp"
+#include "load/open.hpp"
 #include "save/layout.hpp"
 
 namespace ferry::core {
@@ -123,6 +124,13 @@ constexpr void add_checkpoint_functions(ferry_host& host) {
   host.open_companion = [](const ferry_checkpoint* checkpoint, ferry_str name, const ferry_source** source) {
     return guard(
         [&] { required(source, "source") = behind<const Checkpoint>(checkpoint).companion_for_plugin(view(name)); });
+  };
+  host.open_companion_checkpoint = [](const ferry_checkpoint* checkpoint, ferry_str name,
+                                      const ferry_checkpoint** companion) {
+    return guard([&] {
+      const ferry_checkpoint*& out = required(companion, "companion");
+      out = open_companion_checkpoint(behind<const Checkpoint>(checkpoint), view(name)).release();
+    });
   };
   host.list_companions = [](const ferry_checkpoint* checkpoint, void (*visit)(void*, ferry_str), void* user) {
     return guard([&] {

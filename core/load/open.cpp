@@ -2,6 +2,7 @@
 
 #include "ferry/encoding.hpp"
 #include "ferry/names.hpp"
+#include "io/plain_sources.hpp"
 #include "load/catalog.hpp"
 #include "load/linked_files.hpp"
 #include "load/root.hpp"
@@ -128,6 +129,17 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
   }
   session.conclude();
   return checkpoint;
+}
+
+std::unique_ptr<Checkpoint> open_companion_checkpoint(const Checkpoint& checkpoint, std::string_view name) {
+  const Source* file = checkpoint.companion(name);
+  if (file == nullptr) return nullptr;
+  Session session{checkpoint.context(), FERRY_OPTION_READ, {}, Session::Mode::quiet};
+  auto companion = std::make_unique<Checkpoint>(std::make_shared<Arena>(checkpoint.arena().shared_context()));
+  const auto read = [file](std::uint64_t offset, Bytes buffer) { file->read(offset, buffer); };
+  const Source& bytes = companion->arena().make_input<FunctionSource>(file->size(), read);
+  Catalog{session, *companion, nullptr}.load({bytes, os::Path{name}.filename(), nullptr}, "");
+  return companion;
 }
 
 std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& context, const os::Path& path) {

@@ -19,6 +19,9 @@ struct OpenRequest {
 
 std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request);
 
+/// One file, by itself. It must not outlive `checkpoint`. Null if there is no such companion. Gives no notices.
+std::unique_ptr<Checkpoint> open_companion_checkpoint(const Checkpoint& checkpoint, std::string_view name);
+
 /// The files that the checkpoint at a path is made of; only its shards if it does not open. Gives no notices.
 std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& context, const os::Path& path);
 

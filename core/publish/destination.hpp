@@ -4,6 +4,7 @@
 #include "context/session.hpp"
 #include "io/sink.hpp"
 #include "model/checkpoint.hpp"
+#include "models/files.hpp"
 
 namespace ferry::core {
 
@@ -48,7 +49,7 @@ struct DiskOptions {
   std::shared_ptr<Staging> staging = {};  ///< If the caller holds it already.
 
   /// The index that loaders may take in the place of the named file.
-  std::string rival_index() const { return file_name + ".index.json"; }
+  std::string rival_index() const { return concat(file_name, models::index_suffix); }
 };
 
 std::unique_ptr<Destination> disk_destination(const DiskOptions& options, const Checkpoint& source, Session& session);

@@ -2,7 +2,9 @@
 
 #include "context/formats.hpp"
 #include "ferry/url.hpp"
+#include "model/ledger.hpp"
 #include "models/files.hpp"
+#include "os/system.hpp"
 #include "save/route.hpp"
 
 namespace ferry::core {
@@ -24,6 +26,22 @@ void refuse_live_adapter(const Checkpoint& source) {
       Errc::invalid_argument, "the folder holds a model and an adapter, and transformers loads the two together",
       "for the tuned model, pass the folder to --lora too; for the untuned one, pass -i adapter=ignore; for the "
       "adapter alone, name its file");
+}
+
+/// A model folder's writer makes this check itself. A file that is named is written without it.
+void refuse_fold_beside_adapter(const Checkpoint& source, const SaveRequest& request) {
+  const auto is_folded = [](const Ledger::Entry& entry) { return (entry.actions & FERRY_ACTION_FOLDED) != 0; };
+  if (!request.is_on_disk() || !source.ledger ||
+      std::none_of(source.ledger->entries.begin(), source.ledger->entries.end(), is_folded))
+    return;
+  const os::Path file{request.path};
+  if (!models::is_model_file(file.filename().native()) ||
+      !os::name_exists(file.parent_path() / models::adapter_config_file))
+    return;
+  throw Error(Errc::invalid_argument,
+              concat("its folder holds ", quote(models::adapter_config_file),
+                     ", so transformers would put that adapter on top of the folded weights"),
+              "write to another folder, or move the adapter out of this one");
 }
 
 /// The class of the first object that no policy knows; empty if there is none.
@@ -56,6 +74,7 @@ void refuse_empty_result(const Checkpoint& source, const SaveRequest& request) {
 
 void refuse_losses(const Checkpoint& source, const SaveRequest& request) {
   refuse_live_adapter(source);
+  refuse_fold_beside_adapter(source, request);
   refuse_empty_result(source, request);
 }
 

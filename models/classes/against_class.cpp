@@ -35,6 +35,8 @@ class ClassComparison {
         check_shape(name, group, expected->second);
       }
     }
+    check_labels();
+    check_logits_bias();
     for (const auto& entry : model_.layers()) {
       if (!is_required(entry.second.part) || model_.has_tied_layers()) continue;
       for (const std::string& list : instances_of(entry.first)) check_layers(list, entry.second);
@@ -123,6 +125,7 @@ class ClassComparison {
     const StoredTensor& tensor = *group.tensors.front();
     if (!tensor.shape || !tensor.is_float) return;
     const ShapeView shape = *tensor.shape;
+    if (has_shape_of_its_tie(name, shape)) return;
     // Some quantisers label their packed matrices as floats.
     if (is_quantised_ && shape.size() > 1 && name != model_.token_weight("embedding")) return;
     const std::vector<std::optional<std::uint64_t>> sizes = stated_shape(model_, name);
@@ -136,6 +139,53 @@ class ClassComparison {
       if (const auto key = key_of(formulas[axis], expected.part)) note_value(*key, *sizes[axis], shape[axis]);
     }
     if (!fits) found_.misshapen[name] = concat(quote(tensor.name), " is ", shape_text(shape), ", not ", wanted, ']');
+  }
+
+  /// None if it is not stored as one tensor of floats.
+  std::optional<ShapeView> stored_shape(std::string_view name) const {
+    const LoadedWeights::Group* group = weights_.find(name);
+    return group == nullptr || group->is_converted || !group->tensors.front()->is_float ? std::nullopt
+                                                                                        : group->tensors.front()->shape;
+  }
+
+  /// A tied name has its source's sizes, whatever the config says of its own.
+  bool has_shape_of_its_tie(const std::string& name, ShapeView shape) const {
+    return std::any_of(model_.ties().begin(), model_.ties().end(), [&](const ClassTie& tie) {
+      if (std::find(tie.names.begin() + 1, tie.names.end(), name) == tie.names.end()) return false;
+      const auto source = stored_shape(tie.names.front());
+      return source && std::equal(source->begin(), source->end(), shape.begin(), shape.end());
+    });
+  }
+
+  /// The number of labels is no key of the config, so the table has no formula for it.
+  void check_labels() {
+    if (!model_.is_stated() || !model_.wraps_base_model() || !model_.name().ends_with("Classification") ||
+        model_.name().find("ZeroShot") != std::string::npos || is_quantised_)
+      return;
+    for (const std::string_view layer : label_layers) {
+      for (const auto& [name, group] : weights_.groups()) {
+        const auto shape = stored_shape(name);
+        if (is_under(name, model_.base_prefix()) || !concat('.', name).ends_with(concat('.', layer, ".weight")) ||
+            !shape || shape->size() != 2)
+          continue;
+        const std::uint64_t labels = label_count(config_.root());
+        if (shape->front() == labels) return;
+        found_.misshapen[name] = concat(quote(group.tensors.front()->name), " has ", count_of(shape->front(), "row"),
+                                        ", and the config ", count_of(labels, "label"));
+        found_.other_values["num_labels"].insert(shape->front());
+        return;
+      }
+    }
+  }
+
+  void check_logits_bias() {
+    const std::string head = model_.token_weight("head");
+    const auto logits = stored_shape(weights_.find(head) != nullptr ? head : model_.token_weight("embedding"));
+    for (const auto& [name, group] : weights_.groups()) {
+      const auto shape = is_logits_bias(name) ? stored_shape(name) : std::nullopt;
+      if (shape && logits && !logits->empty() && element_count(*shape) != logits->front())
+        found_.misshapen[name] = concat(quote(name), " is ", shape_text(*shape), ", not [1, ", logits->front(), ']');
+    }
   }
 
   /// A key is worth changing only if all tensors agree on another value.

@@ -41,11 +41,12 @@ class ReferenceComparison {
     const Lookup stored = [this](std::string_view name) { return weights_.lookup(name); };
     for (const auto& [name, group] : weights_.groups()) {
       const std::string_view stored_name = group.tensors.front()->name;
-      // The table lists no bias that a switch can turn off. That of a module which the reference lacks is no surprise.
-      const std::string weight = concat(module_of(name), "weight");
-      const bool is_new_bias = leaf_of(name) == "bias" && !reference_.provides(weight);
+      // The table does not list what depends on a switch. A new head is such a module, which the reference lacks whole.
+      const std::string module = model_ != nullptr ? model_->module_holding(name) : "";
+      const bool is_in_new_module =
+          !module.empty() && module.find('#') == std::string::npos && !reference_.has_under(module + '.');
       const bool is_known =
-          model_ != nullptr && (model_->is_listed(is_new_bias ? weight : name) || model_->is_ignored_by_pattern(name));
+          is_in_new_module || (model_ != nullptr && (model_->is_listed(name) || model_->is_ignored_by_pattern(name)));
       if (!reference_.provides(name) && !is_known && !is_recomputed_buffer(name) &&
           !weight_of_scale(stored_name, stored) && usual_role(name) != TokenRole::head)
         found_.unexpected.emplace(stored_name);

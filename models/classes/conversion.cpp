@@ -107,8 +107,9 @@ std::vector<std::string> Conversion::revert(std::string_view loaded_name) const 
     names = rule->saving.rename(loaded_name, rule->scopes).names;
   if (names.empty()) names.emplace_back(loaded_name);
   for (std::string& name : names) {
-    for (auto rule = renamings_.rbegin(); rule != renamings_.rend(); ++rule) {
-      if (Renamed renamed = rule->saving.rename(name, rule->scopes); !renamed.names.empty())
+    for (std::size_t left = renamings_.size(); left > 0; --left) {
+      const Rule& rule = renamings_[left - 1];
+      if (Renamed renamed = rule.saving.rename(name, rule.scopes); !renamed.names.empty())
         name = std::move(renamed.names.front());
     }
   }

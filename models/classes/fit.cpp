@@ -152,6 +152,13 @@ Fit check_fit(const config::Config& config, const std::vector<StoredTensor>& ten
   describe(found, fit);
   explain_untied_head(model.get(), found, weights, fit);
   if (!found.lacks_tensors()) return fit;
+  const auto is_of_adapter = [](const StoredTensor& tensor) {
+    return tensor.name.find(".lora_A.") != std::string_view::npos;
+  };
+  if (std::any_of(tensors.begin(), tensors.end(), is_of_adapter)) {
+    fit.remedies = {"--lora with the same file, since it holds an adapter that is not folded in"};
+    return fit;
+  }
   if (std::string remedy = prefix_remedy(model.get(), weights, original); !remedy.empty())
     fit.remedies = {std::move(remedy)};
   return fit;

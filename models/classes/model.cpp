@@ -48,10 +48,17 @@ std::string class_for_task(const Value& config, std::string_view task) {
   constexpr std::string_view bare_ending = "Model";
   const std::string& bare = member(by_auto_class, "AutoModel").text;
   if (task.empty() || !bare.ends_with(bare_ending)) return {};
-  const std::string name = concat(bare.substr(0, bare.size() - bare_ending.size()), task);
+  std::string name = concat(bare.substr(0, bare.size() - bare_ending.size()), task);
   if (table.find(name)) return name;
   // The names of the older language models follow no rule, as in "GPT2LMHeadModel".
   return member(by_auto_class, concat("AutoModel", task)).text;
+}
+
+std::uint64_t label_count(const Value& config) {
+  constexpr std::uint64_t usual_count = 2;
+  if (const Value& count = member(config, "num_labels"); count.is(Value::Kind::integer)) return count.bits;
+  const Value& labels = member(config, "id2label");
+  return labels.is(Value::Kind::dict) ? labels.entry_count() : usual_count;
 }
 
 Model::Model(const Value& config, std::vector<std::string_view> names)
@@ -133,7 +140,7 @@ bool Model::is_converted(std::string_view stored_name) const {
 }
 
 bool Model::has_place_for(std::string_view stored_name) const {
-  return !class_ || !class_->ignores(loaded_name(stored_name));
+  return !class_ || !class_->lacks_module_for(loaded_name(stored_name));
 }
 
 std::vector<Tie> Model::untie(const Tie& tie, config::Config& config) const {

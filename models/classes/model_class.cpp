@@ -262,12 +262,20 @@ bool ModelClass::can_tie_head() const {
   return member(entry, "ties").find(token_weight("head")) != nullptr && member(entry, "tied_when").text.ends_with('y');
 }
 
-bool ModelClass::ignores(std::string_view name) const {
-  if (is_listed(name)) return false;
+std::string ModelClass::module_holding(std::string_view name) const {
   const Part& part = parts_[part_of(name)];
-  const bool has_no_place = part.entry.find("children") != nullptr && has_exact_names() && is_stated_ &&
-                            !has_child(part, first_word(with_placeholders(name).substr(part.path.size())));
-  return has_no_place || is_ignored_by_pattern(name);
+  const std::string pattern = with_placeholders(name);
+  const std::string_view child = first_word(std::string_view{pattern}.substr(part.path.size()));
+  return has_child(part, child) ? concat(part.path, child) : "";
+}
+
+bool ModelClass::lacks_module_for(std::string_view name) const {
+  return !is_listed(name) && parts_[part_of(name)].entry.find("children") != nullptr && has_exact_names() &&
+         is_stated_ && module_holding(name).empty();
+}
+
+bool ModelClass::ignores(std::string_view name) const {
+  return lacks_module_for(name) || (!is_listed(name) && is_ignored_by_pattern(name));
 }
 
 bool ModelClass::keeps_f32(std::string_view name, const Dtype& dtype) const {

@@ -78,7 +78,11 @@ class ModelClass {
 
   /// Whether the model loads without this tensor, or may have it tied in a way that `ties` does not show.
   bool may_lack(std::string_view name) const;
-  /// Whether the model is known to have no use for this tensor.
+  /// Whether the model is known to have no module that this tensor could lie in.
+  bool lacks_module_for(std::string_view name) const;
+  /// The path of the outermost module of the innermost part that the tensor lies in; empty if that part has none such.
+  std::string module_holding(std::string_view name) const;
+  /// Whether loading does without this tensor, if it is there.
   bool ignores(std::string_view name) const;
   /// Whether transformers passes it by without a word, as it does old buffers.
   bool is_ignored_by_pattern(std::string_view name) const;

@@ -61,8 +61,9 @@ Pattern::Pattern(std::string_view python_syntax) {
 }
 
 bool Pattern::Lookaround::holds(std::string_view text, std::size_t at) const {
+  const std::string_view before = text.substr(0, at);
   const bool is_found =
-      is_behind ? expression->Match({text.data(), at}, 0, at, RE2::UNANCHORED, nullptr, 0)
+      is_behind ? expression->Match({before.data(), before.size()}, 0, at, RE2::UNANCHORED, nullptr, 0)
                 : expression->Match({text.data(), text.size()}, at, text.size(), RE2::ANCHOR_START, nullptr, 0);
   return is_found != is_negative;
 }

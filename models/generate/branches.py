@@ -126,8 +126,11 @@ def describe(path: str, code: CodeType, instruction: int) -> Site:
     call = node if isinstance(node, ast.Call) else None
     operands = (node.left, node.right) if isinstance(node, ast.BinOp) else ()
     assignments = [name for name, _ in function.assignments if name == ast.unparse(node)]
+    # As in `self.mask_token = nn.Parameter(...) if config.use_mask_token else None`.
+    is_stored = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    is_chosen = is_stored and isinstance(getattr(function.statement(node), "value", None), BRANCHES)
     return Site(
-        is_certain=not function.is_conditional(node),
+        is_certain=not function.is_conditional(node) and not is_chosen,
         has_alternative=function.first_jump is None and all(getattr(one, "orelse", None) for one in branches),
         is_looped=any(isinstance(one, LOOPS) for one in above),
         has_fixed_callee=call is not None and is_fixed_callee(call, function),

@@ -213,9 +213,18 @@ class Describer:
         facts["saved_as"] = {name: next(iter(one)) for name, one in sorted(saved.items()) if name not in one}
         return facts
 
+    def require_pooler(self) -> None:
+        """A bare model may lack its pooler, which an argument switches off. A head that reads the pooler needs it."""
+        base = self.model.base_model
+        reads_pooler = type(self.model).__name__.endswith(("SequenceClassification", "MultipleChoice"))
+        is_optional = base is not self.model and "add_pooling_layer" in inspect.signature(type(base)).parameters
+        if reads_pooler and is_optional and isinstance(getattr(base, "pooler", None), nn.Module):
+            self.visit(base.pooler, Place(f"{self.model.base_model_prefix}.pooler.", has_known_sizes=False))
+
     def describe(self) -> Entry:
         model, kind = self.model, self.model.__class__
         self.visit(model, Place())
+        self.require_pooler()
         # A mapping is looked up by class, and then by model type.
         mappings = [key for key in (kind.__name__, model.config.model_type) if get_checkpoint_conversion_mapping(key)]
         entry = {

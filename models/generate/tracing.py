@@ -13,6 +13,7 @@ import torch
 from branches import Site, site_of
 from torch import nn
 from torch.overrides import TorchFunctionMode
+from transformers import PreTrainedModel
 
 # Further layers show nothing new, and take most of the time.
 MOST_LAYERS = 3
@@ -134,6 +135,11 @@ class CountedRange:
             turns.pop()
 
 
+def untraced_default(holder: Any, name: str, *default: Any) -> Any:
+    """Stands in for getattr in the models' code. A default size does not hold for a config that has the key."""
+    return getattr(holder, name, *(int(one) if isinstance(one, Traced) else one for one in default))
+
+
 @contextlib.contextmanager
 def tracing(most_layers: int) -> Iterator[Trace]:
     trace = Trace()
@@ -170,14 +176,16 @@ def tracing(most_layers: int) -> Iterator[Trace]:
         hooks.register_module_module_registration_hook(on_assignment),
         hooks.register_module_parameter_registration_hook(on_assignment),
         mock.patch.object(nn.Module, "__init__", on_construction),
+        # A tensor that is tied would take its source's sizes, which hold only while it is tied.
+        mock.patch.object(PreTrainedModel, "tie_weights"),
         torch.device("meta"),
         SizeRecorder(trace),
     ):
         models = loaded_model_code()
         for module in models:
-            vars(module)["range"] = counted_range
+            vars(module).update(range=counted_range, getattr=untraced_default)
         try:
             yield trace
         finally:
             for module in models:
-                del vars(module)["range"]
+                del vars(module)["range"], vars(module)["getattr"]

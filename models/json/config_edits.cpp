@@ -59,6 +59,15 @@ void apply(const Edit& edit, Config& config) {
     throw Error(Errc::invalid_argument, concat(quote(edit.key), " is no key of a config"));
   if (!edit.value) return config.remove(path);
   const Value* old = config.find(path);
+  const auto is_number = [](const Value& value) {
+    return value.is(Value::Kind::integer) || value.is(Value::Kind::real);
+  };
+  if (old != nullptr && (is_number(*old) || old->is(Value::Kind::boolean)) && edit.value->is(Value::Kind::string)) {
+    throw Error(
+        Errc::invalid_argument,
+        concat(quote(edit.key), " is ", python_json(*old), ", and cannot be the text ", quote(edit.value->text)),
+        is_number(*old) ? "give a number" : "give true or false");
+  }
   if (path.back() == "num_hidden_layers" && old != nullptr && edit.value->is(Value::Kind::integer) &&
       edit.value->bits < old->bits)
     shorten_layer_lists(path, old->bits, edit.value->bits, config);

@@ -36,6 +36,7 @@ std::string_view foreign_framework(std::string_view suffix) {
       {".tflite", "TensorFlow Lite"},
       {".pb", "TensorFlow"},
       {".engine", "TensorRT"},
+      {".plan", "TensorRT"},
       {".trt", "TensorRT"},
       {".mlmodel", "Core ML"},
       {".mlpackage", "Core ML"},

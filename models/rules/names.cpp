@@ -65,6 +65,13 @@ bool is_recomputed_buffer(std::string_view name) {
   return is_among(leaf_of(name), leaves) || name.ends_with(".attn.bias") || name.ends_with(".attention.bias");
 }
 
+// The head lies beside the "model" that holds the embedding, or else at the top.
+std::string usual_head_name(std::string_view embedding) {
+  constexpr std::string_view inside = "model.embed_tokens.weight";
+  const bool is_nested = embedding.ends_with(concat('.', inside));
+  return concat(is_nested ? embedding.substr(0, embedding.size() - inside.size()) : "", "lm_head.weight");
+}
+
 TokenRole usual_role(std::string_view name) {
   constexpr std::array heads{"lm_head",           "embed_out",       "proj_out",
                              "output_projection", "vocab_projector", "output_layer"};

@@ -157,5 +157,32 @@ TEST_CASE("folder fit: an unknown object is not converted to an empty file") {
   work.convert({"empty.pkl", "out.safetensors"});
 }
 
+TEST_CASE("folder fit: weights in a torch file are a reference too, for a class that nothing else describes") {
+  const Folder dir{"UnknownForCausalLM"};
+  dir.convert({"m", "old/", "--to", "pt"});
+  CHECK_CONTAINS(dir.refusal({"old", "out/", "--include", "model.norm.weight"}), "it lacks 20 tensors");
+  CHECK_CONTAINS(dir.refusal({"m/model.safetensors", "out/", "--companions", "old", "--add-prefix", "x."}),
+                 "--strip-prefix x.");
+  CHECK(dir.convert({"old", "out/"}).find("warning") == std::string::npos);
+}
+
+TEST_CASE("folder fit: a model lands beside an adapter only in the place of one that is there") {
+  const Folder dir;
+  dir.write("tuned/adapter_config.json", "{}");
+  dir.write("tuned/adapter_model.safetensors", zeros({{"model.norm.diff", {2}}}));
+  CHECK_CONTAINS(dir.refusal({"m", "tuned/", "--force"}), "would put that adapter on top");
+  dir.write("diff.safetensors", zeros({{"model.norm.diff", {2}}}));
+  CHECK_CONTAINS(dir.refusal({"m", "tuned/model.safetensors", "--lora", "diff.safetensors"}),
+                 "would put that adapter on top");
+  dir.convert({"m", "tuned/merged.safetensors", "--lora", "diff.safetensors"});
+  dir.convert({"m", "tuned/model.safetensors"});
+  dir.convert({"m", "tuned/", "--force", "--dtype", "bf16"});
+}
+
+TEST_CASE("folder fit: a number in the config cannot become text") {
+  const Folder dir;
+  CHECK_CONTAINS(dir.refusal({"m", "out/", "--config", "num_hidden_layers=two"}), "cannot be the text 'two'");
+}
+
 }  // namespace
 }  // namespace ferry::test

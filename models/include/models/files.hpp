@@ -37,6 +37,11 @@ bool is_among(std::string_view word, const Words& words) {
 
 /// "model.safetensors.index.json", or with a variant "diffusion_pytorch_model.safetensors.index.fp16.json".
 bool is_index_file(std::string_view name);
+/// Whether transformers opens a folder's model by this file.
+inline bool is_model_file(std::string_view name) {
+  if (name.ends_with(index_suffix)) name.remove_suffix(index_suffix.size());
+  return name == "model.safetensors" || name == "pytorch_model.bin";
+}
 /// A vocabulary, a tokenizer's settings or a chat template.
 bool is_tokenizer_file(std::string_view name);
 

@@ -25,6 +25,9 @@ using Tie = std::vector<Slot>;
 /// table has none.
 std::string class_for_task(const Value& config, std::string_view task);
 
+/// How many labels a classifier with this config has.
+std::uint64_t label_count(const Value& config);
+
 class ModelClass;
 
 /// Knows the classes of the table. Of any other model it says only what the usual names show, and invents none.
@@ -49,7 +52,7 @@ class Model {
   std::string loaded_name(std::string_view stored_name) const;
   /// Whether loading fuses, splits or permutes a stored tensor, and does not only rename it.
   bool is_converted(std::string_view stored_name) const;
-  /// False if the class is known to have no use for a stored tensor, as for another class's head.
+  /// False if the class is known to have no module for a stored tensor, as for another class's head.
   bool has_place_for(std::string_view stored_name) const;
 
   /// The weights of the token embedding and of the head that predicts tokens, if the model has them.

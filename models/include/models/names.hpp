@@ -44,6 +44,15 @@ bool is_sensitive_to_rounding(std::string_view name);
 /// Whether it is a buffer that a model makes for itself, though older libraries saved it.
 bool is_recomputed_buffer(std::string_view name);
 
+/// A classifier's last layer has a row for each label, and is called by the first of these that its head has.
+inline constexpr auto label_layers =
+    std::to_array<std::string_view>({"out_proj", "logits_proj", "qa_outputs", "score", "classifier"});
+/// BART and its kin add this to their logits. It is [1, vocabulary], and a new token gets a zero.
+inline bool is_logits_bias(std::string_view name) { return leaf_of(name) == "final_logits_bias"; }
+
+/// What the head is usually called beside an embedding of this name.
+std::string usual_head_name(std::string_view embedding);
+
 /// What a tensor's name suggests about a language model's tokens. Of tied names, loaders want the greatest.
 enum class TokenRole { head, none, embedding, shared_embedding };
 TokenRole usual_role(std::string_view name);

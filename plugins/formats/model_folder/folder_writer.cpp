@@ -153,10 +153,11 @@ class FolderWriter {
     throw Error(Errc::invalid_argument, text, hint + "; to write the folder as it is, pass --partial");
   }
 
-  /// transformers applies an adapter that it finds in a model's folder, which would then be a second time.
+  /// transformers applies an adapter that it finds in a model's folder. Nothing shows whether weights have it folded in
+  /// already, so they may only take the place of weights that lie beside it now.
   void refuse_merge_beside_adapter(const Model& model) const {
-    if (model.family == Family::adapter || !folders_.destination_has(adapter_config_name) || !model.is_computed())
-      return;
+    if (model.family == Family::adapter || !folders_.destination_has(adapter_config_name)) return;
+    if (!model.is_computed() && models::has_model_and_adapter(folders_.destination_names)) return;
     throw Error(Errc::invalid_argument,
                 concat("the folder holds ", quote(adapter_config_name),
                        ", so transformers would put that adapter on top of the new weights"),

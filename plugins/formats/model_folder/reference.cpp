@@ -2,9 +2,10 @@
 
 #include <set>
 
+#include "ferry/catalog.hpp"
+#include "ferry/tree.hpp"
 #include "folder.hpp"
 #include "model_config.hpp"
-#include "safetensors/header.hpp"
 
 namespace ferry::index {
 namespace {
@@ -31,13 +32,13 @@ void unless_unreadable(const Work& work) {
 
 }  // namespace
 
-ReferenceWeights::ReferenceWeights(const Model& model, const Folders& folders) {
+ReferenceWeights::ReferenceWeights(const Model& model, const Folders& folders) : root_(model.root) {
   unless_unreadable([&] {
     const auto config = config::Config::of(folders.checkpoint, concat(model.folder, config_name), folders.layout);
     const Value* named = config && model.family != Family::adapter ? config->find({named_weights_key}) : nullptr;
     const std::string path =
         named != nullptr && folders.source_has(named->text) ? named->text : reference_path(model, folders);
-    is_index_name(path) ? read_index(path, folders) : read_header(path, folders);
+    is_index_name(path) ? read_index(path, folders) : read_file(path, folders);
   });
 }
 
@@ -52,7 +53,7 @@ void ReferenceWeights::read_index(const std::string& path, const Folders& folder
   std::set<std::string> read;
   for (const std::string& shard : shards) {
     const std::size_t before = tensors_.size();
-    unless_unreadable([&] { read_header(shard, folders); });
+    unless_unreadable([&] { read_file(shard, folders); });
     if (tensors_.size() > before) read.insert(shard);
   }
   // A shard's own header is the better witness, since an index may be stale.
@@ -62,19 +63,35 @@ void ReferenceWeights::read_index(const std::string& path, const Folders& folder
   }
 }
 
-void ReferenceWeights::read_header(const std::string& path, const Folders& folders) {
-  const auto file =
-      suffix_of(path) == ".safetensors" && folders.source_has(path) ? folders.checkpoint.companion(path) : std::nullopt;
-  if (!file) return;
-  const auto length = load_le<std::uint64_t>(file->read(0, safetensors::length_bytes).data());
-  if (length > std::min(file->size(), folders.layout.limit(Limit::header_bytes))) return;
-  const std::string json = file->read(safetensors::length_bytes, length);
-  const safetensors::Header header = safetensors::parse_header(json, folders.layout);
-  folders.layout.check_limit(Limit::tensors, tensors_.size() + header.entries.size(), "the number of tensors");
-  for (const safetensors::Entry& entry : header.entries) {
-    const ShapeView shape = header.shape_of(entry);
-    tensors_.try_emplace(std::string{entry.name},
-                         Described{Shape{shape.begin(), shape.end()}, is_plain_float(entry.dtype)});
+void ReferenceWeights::read_file(const std::string& path, const Folders& folders) {
+  if (!folders.source_has(path) || suffix_of(path) == ".gguf") return;
+  const ferry_checkpoint* opened = nullptr;
+  check(folders.layout.host()->open_companion_checkpoint(folders.checkpoint.handle(), to_c(path), &opened));
+  if (opened == nullptr) return;
+  const ChildCheckpoint file{folders.layout.host(), opened};
+  // Loaders take only a flat state dict, so the config did not come with anything else.
+  bool is_flat = true;
+  const Value tree = file.tree();
+  for_each_child(tree, [&](const Value& /*key*/, const Value& child) {
+    is_flat = is_flat && (child.items.empty() || !holds_tensors(child));
+  });
+  if (!is_flat) return;
+  folders.layout.check_limit(Limit::tensors, tensors_.size() + file.size(), "the number of tensors");
+
+  // Of names that share their bytes, loaders may do with any one.
+  const auto is_written = [&](std::size_t index) {
+    return folders.checkpoint.find(concat(root_, root_.empty() ? "" : ".", file.tensor(index).name)).has_value();
+  };
+  std::set<std::size_t> written_ties;
+  for (std::size_t index = 0; index < file.size(); ++index) {
+    const auto first = file.tensor(index).tied_to;
+    if (first && (is_written(*first) || is_written(index))) written_ties.insert(*first);
+  }
+  for (std::size_t index = 0; index < file.size(); ++index) {
+    const TensorInfo tensor = file.tensor(index);
+    if (written_ties.contains(tensor.tied_to.value_or(index)) && !is_written(index)) continue;
+    tensors_.try_emplace(std::string{tensor.name},
+                         Described{Shape{tensor.shape.begin(), tensor.shape.end()}, is_plain_float(tensor.dtype)});
   }
 }
 

@@ -9,7 +9,7 @@
 
 namespace ferry::index {
 
-/// Reads safetensors headers and indexes. Weights that cannot be read so, as in a clone without Git LFS, count as none.
+/// Reads only headers and indexes. Weights that cannot be read, as in a clone without Git LFS, count as none.
 class ReferenceWeights {
  public:
   ReferenceWeights(const Model& model, const Folders& folders);
@@ -27,8 +27,9 @@ class ReferenceWeights {
   };
 
   void read_index(const std::string& path, const Folders& folders);
-  void read_header(const std::string& path, const Folders& folders);
+  void read_file(const std::string& path, const Folders& folders);
 
+  std::string root_;
   std::unordered_map<std::string, Described> tensors_;
 };
 

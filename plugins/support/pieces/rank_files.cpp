@@ -1,10 +1,10 @@
 #include "pieces/rank_files.hpp"
 
+#include "models/files.hpp"
+
 namespace ferry::pieces {
 namespace {
 
-constexpr std::array usual_models{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
-                                  "pytorch_model.bin.index.json"};
 constexpr std::string_view weight_suffixes = "safetensors bin pt pth ckpt gguf mega npz pdparams";
 constexpr std::array trainer_state{"optimizer", "scheduler", "scaler", "training_args", "rng_state", "random_states"};
 
@@ -48,15 +48,15 @@ bool has_file(const std::string& path, Catalog& catalog) try {
 }
 
 bool has_usual_model(const Input& input) {
-  return std::any_of(usual_models.begin(), usual_models.end(), [&](const char* name) { return input.has_entry(name); });
+  return std::any_of(input.entries.begin(), input.entries.end(), models::is_model_file);
 }
 
 bool has_weights(const Input& input) {
   const std::vector<std::string_view> names = files_in(input, "");
   return std::any_of(names.begin(), names.end(), [](std::string_view name) {
     const auto starts_it = [name](const char* stem) { return name.starts_with(stem); };
-    return name.ends_with(".index.json") || (is_one_of(name.substr(name.rfind('.') + 1), weight_suffixes) &&
-                                             std::none_of(trainer_state.begin(), trainer_state.end(), starts_it));
+    return models::is_index_file(name) || (is_one_of(name.substr(name.rfind('.') + 1), weight_suffixes) &&
+                                           std::none_of(trainer_state.begin(), trainer_state.end(), starts_it));
   });
 }
 

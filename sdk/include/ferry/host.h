@@ -338,6 +338,13 @@ typedef struct ferry_host {
   /* Tells the report how far an added tensor is from the values that it stands for. `error` holds one F64: the RMS of
    * the differences over that of the values. It is read only for such a report, and from any thread. */
   ferry_error* (*report_error)(ferry_catalog* catalog, size_t tensor, const ferry_source* error);
+
+  /* ---- Saving. Since 1.1. ---- */
+
+  /* Opens one of a checkpoint's companions as a checkpoint, for close_child, and gives no notices. It is for comparing
+   * with the weights that a config came with. Gives NULL if there is no such file. */
+  ferry_error* (*open_companion_checkpoint)(const ferry_checkpoint* checkpoint, ferry_str name,
+                                            const ferry_checkpoint** companion);
 } ferry_host;
 
 #ifdef __cplusplus
