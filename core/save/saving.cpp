@@ -34,7 +34,8 @@ std::optional<Dtype> dtype_of(const SaveRequest& request) {
 
 std::string layout_for(const Route& route, const Checkpoint& source) {
   const bool is_model_folder = route.is_folder && !(route.container && route.container->has(FERRY_HOLDS_PIECES));
-  return layout_for_saving(source, route.format ? route.format->name() : "", is_model_folder);
+  const std::optional<Format>& format = route.format ? route.format : route.container;
+  return layout_for_saving(source, format ? format->name() : "", is_model_folder);
 }
 
 std::unique_ptr<Checkpoint> prepare_for(const Route& route, const SaveRequest& request, const Checkpoint& source,
@@ -97,6 +98,10 @@ void Saving::lay_out(std::unique_ptr<Checkpoint> checkpoint, const Overrides& ov
     return;
   }
   job_.plan_request = {request_.max_shard_bytes, route_.format ? route_.format->traits : 0};
+  if (route_.container && models::is_never_sharded(route_.container->name())) {
+    if (request_.max_shard_bytes != 0) session_.note("this format's readers take no shards, so it gets one file");
+    job_.plan_request.max_part_bytes = UINT64_MAX;
+  }
   Plan plan =
       overrides.plan ? overrides.plan(*checkpoint) : Plan::by_planners(*checkpoint, job_.plan_request, session_);
   const bool needs_pieces = plan.is_cut() || overrides.plan;

@@ -33,7 +33,7 @@ constexpr auto signs = std::to_array<Sign>({
 /// Meta, Mistral and torchtitan 0.2 share their names, so the files decide. Where two of them have a model, they agree.
 std::string_view among_meta_names(const LayoutClues& clues) {
   const Value params = clues.read_json(params_file);
-  if (params.is(Value::Kind::dict)) return params.find("hidden_dim") != nullptr ? "mistral" : "meta";
+  if (params.is(Value::Kind::dict)) return are_mistral_params(params) ? "mistral" : "meta";
   const std::string type = member(clues.read_json(config_file), "model_type").text;
   if (type == "mistral" || type == "mixtral") return "mistral";
   if (type.starts_with("qwen3") || clues.format == folder_format_of("torchtitan")) return "torchtitan-0.2";
@@ -89,6 +89,12 @@ bool is_trainer_state(std::string_view name) {
 
 std::string_view needed_layout(const LayoutClues& clues, std::string_view format, bool is_model_folder) {
   if (format == gguf_layout) return needs_gguf_layout(clues) ? gguf_layout : "";
+  // These formats are of use only with the layouts of their names.
+  for (const std::string_view own : {"meta", "megatron"}) {
+    if (format != own) continue;
+    const std::string present = detect_layout(clues);
+    return present.empty() || present == own || (own == "meta" && present == "mistral") ? "" : own;
+  }
   const std::string_view layout = is_model_folder ? layout_by_signs(clues) : "";
   if (layout.empty() || layout == "diffusers") return {};
   if (layout == gguf_layout) return hf_layout;
@@ -107,7 +113,11 @@ std::string_view folder_format_of(std::string_view layout) {
   if (layout.starts_with("torchtitan")) return "dcp";
   if (layout.starts_with("megatron")) return "megatron";
   if (layout == gguf_layout) return gguf_layout;
-  return layout == "meta" ? "torch-zip" : "";
+  return layout == "meta" || layout == "mistral" ? "meta" : "";
 }
+
+bool is_never_sharded(std::string_view folder_format) { return folder_format == folder_format_of("meta"); }
+
+bool are_mistral_params(const Value& params) { return params.find("hidden_dim") != nullptr; }
 
 }  // namespace ferry::models

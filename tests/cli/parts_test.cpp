@@ -235,20 +235,20 @@ TEST_CASE("parts: whole files of the same makers convert") {
   dir.write("mistral/params.json", R"({"dim": 4, "n_heads": 2, "head_dim": 1})");
   ferry_ok({"convert", fixture("small.safetensors"), dir / "one/", "--ranks", "1"});
   for (const std::string& path :
-       Names{"in", "in/model-00001-of-00001.safetensors", "llama", "llama/consolidated.00.pth", "mistral",
+       Names{"in", "in/model-00001-of-00001.safetensors", "llama", "llama/consolidated.00.pth", "mistral", "iter",
              "iter/mp_rank_00", "iter/mp_rank_00/model_optim_rng.pt", "one/" + rank_shard(0),
              fixture("zero/stage2/global_step1/mp_rank_00_model_states.pt")})
     CHECK(dir.converted({path}).size() > 0);
-  CHECK_CONTAINS(dir.refusal({"iter"}), "such as 'mp_rank_00/model_optim_rng.pt'");
 }
 
 TEST_CASE("parts: a rank's file is known by its name or its neighbours and no hint offers it") {
-  const std::vector<std::array<std::string, 3>> sets{
-      {"consolidated.00.pth", "consolidated.02.pth", "Meta"},
-      {"mp_rank_00/model_optim_rng.pt", "mp_rank_01/model_optim_rng.pt", "Megatron"},
-      {"mp_rank_00_000/model_optim_rng.pt", "mp_rank_00_001/model_optim_rng.pt", "Megatron"},
-      {"mp_rank_00_model_states.pt", "mp_rank_01_model_states.pt", "Megatron"},
-      {"model_state.tp00.pdparams", "model_state.tp01.pdparams", "Paddle"}};
+  // The last is what is said of their folder.
+  const std::vector<std::array<std::string, 4>> sets{
+      {"consolidated.00.pth", "consolidated.02.pth", "Meta", "'consolidated.01.pth', is missing"},
+      {"mp_rank_00/model_optim_rng.pt", "mp_rank_01/model_optim_rng.pt", "Megatron", "has no 'args'"},
+      {"mp_rank_00_000/model_optim_rng.pt", "mp_rank_00_001/model_optim_rng.pt", "Megatron", "has no 'args'"},
+      {"mp_rank_00_model_states.pt", "mp_rank_01_model_states.pt", "Megatron", "hint: such files are not joined here"},
+      {"model_state.tp00.pdparams", "model_state.tp01.pdparams", "Paddle", "hint: such files are not joined here"}};
   for (const auto& set : sets) {
     INFO(set[0]);
     const PartsFolder dir;
@@ -257,9 +257,7 @@ TEST_CASE("parts: a rank's file is known by its name or its neighbours and no hi
     CHECK_CONTAINS(dir.refusal({"m/" + set[1]}), cause);
     dir.save("m/" + set[0], {{"w", {2}}});
     CHECK_CONTAINS(dir.refusal({"m/" + set[0]}), "its neighbour " + quote(set[1]));
-    const std::string of_folder = dir.refusal({"m"});
-    CHECK_CONTAINS(of_folder, cause);
-    CHECK_CONTAINS(of_folder, "hint: such files are not joined here");
+    CHECK_CONTAINS(dir.refusal({"m"}), set[3]);
     CHECK(dir.converted({"m/" + set[0], "--from", set[2] == "Paddle" ? "pdparams" : "torch-zip"}).size() == 1);
 
     const fs::path first{dir / ("m/" + set[0])};

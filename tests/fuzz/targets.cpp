@@ -125,8 +125,9 @@ const std::vector<Target>& targets() {
         "paddlepaddle/sliced.pdparams"},
        {".metadata", "0_0.distcp", ".pdparams", ".pdopt"}},
       {"trainers",
-       {"zero/stage2", "zero/stage3", "dtensor/grid", "dtensor/torch_2_6", "dtensor/torch_2_10"},
-       {"/data.pkl", "/latest"}},
+       {"zero/stage2", "zero/stage3", "dtensor/grid", "dtensor/torch_2_6", "dtensor/torch_2_10",
+        "model_parallel/megatron", "model_parallel/meta"},
+       {"/data.pkl", "/latest", "iteration.txt", "params.json"}},
   };
   return all;
 }

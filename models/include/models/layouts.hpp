@@ -27,6 +27,13 @@ std::string_view needed_layout(const LayoutClues& clues, std::string_view format
 /// The format in which a layout's own library keeps a folder; empty if any will do.
 std::string_view folder_format_of(std::string_view layout);
 
+/// Whether such a folder has one file of weights, however large.
+bool is_never_sharded(std::string_view folder_format);
+
+inline constexpr std::string_view mistral_weights_file = "consolidated.safetensors";
+/// Whether a params.json is Mistral's, and not Meta's.
+bool are_mistral_params(const Value& params);
+
 // Every map leads from one of these layouts, and other layouts meet through it.
 inline constexpr std::string_view hf_layout = "hf";
 inline constexpr std::string_view diffusers_layout = "diffusers";

@@ -5,6 +5,8 @@ sizes:
   # Meta's code starts the feed-forward size from this, and rounds it up to `multiple_of`.
   plain_size: 8 * hidden_size // 3
   is_llama_3: shape('tok_embeddings.weight', 0) == 128256
+  # The code of Llama 3 has another default than that of Llama 2.
+  default_theta: 500000 if is_llama_3 else 10000
 settings:
   file: params.json
   known_keys: [dim, n_layers, n_heads, n_kv_heads, vocab_size, multiple_of, ffn_dim_multiplier, norm_eps, rope_theta,
@@ -20,14 +22,14 @@ settings:
     num_key_value_heads: n_kv_heads or n_heads
     vocab_size: vocab_size if vocab_size > 0 else shape('tok_embeddings.weight', 0)
     hidden_act: "'silu'"
-    rms_norm_eps: norm_eps
-    rope_theta: float(rope_theta or 10000)
+    rms_norm_eps: norm_eps or 1e-5
+    rope_theta: float(rope_theta or default_theta)
     rope_scaling.rope_type?: "'llama3' if use_scaled_rope else null"
     rope_scaling.factor?: 8.0 if use_scaled_rope else null
     rope_scaling.low_freq_factor?: 1.0 if use_scaled_rope else null
     rope_scaling.high_freq_factor?: 4.0 if use_scaled_rope else null
     rope_scaling.original_max_position_embeddings?: 8192 if use_scaled_rope else null
-    max_position_embeddings: 131072 if use_scaled_rope else 8192 if rope_theta > 10000 else 4096
+    max_position_embeddings: 131072 if use_scaled_rope else 8192 if (rope_theta or default_theta) > 10000 else 4096
     bos_token_id: 128000 if is_llama_3 else 1
     eos_token_id: 128001 if is_llama_3 else 2
     tie_word_embeddings: same('tok_embeddings.weight', 'output.weight')
@@ -51,8 +53,8 @@ settings:
     vocab_size: vocab_size
     multiple_of: intermediate_size
     ffn_dim_multiplier?: (intermediate_size - 0.25) / plain_size if intermediate_size < plain_size else null
-    norm_eps: rms_norm_eps or 1e-6
-    rope_theta: float(rope_theta or 10000)
+    norm_eps: norm_epsilon
+    rope_theta: float(rope_base)
     use_scaled_rope?: rope_type == 'llama3' or null
 rules:
   - include: meta_names

@@ -1,13 +1,16 @@
 # Mistral and Mixtral as mistral-inference reads them.
 model_types: [mistral, mixtral, llama]
 ties: stored
+sizes:
+  window: sliding_window or _sliding_window
 settings:
   file: params.json
   known_keys: [dim, n_layers, n_heads, n_kv_heads, head_dim, hidden_dim, vocab_size, norm_eps, rope_theta, moe,
-               sliding_window, max_batch_size, max_seq_len, max_position_embeddings, tied_embeddings, model_type]
+               sliding_window, _sliding_window, max_batch_size, max_seq_len, max_position_embeddings, tied_embeddings,
+               model_type]
   reading_note: that does not record the token ids, which are Mistral's usual ones; --config sets others
   reading_requires:
-    - that: len(sliding_window) == null
+    - that: len(window) == null
       else: transformers' Mistral has one sliding window for all layers
     - that: (model_type or 'transformer') == 'transformer'
       else: only Mistral's transformers are handled
@@ -25,8 +28,9 @@ settings:
     vocab_size: vocab_size
     hidden_act: "'silu'"
     rms_norm_eps: norm_eps
-    rope_theta: float(rope_theta or 1000000)
-    sliding_window??: sliding_window
+    # Only the first Mistral 7B has a window and no rope_theta, and it was trained with 10000.
+    rope_theta: float(rope_theta or (10000 if window and not moe.num_experts else 1000000))
+    sliding_window??: window
     max_position_embeddings: max_position_embeddings or max_seq_len or 32768
     bos_token_id: 1
     eos_token_id: 2
@@ -43,9 +47,9 @@ settings:
     hidden_dim: intermediate_size
     n_heads: num_attention_heads
     n_kv_heads: num_key_value_heads
-    norm_eps: rms_norm_eps
+    norm_eps: norm_epsilon
     vocab_size: vocab_size
-    rope_theta: float(rope_theta or (1000000 if experts else 10000))
+    rope_theta: float(rope_base)
     sliding_window?: sliding_window
     max_position_embeddings?: max_position_embeddings
     moe.num_experts?: experts
@@ -63,3 +67,15 @@ rules:
           - {keep: gate.weight, shape: [experts, hidden_size]}
           - {keep: [experts.$expert.w1.weight, experts.$expert.w3.weight], shape: [intermediate_size, hidden_size]}
           - {keep: experts.$expert.w2.weight, shape: [hidden_size, intermediate_size]}
+      # The first release of Mixtral has the rows of all experts in one matrix, and w2 transposed.
+      - if: experts
+        under: block_sparse_moe.
+        rules:
+          - {keep: gate.weight, shape: [experts, hidden_size]}
+          - do:
+              - stack: {over: expert, count: experts}
+              - reshape: {from: [experts, intermediate_size, hidden_size], to: [-1, hidden_size]}
+            rules:
+              - {from: experts.$expert.w1.weight, to: w1}
+              - {from: experts.$expert.w3.weight, to: w3}
+              - {from: experts.$expert.w2.weight, to: w2, do: transpose}

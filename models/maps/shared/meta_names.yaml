@@ -14,4 +14,7 @@ rules:
         from: self_attn.$(which)_norm.weight
         to: attention.$(which)_norm.weight
         shape: [head_dim]
-  - drop: [rope.freqs, freqs_cis]
+  - drop: [rope.freqs, freqs_cis, "*.inner_attention.rope.freqs", rope_cache]
+  # torchtitan balances its experts' load by these. The bias takes part in choosing experts, and transformers has none.
+  - drop: ["*.tokens_per_expert", "*.tokens_per_expert_E"]
+  - drop_zeros: ["*.expert_bias", "*.expert_bias_E"]

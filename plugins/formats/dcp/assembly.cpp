@@ -114,6 +114,12 @@ void Assembly::add(Metadata metadata, const Source& file, bool is_chosen) {
     catalog_.set_metadata(metadata.strings.key_at(at).text, metadata.strings.value_at(at));
 }
 
+void Assembly::add_listed_value(std::string_view name, ChildCheckpoint value, const Source& file) {
+  if (!catalog_.wants_tensor(name)) return;
+  Known& known = known_.emplace_back(Known{{std::string{name}, {Value::string(name)}}, file, false, true});
+  known.value = PlainValue{Value::list({value.tree()}), std::move(value)};
+}
+
 std::optional<Value> Assembly::take_leaf(Known& known) {
   const std::string& name = known.entry.name;
   if (known.entry.dtype) return Value::tensor(name);

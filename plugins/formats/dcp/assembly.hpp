@@ -17,6 +17,9 @@ class Assembly {
   /// Of a box or value that several files list, the first counts. The others must equal it, unless the first file is
   /// that of the rank which the user chose.
   void add(Metadata metadata, const Source& file, bool is_chosen = false);
+  bool has(std::string_view name) const { return by_name_.contains(name); }
+  /// Adds what another file holds, as if an item of that name had it in a list.
+  void add_listed_value(std::string_view name, ChildCheckpoint value, const Source& file);
   void finish();
 
   /// How the tensors are cut, if each rank has its own metadata.

@@ -64,7 +64,8 @@ class Flattener {
   }
 
   void visit(const Value& node, const std::string& name) {
-    if (!is_entered(node)) return add_leaf(name, node);
+    // megatron-core pickles its objects whole, under names such as "common_state/shard_0_1".
+    if (!is_entered(node) || name.find("/shard_") != std::string::npos) return add_leaf(name, node);
     const Value* mapping = mapping_in(node);
     if (mapping != nullptr && mapping->items.empty()) empty_.push_back(name);
     enter(mapping != nullptr ? *mapping : node, name + '.', mapping == nullptr);

@@ -10,6 +10,8 @@ struct Leaf {
   Entry entry;
   /// A tensor, which is stored in pieces, or anything else, which is pickled whole with any tensors inside it.
   Value value;
+  /// Each index of so many first axes gets an item of its own, since torch reads an item whole for any part of it.
+  std::size_t stacked_axes = 0;
 };
 
 /// Each tensor is in exactly one of them, under its own name.

@@ -16,6 +16,21 @@ Value strings_of(const CheckpointView& checkpoint) {
   return strings.entry_count() == 1 && format != nullptr && format->text == "pt" ? Value::dict() : strings;
 }
 
+/// Calls `visit` with each part of a piece that has one index on each of its first `axis_count` axes.
+template <class Visit>
+void for_each_slab(const Piece& piece, std::size_t axis_count, const Visit& visit) {
+  if (axis_count == 0 || element_count(piece.extent) == 0) return visit(piece);
+  Shape origin{piece.origin.begin(), piece.origin.end()};
+  Shape extent{piece.extent.begin(), piece.extent.end()};
+  std::fill_n(extent.begin(), axis_count, 1);
+  for (std::uint64_t slab = 0; slab < element_count(piece.extent.first(axis_count)); ++slab) {
+    std::uint64_t rest = slab;
+    for (std::size_t axis = axis_count; axis-- > 0; rest /= piece.extent[axis])
+      origin[axis] = piece.origin[axis] + rest % piece.extent[axis];
+    visit(Piece{piece.tensor, origin, extent});
+  }
+}
+
 }  // namespace
 
 Place Writer::append_item(const Layout& layout, Output file, const std::string& pickle,
@@ -34,15 +49,16 @@ Place Writer::append_item(const Layout& layout, Output file, const std::string& 
   return {{}, start, file.size() - start};
 }
 
-void Writer::lay_out(Layout& layout) {
+void Writer::lay_out(Layout& layout) { write(layout, flatten(layout)); }
+
+void Writer::write(Layout& layout, const std::vector<Leaf>& leaves) {
   pieces::start_rank_folder(layout, {"__*.metadata", "__*_*.distcp"});
   const CheckpointView checkpoint = layout.checkpoint();
-  const std::vector<Leaf> leaves = flatten(layout);
   Metadata metadata{{}, {}, {}, strings_of(checkpoint)};
-  std::vector<std::optional<std::size_t>> entry_of(checkpoint.size());
+  std::vector<std::vector<std::size_t>> entries_of(checkpoint.size());
   for (const Leaf& leaf : leaves) {
-    const auto tensor = leaf.entry.dtype ? checkpoint.find(leaf.entry.name) : std::nullopt;
-    if (tensor) entry_of[*tensor] = metadata.entries.size();
+    const auto tensor = leaf.entry.dtype ? checkpoint.find(leaf.value.text) : std::nullopt;
+    if (tensor) entries_of[*tensor].push_back(metadata.entries.size());
     metadata.entries.push_back(leaf.entry);
   }
 
@@ -68,8 +84,12 @@ void Writer::lay_out(Layout& layout) {
       // torch finds a chunk by its offsets, which an empty one may share with a full one.
       const bool is_needless = element_count(piece.extent) == 0 &&
                                (checkpoint.tensor(piece.tensor).byte_size > 0 || layout.part_of(piece.tensor) != part);
-      const std::optional<std::size_t> entry = entry_of[piece.tensor];
-      if (entry && !is_needless) add(*entry, piece, torch::dump_piece(layout, piece), {&piece, 1});
+      if (is_needless) continue;
+      for (const std::size_t entry : entries_of[piece.tensor]) {
+        for_each_slab(piece, leaves[entry].stacked_axes, [&](const Piece& slab) {
+          add(entry, slab, torch::dump_piece(layout, slab), {&slab, 1});
+        });
+      }
     }
   }
   std::stable_sort(metadata.items.begin(), metadata.items.end(),

@@ -63,8 +63,7 @@ std::string hint_for_no_checkpoint(const Paths& deeper, const Input& folder, Cat
     return is_one_shard_of_many(file_of(whole)) ? "name a subfolder, such as " + quote(folder_of(whole))
                                                 : "name one in a subfolder, such as " + quote(whole);
   }
-  return folder.has_entry("latest_checkpointed_iteration.txt") ? "name the subfolder of one iteration"
-                                                               : "name the checkpoint's file or index";
+  return "name the checkpoint's file or index";
 }
 
 /// mlx-lm writes an index even for one file.

@@ -6,6 +6,7 @@
 #include "ferry/names.hpp"
 #include "fit.hpp"
 #include "model_config.hpp"
+#include "models/layouts.hpp"
 #include "old_files.hpp"
 #include "pipeline.hpp"
 #include "quantisation.hpp"
@@ -35,6 +36,22 @@ class FolderWriter {
     const Value metadata = folders_.checkpoint.metadata();
     for (const Model& model : models_)
       layout_.write_subtree(model.root, model.single_name, metadata_of_component(metadata, model.root, roots));
+  }
+
+  void write_consolidated() {
+    if (!layout_.name().empty())
+      throw Error(Errc::invalid_argument, "this format is a folder", "end the destination with '/'");
+    if (layout_.part_count() > 1)
+      throw Error(Errc::invalid_argument, "Meta's and Mistral's code cannot read shards", "leave out --layout-like");
+    const auto params = config::Config::of(folders_.checkpoint, models::params_file, layout_);
+    if (!params) layout_.warn("the folder gets no params.json, so Meta's code cannot load it");
+    write_companions({});
+    // Meta's code takes every .pth for a rank, and Mistral's refuses a folder with both kinds of file.
+    layout_.supersede("consolidated.*.pth");
+    layout_.supersede(models::mistral_weights_file);
+    if (params && models::are_mistral_params(params->root()))
+      return layout_.write_part(0, "safetensors", models::mistral_weights_file);
+    layout_.write_part(0, "torch-zip", "consolidated.00.pth");
   }
 
  private:
@@ -212,5 +229,7 @@ class FolderWriter {
 }  // namespace
 
 void write_folder(Layout& layout) { FolderWriter{layout}.write(); }
+
+void write_consolidated(Layout& layout) { FolderWriter{layout}.write_consolidated(); }
 
 }  // namespace ferry::index

@@ -13,4 +13,8 @@ inline constexpr ferry_option partial_option{
 
 void write_folder(Layout& layout);
 
+/// Writes a folder as Meta's and Mistral's code read it: one file of weights, with params.json and the other
+/// companions.
+void write_consolidated(Layout& layout);
+
 }  // namespace ferry::index

@@ -2,6 +2,8 @@
 
 #include "folder_writer.hpp"
 #include "loader.hpp"
+#include "meta_loader.hpp"
+#include "pieces/replicas.hpp"
 #include "shard_writer.hpp"
 
 namespace {
@@ -13,6 +15,11 @@ class Writer final : public ferry::TensorWriter {
   }
 };
 
+class MetaWriter final : public ferry::TensorWriter {
+ public:
+  void lay_out(ferry::Layout& layout) override { ferry::index::write_consolidated(layout); }
+};
+
 }  // namespace
 
 FERRY_PLUGIN(plugin) {
@@ -22,4 +29,10 @@ FERRY_PLUGIN(plugin) {
        .priority = 150,
        .options = {ferry::index::adapter_option, ferry::index::config_option, ferry::index::partial_option}},
       {.suffixes = ".index.json", .traits = FERRY_IS_CONTAINER});
+  plugin.add_format<ferry::index::MetaLoader, MetaWriter>(
+      {.name = "meta",
+       .summary = "Meta's folder: params.json, and a consolidated.NN.pth for each rank",
+       .priority = 151,
+       .options = {ferry::pieces::from_rank_option}},
+      {.traits = FERRY_IS_CONTAINER});
 }

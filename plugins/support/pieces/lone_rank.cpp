@@ -11,6 +11,7 @@ using Exists = std::function<bool(const std::string&)>;
 struct RankNumbers {
   std::string_view maker;
   std::vector<std::size_t> starts;
+  std::string_view remedy = join_elsewhere;
 };
 
 /// Folders are not listed for this, since a server may not list them. One missing neighbour must not hide the others.
@@ -30,6 +31,8 @@ RankNumbers find_megatron_numbers(std::string_view path) {
     numbers.starts.push_back(at + 1);
     at += 1 + digits_at(path, at + 1);
   }
+  if (path.ends_with("/model_optim_rng.pt"))
+    numbers.remedy = "name the folder that holds the mp_rank folders, to join them";
   return numbers;
 }
 
@@ -37,7 +40,7 @@ RankNumbers find_rank_numbers(std::string_view path, std::size_t name_start) {
   constexpr std::string_view meta_stem = "consolidated.";
   const std::string_view name = path.substr(name_start);
   if (matches_glob(name, "consolidated.??.*") && digits_at(name, meta_stem.size()) == 2)
-    return {"Meta", {name_start + meta_stem.size()}};
+    return {"Meta", {name_start + meta_stem.size()}, name.ends_with(".pth") ? name_the_folder : join_elsewhere};
   if (!name.ends_with(".pdparams") && !name.ends_with(".pdopt")) return find_megatron_numbers(path);
   // As in "model_state.tp00_pp01.pdparams".
   RankNumbers numbers{"Paddle", {}};
@@ -72,12 +75,12 @@ std::optional<RankSign> find_sign_in_path(std::string_view path, const Exists& e
   const RankNumbers numbers = find_rank_numbers(path, name_start);
   for (const std::size_t start : numbers.starts) {
     if (path.substr(start, digits_at(path, start)).find_first_not_of('0') != std::string_view::npos)
-      return RankSign{numbers.maker, start < name_start ? "its folder's name shows" : "its name shows", join_elsewhere};
+      return RankSign{numbers.maker, start < name_start ? "its folder's name shows" : "its name shows", numbers.remedy};
   }
   const auto other = find_further_rank(path, numbers, exists);
   if (!other) return std::nullopt;
   const std::string shown = numbers.starts.front() < name_start ? *other : other->substr(name_start);
-  return RankSign{numbers.maker, concat("its neighbour ", quote(shown), " shows"), join_elsewhere};
+  return RankSign{numbers.maker, concat("its neighbour ", quote(shown), " shows"), numbers.remedy};
 }
 
 LoneRankCheck::LoneRankCheck(const Input& input, const char* format, Catalog& catalog)

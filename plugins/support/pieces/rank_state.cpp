@@ -21,10 +21,11 @@ std::int64_t integer_in(const Value* node, std::string_view key) {
 }
 
 std::optional<RankSign> find_degree_above_one(std::string_view maker, const Value* settings,
-                                              std::initializer_list<std::string_view> keys) {
+                                              std::initializer_list<std::string_view> keys,
+                                              std::string_view remedy = join_elsewhere) {
   for (const std::string_view key : keys) {
     if (const std::int64_t degree = integer_in(settings, key); degree > 1)
-      return RankSign{maker, concat("its ", quote(key), " of ", degree, " shows"), join_elsewhere};
+      return RankSign{maker, concat("its ", quote(key), " of ", degree, " shows"), remedy};
   }
   return std::nullopt;
 }
@@ -68,7 +69,8 @@ std::optional<RankSign> find_megatron_sign(const Value& tree) {
     return std::nullopt;
   return find_degree_above_one("Megatron", member_of(&tree, "args"),
                                {"tensor_model_parallel_size", "pipeline_model_parallel_size",
-                                "expert_model_parallel_size", "model_parallel_size"});
+                                "expert_model_parallel_size", "model_parallel_size"},
+                               name_the_folder);
 }
 
 /// The rows of a whole query matrix, if a params.json gives the size of a head, as Mistral's do. Else 0.
@@ -95,7 +97,7 @@ std::optional<RankSign> find_meta_sign(const FindShape& find_shape, Catalog& cat
   if (norm == nullptr || *norm != Shape{width} || std::uint64_t(configured_query_rows(catalog)) == rows)
     return std::nullopt;
   return RankSign{"Meta", concat("the shape ", shape_text(*query), " of ", quote(query_name), " shows"),
-                  join_elsewhere};
+                  name_the_folder};
 }
 
 std::optional<RankSign> find_sign_in_state(const Value& tree, const FindShape& find_shape, Catalog& catalog) {
