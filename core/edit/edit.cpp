@@ -85,6 +85,8 @@ std::unique_ptr<Checkpoint> apply_edits(const Checkpoint& source, const EditRequ
   std::stable_partition(metadata.begin(), metadata.end(),
                         [](const auto& entry) { return entry.first == models::gguf_architecture_key; });
   for (const auto& [key, text] : metadata) set_metadata(*checkpoint, key, text);
+  if (!metadata.empty() && metadata.front().first == models::gguf_architecture_key)
+    require_true_architecture(*checkpoint);
   return checkpoint;
 }
 

@@ -3,7 +3,9 @@
 #include "edit/model_facts.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/edits.h"
+#include "models/ggml.hpp"
 #include "models/layouts.hpp"
+#include "models/maps.hpp"
 
 namespace ferry::core {
 namespace {
@@ -47,6 +49,23 @@ std::string layout_of(const Checkpoint& checkpoint) {
 std::string layout_for_saving(const Checkpoint& checkpoint, std::string_view format, bool is_model_folder) {
   if (!checkpoint.chosen_layout.empty()) return {};
   return std::string{models::needed_layout(clues_of(checkpoint), format, is_model_folder)};
+}
+
+void require_true_architecture(const Checkpoint& checkpoint) {
+  const Value* claimed = checkpoint.find_metadata(std::string{models::gguf_architecture_key});
+  const std::vector<models::MapFile> maps = models::built_in_maps(models::gguf_layout);
+  const auto is_claimed = [claimed](const models::MapFile& map) {
+    return claimed != nullptr && map.name == claimed->text;
+  };
+  if (std::none_of(maps.begin(), maps.end(), is_claimed) ||
+      models::detect_layout(clues_of(checkpoint)) == models::gguf_layout ||
+      !layout_for_saving(checkpoint, models::gguf_layout, false).empty())
+    return;
+  throw Error(
+      Errc::invalid_argument,
+      concat("the file would claim the architecture ", quote(claimed->text), ", and llama.cpp could not load it"),
+      "give the model's config and tokenizer with --companions, and no --layout; or leave out that --metadata for "
+      "a plain container");
 }
 
 void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,

@@ -11,6 +11,10 @@ std::string layout_of(const Checkpoint& checkpoint);
 /// The layout that saving must give it; empty if it stays as it is. The arguments are those of models::needed_layout.
 std::string layout_for_saving(const Checkpoint& checkpoint, std::string_view format, bool is_model_folder);
 
+/// Fails if the metadata names an architecture that has a map, while the checkpoint is no such model and will not
+/// become one. Other names are the user's own affair, since other programs than llama.cpp read GGUF too.
+void require_true_architecture(const Checkpoint& checkpoint);
+
 /// An empty `from` is detected. `dtype` is that of the cast that follows, if any.
 void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,
                    std::string_view dtype, Session& session);

@@ -42,8 +42,7 @@ std::string_view among_meta_names(const LayoutClues& clues) {
 
 /// A plain container may have llama.cpp's names, or claim an architecture, but it has no hyperparameters.
 bool is_gguf_model(const LayoutClues& clues) {
-  const std::string& architecture = member(clues.metadata, gguf_architecture_key).text;
-  return clues.metadata.find(concat(architecture, ".block_count")) != nullptr && clues.has_tensor(gguf_embedding);
+  return missing_gguf_key(clues.metadata).empty() && clues.has_tensor(gguf_embedding);
 }
 
 std::string_view layout_by_signs(const LayoutClues& clues) {

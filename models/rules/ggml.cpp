@@ -77,6 +77,13 @@ constexpr auto bool_keys = std::to_array<std::string_view>({
 
 }  // namespace
 
+std::string missing_gguf_key(const Value& metadata) {
+  const Value* architecture = metadata.find(gguf_architecture_key);
+  const std::string key =
+      architecture == nullptr ? std::string{gguf_architecture_key} : architecture->text + ".block_count";
+  return metadata.find(key) == nullptr ? key : "";
+}
+
 std::optional<std::uint32_t> gguf_file_type_of(std::string_view type) {
   if (type == dtype::f32.name) return 0;
   if (type == dtype::f16.name) return 1;

@@ -1,4 +1,4 @@
-"""From a BF16 model folder to a quantised GGUF model."""
+"""From a BF16 model folder to a GGUF model, as it is and quantised."""
 
 import shlex
 import sys
@@ -27,6 +27,14 @@ def quantiser(bench: Bench, source: Path) -> Command:
     return [made(bench, "llama.cpp-programs") / "llama-quantize", source, bench.out / "peer", "Q4_K_M", str(THREADS)]
 
 
+def bf16(bench: Bench) -> Job:
+    made(bench, "llama-bf16")
+    contenders = [bench.ferry("llama-bf16", "x.gguf"), bench.bare("copy", "llama-bf16/model.safetensors")]
+    if bench.with_peers:
+        contenders.append(Contender("llama.cpp's script", script(bench, bench.out / "peer", "bf16"), is_slow=True))
+    return Job("a BF16 Llama to a BF16 GGUF model", contenders, 1.5, MOST_BYTES)
+
+
 def q8_0(bench: Bench) -> Job:
     contenders = [ours(bench, "Q8_0"), bench.bare("copy", "llama-bf16/model.safetensors")]
     if bench.with_peers:
@@ -52,6 +60,7 @@ def beside_both_steps(bench: Bench) -> Job:
 
 def jobs(bench: Bench) -> Jobs:
     return {
+        "gguf-bf16": lambda: bf16(bench),
         "q8_0": lambda: q8_0(bench),
         "q4_k_m": lambda: beside_quantiser(bench),
         "q4_k_m-steps": lambda: beside_both_steps(bench),

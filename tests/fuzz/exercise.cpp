@@ -108,7 +108,8 @@ void Exerciser::use_checkpoint(const fs::path& path, std::minstd_rand& chance) c
     checkpoint = edit(checkpoint, {.map = map});
     succeeds([&] { read_small_tensors(edit(checkpoint, {.from_map = map})); });
   }
-  checkpoint.layout();
+  if (fs::exists(path / "chat_template.jinja")) checkpoint = edit(checkpoint, {.layout = "gguf"});
+  if (checkpoint.layout() == "gguf") read_small_tensors(edit(checkpoint, {.layout = "hf"}));
   checkpoint.metadata();
   checkpoint.tree();
   checkpoint.likely_roots();

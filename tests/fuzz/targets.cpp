@@ -75,6 +75,47 @@ void write_map(const Context& context, const fs::path& folder) {
   write_file(folder / "map.yaml", map);
 }
 
+constexpr std::string_view runnable_config =
+    R"({"model_type":"llama","hidden_size":4,"intermediate_size":4,"num_hidden_layers":0,"num_attention_heads":1,)"
+    R"("max_position_embeddings":8,"tie_word_embeddings":true,"eos_token_id":[2],"rope_scaling":{"rope_type":"llama3",)"
+    R"("factor":8,"low_freq_factor":1,"high_freq_factor":4,"original_max_position_embeddings":8192}})";
+constexpr std::string_view byte_level_tokenizer =
+    R"({"added_tokens":[{"id":3,"content":"<s>","special":true}],"normalizer":{"type":"NFC"},"pre_tokenizer":)"
+    R"({"type":"Sequence","pretokenizers":[{"type":"ByteLevel","add_prefix_space":false}]},"post_processor":)"
+    R"({"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"<s>"}},{"Sequence":{}}],"special_tokens":)"
+    R"({"<s>":{"ids":[3]}}},"model":{"vocab":{"a":0,"b":1,"ab":2,"ba":4},"merges":[["a","b"],"b a"]}})";
+constexpr std::string_view metaspace_tokenizer =
+    R"({"added_tokens":[{"id":3,"content":"<s>"}],"pre_tokenizer":{"type":"Metaspace","replacement":"▁","split":false},)"
+    R"("model":{"byte_fallback":true,"unk_token":"a","vocab":{"a":0,"▁":1,"▁a":2,"<0x0A>":4},"merges":["▁ a"]}})";
+constexpr std::string_view wordpiece_tokenizer =
+    R"({"normalizer":{"type":"BertNormalizer","lowercase":true},"pre_tokenizer":{"type":"BertPreTokenizer"},)"
+    R"("post_processor":{"type":"BertProcessing","cls":["a",0],"sep":["b",1]},)"
+    R"("model":{"continuing_subword_prefix":"##","unk_token":"a","vocab":{"a":0,"b":1,"##b":2}}})";
+
+/// A folder for each kind of tokenizer, and the GGUF model that it gives. The chat template marks them for the
+/// exerciser.
+void write_runnable_models(const Context& context, const fs::path& samples) {
+  static constexpr std::array<float, 1400> zeros{};
+  for (const auto& [name, text] : {std::pair{"byte-level", byte_level_tokenizer},
+                                   {"metaspace", metaspace_tokenizer},
+                                   {"wordpiece", wordpiece_tokenizer},
+                                   {"sentencepiece", ""}}) {
+    const fs::path folder = samples / "made" / name;
+    Checkpoint model = made_of(context, {{"model.norm.weight", {4}}});
+    model.add_tensor({"model.embed_tokens.weight", dtype::f32, Shape{text.empty() ? 350U : 6U, 4}}, zeros.data());
+    model.save(folder / "model.safetensors");
+    write_file(folder / "config.json", runnable_config);
+    write_file(folder / "tokenizer_config.json", tokenizer_config);
+    write_file(folder / "chat_template.jinja", "{{ messages }}");
+    if (text.empty()) {
+      fs::copy(samples / "sentencepiece/tokenizer.model", folder);
+    } else {
+      write_file(folder / "tokenizer.json", text);
+    }
+    context.open(folder).save(samples / "made" / concat(name, ".gguf"));
+  }
+}
+
 void write_plan(const Context& context, const fs::path& path) {
   const Shape shape{4, 2};
   Rank rank{context, 0};
@@ -105,6 +146,10 @@ const std::vector<Target>& targets() {
       {"index",
        {"made/model", "made/mega", "made/pipeline", "made/lora"},
        {".json", "adapter_model.safetensors#header"}},
+      {"tokenizer",
+       {"made/byte-level", "made/metaspace", "made/wordpiece", "made/sentencepiece", "made/byte-level.gguf",
+        "made/metaspace.gguf", "made/wordpiece.gguf"},
+       {".json", ".model", ".gguf"}},
       {"map", {"made/map"}, {"map.yaml"}},
       {"numpy",
        {"matrix.npy", "matrix_v3_fortran_big_endian.npy", "structured.npy", "runs_a_command.npy", "arrays.npz",
@@ -151,6 +196,7 @@ void write_samples(const Context& context, const fs::path& folder) {
   write_file(made / "bare.pkl", "(dp0\nS'a\\x41'\np1\n(lp2\nI01\naL123456789012345678901L\naF0.5\naV\\u20ac\nag1\nas.");
   write_model_folders(context, made);
   write_map(context, made / "map");
+  write_runnable_models(context, folder);
   write_plan(context, made / "rank.plan");
 }
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from gguf_families import save_family
 from harness import FERRY, ROOT, ferry
 from safetensors.torch import save_file
 from test_quantise import write_model as write_gguf_model
@@ -131,6 +132,7 @@ def make_scene(folder):
     style = {f"{module}.lora_down.weight": torch.randn(2, 32), f"{module}.lora_up.weight": torch.randn(32, 2)}
     save_file(style, folder / "style.safetensors")
     (folder / "fuse.yaml").write_text(next(block.text for block in BLOCKS if block.tag == "yaml"))
+    save_family("llama", folder / "chat")
     (folder / "downloads").mkdir()
     write_gguf_model(folder / "model-F32.gguf")
     for name, fixture in FIXTURES.items():

@@ -95,6 +95,10 @@ def test_bare_tensors_and_kept_names_give_a_plain_container():
         assert "will not run" in convert(source, "plain.gguf", "--force", *flags)
         convert("plain.gguf", "back/", "--force")
         assert_same_tensors(load_file("back/model.safetensors"), load_file("model/model.safetensors"))
+        assert "--companions" in refusal(source, "claim.gguf", "--metadata", "general.architecture=llama", *flags)
+        assert "will not run" in convert(
+            source, "own.gguf", "--force", "--metadata", "general.architecture=own", *flags
+        )
 
 
 def test_the_user_has_the_last_word_on_keys():

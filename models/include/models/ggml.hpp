@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ferry/dtype.hpp"
+#include "ferry/value.hpp"
 
 namespace ferry::models {
 
@@ -9,6 +10,9 @@ inline constexpr std::string_view gguf_architecture_key = "general.architecture"
 inline constexpr std::string_view gguf_file_type_key = "general.file_type";
 inline constexpr std::string_view gguf_quantisation_version_key = "general.quantization_version";
 inline constexpr std::string_view gguf_embedding = "token_embd.weight";
+
+/// A key that every model has and this metadata lacks, as that of a plain container does. Empty if there is none.
+std::string missing_gguf_key(const Value& metadata);
 
 /// llama.cpp's number for a file of this float type.
 std::optional<std::uint32_t> gguf_file_type_of(std::string_view type);

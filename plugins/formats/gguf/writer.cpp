@@ -39,10 +39,9 @@ Value metadata_for(const Layout& layout, std::uint64_t alignment) {
     metadata.append(split_count_key, Value::unsigned_integer(layout.part_count(), 16));
     metadata.append(split_tensors_key, Value::integer(std::int64_t(layout.whole().size()), 32));
   }
-  if (metadata.find("general.architecture") == nullptr) {
-    layout.warn(
-        "llama.cpp will not run this file: it has no 'general.architecture', and names and layouts were not mapped "
-        "(llama.cpp's convert_hf_to_gguf.py does that)");
+  if (const std::string missing = models::missing_gguf_key(metadata); !missing.empty() && layout.part_index() == 0) {
+    layout.warn(concat("llama.cpp will not run this file: it has no ", quote(missing),
+                       ", and is a plain container; a model is mapped for llama.cpp if it comes with its config"));
   }
   return metadata;
 }
