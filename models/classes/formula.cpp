@@ -21,9 +21,20 @@ std::optional<std::int64_t> calculate(char sign, std::int64_t left, std::int64_t
   return overflows ? std::nullopt : std::optional{result};
 }
 
+/// Many classes divide the width among the heads only if the config has no head_dim, which their default config lacks.
+/// The table cannot tell those from the ones that ignore the key.
+bool may_be_overridden(std::string_view formula, const Value& config) {
+  constexpr std::string_view head_size = "hidden_size num_attention_heads /";
+  const auto stated = operand_of("head_dim", config);
+  const auto width = operand_of("hidden_size", config);
+  const auto heads = operand_of("num_attention_heads", config);
+  return formula.find(head_size) != std::string_view::npos && stated && width && heads && *stated != *width / *heads;
+}
+
 }  // namespace
 
 std::optional<std::uint64_t> evaluate(std::string_view formula, const Value& config) {
+  if (may_be_overridden(formula, config)) return std::nullopt;
   std::vector<std::int64_t> stack;
   for (const std::string_view word : split(formula, ' ')) {
     std::optional<std::int64_t> result;

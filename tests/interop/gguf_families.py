@@ -118,7 +118,13 @@ FAMILIES = {
     "qwen3-moe": (
         "qwen3_moe",
         "qwen2",
-        {"num_experts": 11, "num_experts_per_tok": 3, "moe_intermediate_size": 32, "norm_topk_prob": True},
+        {
+            "num_experts": 11,
+            "num_experts_per_tok": 3,
+            "moe_intermediate_size": 32,
+            "norm_topk_prob": True,
+            "head_dim": 32,
+        },
     ),
     "gemma2": ("gemma2", "gemma", GEMMA | {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 2.0}),
     "gemma3": ("gemma3_text", "gemma", GEMMA_3),
