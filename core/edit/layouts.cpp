@@ -85,12 +85,22 @@ void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path,
 }
 
 void in_layout_of_adapters(std::unique_ptr<Checkpoint>& checkpoint, const Operands& adapters,
-                           const std::string& stated_layout, Session& session, const std::function<void()>& fold) {
+                           const std::string& stated_layout, Session& session,
+                           const std::function<void(const Operands&)>& fold) {
   const std::string from = stated_layout.empty() ? layout_of(*checkpoint) : stated_layout;
   const Extension* transform = session.context().registry.find(ExtensionKind::transform, FERRY_LAYOUT_TRANSFORM);
   const std::unique_ptr<const Checkpoint> base = from.empty() || transform == nullptr ? nullptr : checkpoint->copy();
-  const bool has_changed = base && run_layout_transform(checkpoint, {{"from-layout", from}}, adapters, session);
-  fold();
+  bool has_changed = false;
+  try {
+    has_changed = base && run_layout_transform(checkpoint, {{"from-layout", from}}, adapters, session);
+  } catch (const Error& error) {
+    // No one set of names may suit them all. Any other cause shows again with one of them.
+    if (error.code() != Errc::unsupported || adapters.all().size() < 2) throw;
+    for (std::size_t index = 0; index < adapters.all().size(); ++index)
+      in_layout_of_adapters(checkpoint, adapters.only(index), from, session, fold);
+    return;
+  }
+  fold(adapters);
   if (!has_changed) return;
   // Given the base before the adapters, the transform undoes just what it did for them.
   std::vector<OperandRequest> requests{{"", base.get(), 1}};

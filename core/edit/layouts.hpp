@@ -23,8 +23,8 @@ void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path,
                std::string_view dtype, Session& session);
 
 /// Runs `fold` while the tensors that the adapters change have the adapters' names, and then gives them their own
-/// again. An empty `stated_layout` is detected.
+/// again. If the adapters need different names, it runs for each. An empty `stated_layout` is detected.
 void in_layout_of_adapters(std::unique_ptr<Checkpoint>& checkpoint, const Operands& adapters,
-                           const std::string& stated_layout, Session& session, const std::function<void()>& fold);
+                           const std::string& stated_layout, Session& session, const std::function<void(const Operands&)>& fold);
 
 }  // namespace ferry::core

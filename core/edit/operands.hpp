@@ -14,6 +14,12 @@ class Operands {
            const std::function<void(std::unique_ptr<Checkpoint>&)>& prepare = {});
 
   std::span<const ferry_operand> all() const { return described_; }
+  /// The result is valid while this lives.
+  Operands only(std::size_t index) const {
+    Operands one;
+    one.described_ = {described_[index]};
+    return one;
+  }
 
  private:
   /// By the path or the checkpoint that was given. A given checkpoint is copied, so that it stays as it is.

@@ -86,15 +86,15 @@ void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Step& step, std::
   // With a cast, the input has been dequantised already.
   if (dtype.empty()) dequantise(checkpoint);
 
-  const auto run = [&] {
+  const auto run = [&](const Operands& given) {
     const Session::StepOptions options{session, transform, step.settings};
-    if (auto made = run_transform(transform, *checkpoint, operands, dtype, session)) {
+    if (auto made = run_transform(transform, *checkpoint, given, dtype, session)) {
       checkpoint = std::move(made);
     } else if (step.operands.empty()) {
       session.warn(concat("the transform ", quote(transform.name), " changed nothing"));
     }
   };
-  if (step.transform != FERRY_ADAPTER_TRANSFORM) return run();
+  if (step.transform != FERRY_ADAPTER_TRANSFORM) return run(operands);
   in_layout_of_adapters(checkpoint, operands, stated_layout, session, run);
 }
 

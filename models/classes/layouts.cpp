@@ -23,11 +23,18 @@ constexpr auto signs = std::to_array<Sign>({
     {"torchtitan-0.3", "layers.0.attention.qkv_linear.wq.weight"},
     {"meta", "layers.0.attention.wq.weight"},
     {"original", "diffusion_model.input_blocks.0.0.weight"},
+    {"original", "input_blocks.0.0.weight"},
     {"original", "diffusion_model.double_blocks.0.img_attn.qkv.weight"},
     {"original", "double_blocks.0.img_attn.qkv.weight"},
+    {"original", "first_stage_model.decoder.mid.block_1.conv1.weight"},
+    {"original", "vae.decoder.mid.block_1.conv1.weight"},
+    {"original", "decoder.mid.block_1.conv1.weight"},
     {"diffusers", "unet.conv_in.weight"},
+    {"diffusers", "time_embedding.linear_1.weight"},
     {"diffusers", "transformer.single_transformer_blocks.0.proj_mlp.weight"},
     {"diffusers", "single_transformer_blocks.0.proj_mlp.weight"},
+    {"diffusers", "vae.decoder.mid_block.resnets.0.conv1.weight"},
+    {"diffusers", "decoder.mid_block.resnets.0.conv1.weight"},
 });
 
 /// Meta, Mistral and torchtitan 0.2 share their names, so the files decide. Where two of them have a model, they agree.
@@ -80,7 +87,7 @@ std::string_view hub_of(std::string_view layout) {
 bool is_trainer_state(std::string_view name) {
   constexpr std::array keys{"lr_scheduler", "lr_schedulers", "opt_param_scheduler", "dataloader",
                             "train_state",  "rng_state",     "rerun_state_machine", "rerun_state_machine_state",
-                            "common_state"};
+                            "common_state", "callbacks"};
   const std::string_view key = name.substr(0, name.find_first_of("./"));
   // Megatron numbers the optimizers of a chain.
   return is_optimizer_key(key) || is_among(key, keys) || key.starts_with("chained_");

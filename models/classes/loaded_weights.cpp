@@ -9,6 +9,19 @@ namespace {
 // Lists of layers nest three deep in real models. Each one that is noted copies the name's beginning.
 constexpr std::size_t most_nested_lists = 8;
 
+/// diffusers has renamed the modules of an autoencoder's attention, and gives old files the new names as it loads them.
+std::string name_in_diffusers(std::string name) {
+  constexpr std::string_view attention = "mid_block.attentions.0.";
+  constexpr auto renamed = std::to_array<std::pair<std::string_view, std::string_view>>(
+      {{"query.", "to_q."}, {"key.", "to_k."}, {"value.", "to_v."}, {"proj_attn.", "to_out.0."}});
+  const std::size_t at = name.find(attention);
+  for (const auto& [old_name, new_name] : renamed) {
+    if (at != std::string::npos && std::string_view{name}.substr(at + attention.size()).starts_with(old_name))
+      return name.replace(at + attention.size(), old_name.size(), new_name);
+  }
+  return name;
+}
+
 }  // namespace
 
 LoadedWeights::LoadedWeights(const ModelClass* model, const std::vector<StoredTensor>& tensors, bool is_reference)
@@ -22,7 +35,7 @@ LoadedWeights::LoadedWeights(const ModelClass* model, const std::vector<StoredTe
     is_quantised_ = is_quantised_ || is_packed || weight_of_scale(tensor.name, stored);
     std::string name = is_packed ? unpacked_name(tensor.name) : std::string{tensor.name};
     if (is_reference) name = without_training_wrappers(name);
-    Loaded loaded = model == nullptr ? Loaded{{std::move(name)}} : model->load(name);
+    Loaded loaded = model == nullptr ? Loaded{{name_in_diffusers(std::move(name))}} : model->load(name);
     is_bare_model_ = is_bare_model_ && loaded.gained_prefix;
     for (std::string& one : loaded.names) {
       const auto [entry, is_new] =
@@ -44,7 +57,7 @@ void LoadedWeights::note_layers(const std::string& name) {
 }
 
 std::string LoadedWeights::loaded_name(std::string_view stored_name) const {
-  return model_ == nullptr ? std::string{stored_name} : model_->load(stored_name).names.front();
+  return model_ == nullptr ? name_in_diffusers(std::string{stored_name}) : model_->load(stored_name).names.front();
 }
 
 const LoadedWeights::Group* LoadedWeights::find(std::string_view name) const {

@@ -7,7 +7,7 @@ import peft
 import pytest
 import torch
 import transformers
-from harness import convert, refusal
+from harness import convert
 from safetensors.torch import load_file
 from tiny_models import load_whole
 from torch import nn
@@ -167,7 +167,7 @@ RUN_BY_DEFAULT = {
     "LlavaForConditionalGeneration",
 }
 
-# transformers stacks their experts on loading. An adapter for those is refused, and one for all other layers folds.
+# transformers stacks their experts on loading.
 FUSED_ON_LOADING = ["MixtralForCausalLM", "Qwen3MoeForCausalLM"]
 
 
@@ -268,9 +268,8 @@ def test_a_folded_adapter_is_the_model_that_was_trained(sample):
 
 
 @pytest.mark.parametrize("name", marked(FUSED_ON_LOADING))
-def test_an_adapter_for_fused_experts_is_refused(name):
+def test_an_adapter_for_fused_experts_folds(name):
     sample = Sample(name, "base")
-    sample.with_adapter(target_parameters=["experts.gate_up_proj", "experts.down_proj"])
-    said = refusal("base", "out/", "--lora", "adapter")
-    assert "experts" in said
-    assert "--skip-unmatched" not in said
+    trained = sample.logits_of(sample.with_adapter(target_parameters=["experts.gate_up_proj", "experts.down_proj"]))
+    assert "warning" not in convert("base", "out/", "--lora", "adapter")
+    assert distance(sample.logits_of(sample.load("out")), trained) < 1e-4

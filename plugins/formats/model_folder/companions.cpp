@@ -50,7 +50,8 @@ class Choice {
       : checkpoint_(checkpoint),
         models_(models),
         session_(session),
-        has_config_(std::any_of(names.begin(), names.end(), is_config_name)) {
+        has_config_(std::any_of(names.begin(), names.end(), is_config_name)),
+        lends_components_(are_from_elsewhere(models, names)) {
     for (const std::string& name : names) {
       const std::string_view folder = folder_of(name);
       if (folder.empty() || model_in(folder) != nullptr || inner_.contains(folder) || !is_weights(name)) continue;
@@ -130,7 +131,7 @@ class Choice {
 
   /// One of a pipeline, whose tensors the user has left out.
   bool folder_is_component(std::string_view path) const {
-    return !models_.front().folder.empty() && is_component_folder(folder_of(path));
+    return !lends_components_ && !models_.front().folder.empty() && is_component_folder(folder_of(path));
   }
 
   bool was_converted(const std::string& path) const {
@@ -184,6 +185,7 @@ class Choice {
   const std::vector<Converted>& models_;
   const Session& session_;
   bool has_config_;
+  bool lends_components_;  ///< A pipeline's components that the weights lack are copied.
   std::map<std::string, Inner, std::less<>> inner_;
   std::vector<std::string> copied_;
   std::set<std::string> trainer_state_;
@@ -194,6 +196,14 @@ class Choice {
 };
 
 }  // namespace
+
+bool are_from_elsewhere(const std::vector<Converted>& models, const std::vector<std::string>& names) {
+  const auto has_file = [](const Converted& model) { return !model.source_file.empty(); };
+  const auto is_from_here = [&names](const Converted& model) {
+    return models::is_among(model.folder + model.source_file, names);
+  };
+  return std::any_of(models.begin(), models.end(), has_file) && std::none_of(models.begin(), models.end(), is_from_here);
+}
 
 bool is_config_name(std::string_view name) {
   return name == config_name || name == adapter_config_name || name == "params.json" || is_pipeline_index(name);

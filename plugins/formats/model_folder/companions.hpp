@@ -13,6 +13,9 @@ struct Converted {
   std::string source_file;  ///< One of those that its weights come from, without the folder; may be empty.
 };
 
+/// Whether the models' weights come from other files than `names`, as when a single file takes a pipeline's configs.
+bool are_from_elsewhere(const std::vector<Converted>& models, const std::vector<std::string>& names);
+
 /// Whether it says what model a folder holds.
 bool is_config_name(std::string_view name);
 

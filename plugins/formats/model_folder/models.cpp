@@ -90,6 +90,11 @@ void name_weights(Model& model, const Folders& folders) {
 void check_variants(const std::vector<Model>& models, const Folders& folders) {
   std::set<std::string_view> filled;
   for (const Model& model : models) filled.insert(model.folder);
+  if (are_from_elsewhere({models.begin(), models.end()}, folders.source_names)) {
+    for (const std::string& name : folders.source_names) {
+      if (parse_weight_name(name, folders.layout)) filled.insert(folder_of(name));
+    }
+  }
   for (const std::string& name : folders.source_names) {
     if (file_of(name) == config_name && is_component_folder(folder_of(name)) && !filled.contains(folder_of(name)))
       folders.layout.warn(concat("the component ", quote(folder_of(name)), " gets no weights"));

@@ -5,6 +5,7 @@
 
 #include "ferry/tree.hpp"
 #include "ferry/url.hpp"
+#include "models/experts.hpp"
 #include "models/files.hpp"
 #include "models/names.hpp"
 
@@ -73,7 +74,10 @@ class Reader {
       find_rank(module);
     }
     choose_configs();
-    for (Module& module : adapter_.modules) describe(module);
+    for (Module& module : adapter_.modules) {
+      if (module[Role::a]) find_parameter(module);
+      describe(module);
+    }
   }
 
  private:
@@ -86,9 +90,10 @@ class Reader {
       key.module.erase(0, at + peft_prefix.size());
       has_peft_prefix_ = true;
     }
-    const auto [entry, is_new] = index_of_.try_emplace(key.module, adapter_.modules.size());
+    const auto [entry, is_new] = index_of_.try_emplace({key.module, key.depth}, adapter_.modules.size());
     if (is_new) adapter_.modules.push_back({key.module});
     Module& module = adapter_.modules[entry->second];
+    module.depth = key.depth;
     module.is_mlx = keys_.are_mlx();
     module.is_copy |= key.is_copy;
     if (key.role && !module[*key.role]) {
@@ -133,7 +138,7 @@ class Reader {
     if (configs_.empty() && (!is_found_nearby || keys_.may_have_config()))
       configs_ = config_in_folder(checkpoint_, session_);
     adapter_.has_foreign_config = some_pair_has([](const Module& module, const AdapterConfig& config, auto path) {
-      return config.rank.at(path) != double(module.rank);
+      return config.parameters_of(path).empty() && config.rank.at(path) != double(module.rank);
     });
     if (is_found_nearby && !configs_.empty()) {
       if (is_nearby_config_its_own()) {
@@ -144,14 +149,18 @@ class Reader {
         adapter_.has_foreign_config = false;
       }
     }
-    if (const auto whole = configs_.find(""); whole != configs_.end())
+    if (const auto whole = configs_.find(""); whole != configs_.end()) {
       adapter_.trained_model = whole->second.trained_model;
+      adapter_.follows_experts_orientation = whole->second.follows_experts_orientation;
+    }
   }
 
   bool is_nearby_config_its_own() const {
     const auto stated = alpha_in_header(metadata_);
     return !adapter_.has_foreign_config && (!stated || *stated == configs_.begin()->second.alpha.usual()) &&
-           some_pair_has([](const Module&, const AdapterConfig& config, auto path) { return config.may_target(path); });
+           some_pair_has([](const Module&, const AdapterConfig& config, auto path) {
+             return config.may_target(path) || !config.parameters_of(path).empty();
+           });
   }
 
   /// Whether `test(module, config, path)` holds for some module that has a pair and a config.
@@ -172,9 +181,35 @@ class Reader {
     return {nullptr, path};
   }
 
+  /// The keys of a pair for `target_parameters` name only the module. PEFT wraps that once for each parameter, in the
+  /// module's own order, so the last parameter's pair is the outermost.
+  void find_parameter(Module& module) {
+    const auto [config, path] = config_of(module.path);
+    const std::set<std::string_view> targeted = config != nullptr ? config->parameters_of(path) : std::set<std::string_view>{};
+    if (targeted.empty() && module.depth == 0) return;
+    std::vector<std::string_view> names;
+    std::copy_if(models::expert_parameters.rbegin(), models::expert_parameters.rend(), std::back_inserter(names),
+                 [&targeted](std::string_view name) { return targeted.contains(name); });
+    if (targeted.size() == 1) names = {*targeted.begin()};
+    const auto has_pair_at = [&](std::size_t depth) { return index_of_.contains({module.path, depth}); };
+    if (names.size() != targeted.size() || module.depth >= names.size() || !has_pair_at(names.size() - 1) ||
+        has_pair_at(names.size())) {
+      for (const Role role : pair_roles)
+        adapter_.leave_out(module, role, "for a parameter that the config's 'target_parameters' does not tell");
+      return;
+    }
+    module.parameter = names[module.depth];
+    const double rank = config->rank.at(concat(path, '.', module.parameter));
+    if (rank < 1 || rank > double(module.rank) || std::fmod(double(module.rank), rank) != 0 || rank != std::floor(rank))
+      malformed("tensor ", quote(adapter_.tensor(module, Role::a).name), " does not have the rank of its config");
+    module.experts = module.rank / std::uint64_t(rank);
+    module.rank = std::uint64_t(rank);
+    if (module.parameter != "weight") module.path += '.' + module.parameter;
+  }
+
   void describe(Module& module) {
     const auto [config, path] = config_of(module.path);
-    if (module[Role::a]) find_scale(module, config, path);
+    if (module[Role::a]) find_scale(module, config, module.parameter == "weight" ? concat(path, ".weight") : std::string{path});
     if (config == nullptr && !has_peft_prefix_ && !keys_.are_of_live_model()) {
       for (const Role role : {Role::weight, Role::bias}) adapter_.leave_out(module, role, "of no known LoRA dialect");
     }
@@ -221,7 +256,7 @@ class Reader {
   Keys keys_;
   std::optional<double> given_alpha_;
   AdapterConfigs configs_;
-  std::unordered_map<std::string, std::size_t> index_of_;
+  std::map<std::pair<std::string, std::size_t>, std::size_t> index_of_;  ///< By path and depth.
   std::unordered_map<std::size_t, std::string> spoilt_;
   bool has_peft_prefix_ = false;
 };

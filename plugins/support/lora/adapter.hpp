@@ -26,10 +26,16 @@ struct Module {
   std::array<std::optional<std::size_t>, role_count> tensors = {};
   // Of the pair A and B, if there is one.
   std::uint64_t rank = 0;
+  /// More than one if it is for stacked experts. A is then [experts, rank, in] and B [out, rank, experts], each stored
+  /// as a matrix.
+  std::uint64_t experts = 1;
+  std::size_t depth = 0;  ///< See Key.
   double alpha = 0;
   double scale = 0;  ///< Of B A, before the user's strength.
   AlphaSource alpha_source = AlphaSource::adapter;
   bool is_embedding = false;
+  /// The parameter that PEFT was told to target, whatever its module does with it; empty for an ordinary pair.
+  std::string parameter = {};
   /// The config's flag, which PEFT saves as the last module that it wrapped left it.
   bool has_fan_in_fan_out_flag = false;
   /// It is mlx-lm's: A is stored as [in, rank], and B as [rank, out].
@@ -63,6 +69,8 @@ struct Adapter {
   std::vector<Module> modules;
   std::map<std::string, std::vector<LeftOut>> left_out;  ///< By reason.
   TrainedModel trained_model;
+  /// See AdapterConfig.
+  bool follows_experts_orientation = false;
   /// Its config gives another rank than its tensors have, so that config's alpha is not used.
   bool has_foreign_config = false;
 };

@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "models/config.hpp"
+#include "models/experts.hpp"
 #include "models/files.hpp"
+#include "models/names.hpp"
 
 namespace ferry::lora {
 namespace {
@@ -101,10 +103,23 @@ std::unordered_set<std::string> names_in(const Value& config, std::string_view k
   return names;
 }
 
+/// The numbers that PEFT's version starts with; none if the config is too old to have it.
+std::vector<std::uint64_t> peft_version_in(const Value& config) {
+  std::vector<std::uint64_t> numbers;
+  const Value* version = config.find("peft_version");
+  for (const std::string_view part : split(version == nullptr ? std::string_view{} : version->text, '.')) {
+    const auto number = parse_number<std::uint64_t>(part);
+    if (!number) break;
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+// Only the last few parts of a path are tried, which keeps the time linear.
+constexpr std::size_t deepest = 16;
+
 /// Whether some run of a path's parts is one of `names`.
 bool has_run_in(std::string_view path, const std::unordered_set<std::string>& names) {
-  // Only the last few parts of a path are tried, which keeps the time linear.
-  constexpr std::size_t deepest = 16;
   const std::vector<std::string_view> parts = split(path, '.');
   for (std::size_t first = parts.size() - std::min(parts.size(), deepest); first < parts.size(); ++first) {
     for (std::size_t last = first; last < parts.size(); ++last) {
@@ -161,10 +176,15 @@ AdapterConfig::AdapterConfig(const Value& config)
       uses_dora(is_set(config, "use_dora")),
       is_fan_in_fan_out(is_set(config, "fan_in_fan_out")),
       ensures_tying(is_set(config, "ensure_weight_tying")),
+      follows_experts_orientation(peft_version_in(config) >= std::vector<std::uint64_t>{0, 19, 1}),
       trained_model(trained_model_in(config)),
       copied_modules_(names_in(config, "modules_to_save")),
       target_modules_(names_in(config, "target_modules")) {
   require_foldable(config);
+  for (const std::string& target : names_in(config, "target_parameters")) {
+    const std::size_t dot = target.rfind('.');
+    target_parameters_.emplace(dot == std::string::npos ? "" : target.substr(0, dot), models::leaf_of(target));
+  }
   if (const Value* type = config.find("fine_tune_type")) uses_dora = type->text == "dora";
   if (const Value* given = is_set(config, mlx_key) ? config.find(mlx_key)->find("scale") : nullptr)
     scale = number_of(*given, "scale");
@@ -174,6 +194,23 @@ bool AdapterConfig::saves_copy_of(std::string_view module) const { return has_ru
 
 bool AdapterConfig::may_target(std::string_view module) const {
   return target_modules_.empty() || has_run_in(module, target_modules_);
+}
+
+std::set<std::string_view> AdapterConfig::parameters_of(std::string_view module) const {
+  std::set<std::string_view> names;
+  if (target_parameters_.empty()) return names;
+  const std::vector<std::string_view> parts = split(module, '.');
+  for (std::size_t first = parts.size() - std::min(parts.size(), deepest); first <= parts.size(); ++first) {
+    const std::string_view end = first == parts.size() ? "" : module.substr(std::size_t(parts[first].data() - module.data()));
+    auto [entry, last] = target_parameters_.equal_range(end);
+    // A module with more than these is refused, so the rest need not be read.
+    for (std::size_t count = 0; entry != last && count < deepest; ++entry, ++count) {
+      // A bare name is for the modules that have such a parameter.
+      const bool is_of_experts = models::leaf_of(module) == models::experts_module;
+      if (!end.empty() || is_of_experts != (entry->second == "weight")) names.insert(entry->second);
+    }
+  }
+  return names;
 }
 
 AdapterConfigs configs_in_header(const Value& metadata, const Session& session) {

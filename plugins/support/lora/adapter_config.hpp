@@ -4,6 +4,7 @@
 #include <re2/set.h>
 
 #include <map>
+#include <set>
 #include <unordered_set>
 
 #include "ferry/checkpoint_view.hpp"
@@ -43,6 +44,8 @@ class AdapterConfig {
   bool saves_copy_of(std::string_view module) const;
   /// False if the config lists the modules that get a pair, and this is none of them.
   bool may_target(std::string_view module) const;
+  /// The names of the module's own parameters that get a pair, by `target_parameters`.
+  std::set<std::string_view> parameters_of(std::string_view module) const;
 
   PatternedNumber rank;
   PatternedNumber alpha;
@@ -51,11 +54,15 @@ class AdapterConfig {
   bool uses_dora;
   bool is_fan_in_fan_out;
   bool ensures_tying;
+  /// Before 0.19.1, PEFT may have taken stacked weights for [experts, in, out] whatever their model said.
+  bool follows_experts_orientation;
   TrainedModel trained_model;
 
  private:
   std::unordered_set<std::string> copied_modules_;
   std::unordered_set<std::string> target_modules_;
+  /// The ends of modules' paths, each with its parameters' names. The end is empty where only a name is given.
+  std::multimap<std::string, std::string, std::less<>> target_parameters_;
 };
 
 /// An adapter's configs, by the prefix of the modules that each is for: "" or "unet.".

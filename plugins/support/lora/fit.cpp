@@ -24,7 +24,17 @@ void require_addend_fit(const Update& update, Role role, std::string_view name, 
   if (update.has(role) && !has_same_axes(update.tensor(role).shape, shape)) misfit(update.tensor(role), name, shape);
 }
 
+void require_parameter_fit(const Update& update, std::string_view name, ShapeView shape) {
+  const Shape a = update.shape(Role::a);
+  Shape wanted{update.shape(Role::b)[0], a[1]};
+  if (update.is_transposed) std::swap(wanted[0], wanted[1]);
+  if (shape.size() == 3 || update.module.experts > 1) wanted.insert(wanted.begin(), update.module.experts);
+  if (a.size() != 2 || update.has(Role::magnitude) || !std::equal(wanted.begin(), wanted.end(), shape.begin(), shape.end()))
+    misfit(update.tensor(Role::a), name, shape);
+}
+
 void require_pair_fit(const Update& update, std::string_view name, ShapeView shape) {
+  if (!update.module.parameter.empty()) return require_parameter_fit(update, name, shape);
   const Shape a = update.shape(Role::a);
   if (shape.size() < 2 || (update.is_transposed && shape.size() != 2)) misfit(update.tensor(Role::a), name, shape);
   const ShapeView in = update.is_transposed ? shape.first(1) : shape.subspan(1);

@@ -131,6 +131,10 @@ Key Keys::parse(std::string_view name) const {
     key.module = out_of_processor(plain.substr(0, plain.size() - ending.text.size()));
     key.role = ending.role;
     key.is_embedding = ending.text.starts_with(".lora_embedding");
+    if (ending.role == Role::a || ending.role == Role::b) {
+      const std::vector<std::string_view> parts = split(name, '.');
+      key.depth = std::size_t(std::count(parts.begin(), parts.end(), base_layer));
+    }
     return true;
   };
   for (const Ending& ending : mlx_endings) {

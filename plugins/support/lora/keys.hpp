@@ -23,6 +23,8 @@ struct Key {
   std::string_view method = {};  ///< That method's name.
   bool is_embedding = false;
   bool is_copy = false;  ///< It lies in the wrapper that PEFT puts around each of its `modules_to_save`.
+  /// How many wrappers lie around that of a pair. PEFT nests one for each parameter that it targets in a module.
+  std::size_t depth = 0;
 };
 
 /// Parses the names of one checkpoint. What some of them mean depends on the others.

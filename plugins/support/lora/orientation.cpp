@@ -3,6 +3,7 @@
 // can: the model's class, the weight's shape, and the other weights of its layer.
 #include "lora/orientation.hpp"
 
+#include "models/experts.hpp"
 #include "models/files.hpp"
 #include "models/names.hpp"
 
@@ -13,7 +14,7 @@ bool has_conv1d_name(const Update& update) {
   return models::is_among(models::leaf_of(update.module.path), std::array{"c_attn", "q_attn", "c_fc", "c_proj"});
 }
 
-bool is_linear(const Update& update) { return update.has(Role::a) && !update.module.is_embedding; }
+bool is_linear(const Update& update) { return update.has(Role::a) && !update.module.is_embedding && update.module.parameter.empty(); }
 
 /// A path up to its last number, as "h.0." of "h.0.attn.c_proj"; or else its parent.
 std::string_view layer_of(std::string_view path) {
@@ -60,7 +61,7 @@ class Orienter {
   bool is_transposed(const Update& update) const {
     const std::optional<std::size_t> place = update.target == nullptr ? std::nullopt : update.target->weight;
     const std::optional<bool> by_class = place ? base_.model().is_conv1d(base_.name_in_model(*place)) : std::nullopt;
-    if (by_class == true) return true;
+    if (by_class == true || (place && is_open_clip_projection(*update.target, base_))) return true;
     // A class's "no" is not final: the names may be under a trainer's prefix, or the model may bring its own code.
     const bool has_flag = update.module.has_fan_in_fan_out_flag;
     if (!has_flag && !has_conv1d_name(update)) return false;
@@ -86,6 +87,41 @@ class Orienter {
   bool has_conv1d_names_ = false;
 };
 
+/// PEFT treats all stacked parameters of a module alike, so one that is not square tells for the others.
+class StackOrienter {
+ public:
+  StackOrienter(std::span<const Update> updates, const Base& base) : base_(base) {
+    for (const Update& update : updates) {
+      const ShapeView weight = weight_shape(update.target, base);
+      if (!update.module.parameter.empty() && weight.size() == 3 && weight[1] != weight[2])
+        modules_[models::module_of(update.target->path)] = update.shape(Role::a)[1] == weight[1];
+    }
+  }
+
+  bool is_transposed(const Update& update) const {
+    if (weight_shape(update.target, base_).size() != 3) return false;
+    const std::string_view module = models::module_of(update.target->path);
+    if (const auto known = modules_.find(module); known != modules_.end()) return known->second;
+    const ShapeView gate_up = shape_of(module, models::gate_up_parameter);
+    const ShapeView down = shape_of(module, models::down_parameter);
+    const bool are_out_by_in = gate_up.size() == 3 && down.size() == 3 && gate_up[1] == 2 * down[2];
+    if (are_out_by_in && update.follows_experts_orientation) return false;
+    throw Error(Errc::unsupported,
+                concat("the experts of ", quote(update.target->path),
+                       " are square, and nothing tells which way round PEFT added its pair to them"),
+                "merge it with the version of PEFT that trained it");
+  }
+
+ private:
+  ShapeView shape_of(std::string_view module, std::string_view parameter) const {
+    const auto found = base_.targets().find(concat(module, parameter));
+    return weight_shape(found == base_.targets().end() ? nullptr : &found->second, base_);
+  }
+
+  const Base& base_;
+  std::unordered_map<std::string_view, bool> modules_;
+};
+
 /// mlx-lm names an embedding's pair like any other.
 bool is_mlx_embedding(const Update& update, const Base& base) {
   if (update.target != nullptr && update.target->weight == base.embedding()) return true;
@@ -100,8 +136,16 @@ void orient(std::span<Update> updates, const Base& base) {
     if (update.module.is_mlx && update.has(Role::a)) update.module.is_embedding = is_mlx_embedding(update, base);
   }
   const Orienter orienter{updates, base};
-  for (Update& update : updates)
-    update.is_transposed = is_linear(update) ? orienter.is_transposed(update) : update.module.is_embedding;
+  const StackOrienter stacks{updates, base};
+  for (Update& update : updates) {
+    update.is_transposed = !update.module.parameter.empty() ? stacks.is_transposed(update)
+                           : is_linear(update)              ? orienter.is_transposed(update)
+                                                            : update.module.is_embedding;
+  }
+}
+
+bool is_open_clip_projection(const Target& target, const Base& base) {
+  return target.weight && models::leaf_of(base.places()[*target.weight].name) == "text_projection";
 }
 
 }  // namespace ferry::lora

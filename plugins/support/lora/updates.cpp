@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t most_listed = 8;
 constexpr std::string_view no_match = "with no match in the base";
+constexpr std::string_view only_foldable = "for stacked experts, which an entry cannot describe";
 constexpr std::array weight_roles{Role::a,      Role::b,    Role::alpha, Role::magnitude,
                                   Role::b_bias, Role::diff, Role::weight};
 constexpr std::array bias_roles{Role::b_bias, Role::diff_b, Role::bias};
@@ -26,10 +27,12 @@ class Matcher {
 
   std::vector<Update> run() && {
     for (Module& module : adapter_.modules) {
+      if (purpose_ == Purpose::read && !module.parameter.empty() && module.parameter != "weight")
+        adapter_.leave_out(module, std::string{only_foldable});
       const Target* target = base_.checkpoint().size() == 0 || module.is_empty() ? nullptr : place(module);
       if (module.is_empty()) continue;
       if (target != nullptr) require_untaken(*target, module);
-      updates_.push_back({adapter_.operand, module, target, adapter_.trained_model.predicts_tokens()});
+      updates_.push_back({adapter_.operand, module, target, adapter_.trained_model.predicts_tokens(), adapter_.follows_experts_orientation});
     }
     report_left_out();
     require_alpha();
@@ -78,6 +81,8 @@ class Matcher {
       for (const Role role : weight_roles) adapter_.leave_out(module, role, std::string{no_match});
     } else if (is_rearranged_in_place(*target->weight)) {
       adapter_.leave_out(module, "for a weight that transformers rearranges on loading");
+    } else if (is_open_clip_projection(*target, base_) && unwrap(module.path).is_flat) {
+      adapter_.leave_out(module, Role::diff, "for a weight that the base stores transposed");
     }
     if (target == nullptr || !target->bias) {
       for (const Role role : bias_roles) adapter_.leave_out(module, role, std::string{no_match});
@@ -139,6 +144,7 @@ class Matcher {
                       "leave that part's trained weights out"
                 : adapter_.left_out.contains(std::string{no_match})
                     ? "check that the adapter was made for this base, with its layers named and fused alike"
+                : adapter_.left_out.contains(std::string{only_foldable}) ? "fold the adapter instead"
                     : "merge it with the library that trained it");
   }
 

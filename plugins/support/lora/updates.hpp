@@ -17,6 +17,7 @@ struct Update {
   Module module;
   const Target* target;          ///< Null if the base is empty.
   bool predicts_tokens = false;  ///< The adapter was trained on a model with a head for tokens.
+  bool follows_experts_orientation = false;  ///< See AdapterConfig.
   bool is_transposed = false;    ///< The weight is [in, out], and takes the transpose of B A.
 
   bool has(Role role) const { return module[role].has_value(); }

@@ -1,95 +1,44 @@
 #include "adapter_layout.hpp"
 
-#include <unordered_set>
-
+#include "adapted_modules.hpp"
 #include "converter.hpp"
-#include "lora/keys.hpp"
-#include "lora/wrappers.hpp"
+#include "models/files.hpp"
 #include "models/layouts.hpp"
+#include "models/maps.hpp"
 #include "table_moves.hpp"
 
 namespace ferry::layout {
 namespace {
 
-/// No module's own path is longer, and a name's endings take memory as the square of its length.
-constexpr std::size_t longest_compared_path = 256;
-
-/// The modules that adapters change. Trainers put all kinds of words before a path, so only the ends are compared.
-class AdaptedModules {
- public:
-  explicit AdaptedModules(std::span<const Operand> adapters) {
-    for (const Operand& adapter : adapters) {
-      const lora::Keys keys{adapter.checkpoint};
-      for (std::size_t index = 0; index < adapter.checkpoint.size(); ++index) {
-        const std::string path = lora::flattened(keys.parse(adapter.checkpoint.tensor(index).name).module);
-        for (const std::string_view ending : endings_of(path)) endings_.emplace(ending);
-      }
-    }
+/// The map of the model types that transformers keeps fused, if the config is of one.
+std::optional<NamedMap> fused_projections_of(const Value& config) {
+  const Value* type = config.find("model_type");
+  for (const models::MapFile& file : models::built_in_maps(models::shared_maps)) {
+    if (type == nullptr || file.name != "fused_projections") continue;
+    NamedMap named{"the map of fused projections", parse_map(std::string{file.text})};
+    if (models::is_among(type->text, named.map.model_types)) return named;
   }
-
-  /// Whether the adapters' names fit what the move makes better than what it takes.
-  bool want(const Move& move) const {
-    if (!move.outputs) return false;
-    std::size_t taken = 0;
-    for (const auto& [numbers, names] : move.inputs) taken = std::max(taken, longest_match(names));
-    return longest_match(move.outputs({})) > taken;
-  }
-
-  /// Whether some module has a path of several words in common with one of these weights.
-  bool name_some_of(const Weights& weights) const {
-    constexpr std::size_t telling_words = 4;
-    const std::vector<std::string_view> names = weights.names();
-    return std::any_of(names.begin(), names.end(),
-                       [this](auto name) { return longest_match({std::string{name}}) >= telling_words; });
-  }
-
- private:
-  /// Those that start a word, from the longest to the shortest.
-  static std::vector<std::string_view> endings_of(std::string_view path) {
-    std::vector<std::string_view> endings;
-    for (std::size_t at = path.size() - std::min(path.size(), longest_compared_path); at < path.size(); ++at) {
-      if (at == 0 || path[at - 1] == '_') endings.push_back(path.substr(at));
-    }
-    return endings;
-  }
-
-  /// In words.
-  std::size_t longest_match(const std::vector<std::string>& names) const {
-    std::size_t longest = 0;
-    for (const std::string& name : names) {
-      const std::string path = lora::flattened(std::string_view{name}.substr(0, name.rfind('.')));
-      const std::vector<std::string_view> endings = endings_of(path);
-      const auto found = std::find_if(endings.begin(), endings.end(),
-                                      [this](auto one) { return endings_.contains(std::string{one}); });
-      longest = std::max(longest, std::size_t(endings.end() - found));
-    }
-    return longest;
-  }
-
-  std::unordered_set<std::string> endings_;
-};
+  return std::nullopt;
+}
 
 /// Moves a base's tensors, and remembers how to undo that.
 class Detour {
  public:
   Detour(const CheckpointView& base, std::string_view layout, std::span<const Operand> adapters, Catalog& catalog)
-      : base_(base),
-        converter_(base, catalog),
-        catalog_(catalog),
-        modules_(adapters),
-        root_(converter_.strip_root(layout)) {
-    const bool is_hub = layout == models::hub_of(layout);
-    if (layout == models::diffusers_layout) {
-      follow_map("original", Direction::forward);
-    } else if (!is_hub && layout != models::fused_layout) {
-      follow_map(layout, Direction::backward);
-    }
-    if (models::hub_of(layout) == models::hf_layout &&
-        (is_hub || layout == models::fused_layout || !map_undone_.empty()))
+      : base_(base), converter_(base, catalog), catalog_(catalog), root_(converter_.strip_root(layout)) {
+    for (const Operand& adapter : adapters) adapters_.emplace_back(adapter.checkpoint);
+    if (models::hub_of(layout) == models::diffusers_layout) {
+      follow_diffusion_map(layout == models::diffusers_layout ? Direction::forward : Direction::backward);
+    } else if (layout == models::hf_layout || layout == models::fused_layout) {
       follow_table(layout == models::fused_layout);
+      if (const auto map = fused_projections_of(converter_.config()))
+        take_wanted(converter_.match(*map, Direction::backward).moves);
+    } else if (follow_trainer_map(layout)) {
+      follow_table(false);
+    }
   }
 
-  bool is_needed() const { return !map_undone_.empty() || !table_undone_.empty(); }
+  bool is_needed() const { return !trainer_map_undone_.empty() || !wanted_undone_.empty(); }
   Weights& weights() { return converter_.weights(); }
 
   void undo(Converter& folded) {
@@ -97,9 +46,9 @@ class Detour {
     for (const std::string_view name : folded.weights().names()) {
       if (!weights().contains(std::string{name})) added.emplace_back(name);
     }
-    undo(table_undone_, folded.weights());
-    if (!added.empty() && moves_whole_model_) name_like_the_rest(added, folded);
-    undo(map_undone_, folded.weights());
+    for (auto moves = wanted_undone_.rbegin(); moves != wanted_undone_.rend(); ++moves) undo(*moves, folded.weights());
+    if (!added.empty() && trainer_map_) name_like_the_rest(added, folded);
+    undo(trainer_map_undone_, folded.weights());
     std::vector<Move> moves;
     for (const std::string_view name : folded.weights().names()) {
       if (!models::is_trainer_state(name)) moves.push_back(renaming(std::string{name}, concat(root_, name)));
@@ -108,27 +57,101 @@ class Detour {
   }
 
  private:
-  void follow_map(std::string_view layout, Direction direction) {
-    // An adapter with the base's own names needs no map, and so no config or known family.
-    moves_whole_model_ = models::hub_of(layout) == models::hf_layout;
-    if (moves_whole_model_ && modules_.name_some_of(weights())) return;
-    map_ = moves_whole_model_ ? converter_.map_for(layout, direction) : converter_.find_map(layout, direction);
-    if (!map_) return;
-    std::vector<Move> moves = converter_.match(*map_, direction).moves;
-    // A language model moves as a whole, so that the fold sees its ties. A pipeline's adapter may mix both layouts.
-    std::erase_if(moves,
-                  [this](const Move& move) { return moves_whole_model_ ? !move.outputs : !modules_.want(move); });
-    map_undone_ = within([this] { return map_->label; }, [&] { return weights().apply(moves); });
+  /// Tensor by tensor, since one adapter may have the UNet's names from one layout and the encoders' from the other.
+  void follow_diffusion_map(Direction direction) {
+    std::vector<Move> moves;
+    try {
+      const auto named = converter_.find_map("original", direction);
+      if (!named) return;
+      moves = converter_.match(*named, direction).moves;
+    } catch (const Error& error) {
+      // A base that is only a piece of a model still takes an adapter that has its own names.
+      if (error.code() != Errc::not_found) throw;
+    }
+    take_wanted(std::move(moves));
+  }
+
+  /// Returns false if the adapters have the base's own names.
+  bool follow_trainer_map(std::string_view layout) {
+    const std::vector<std::string_view> names = weights().names();
+    const auto has_own_names = [&names](const AdaptedModules& adapter) {
+      return std::any_of(names.begin(), names.end(), [&](std::string_view name) {
+        return is_in_layer(name) == adapter.reaches_layers() && adapter.names(name);
+      });
+    };
+    // Such adapters need no map, and so no config or known family.
+    trainer_map_ = std::all_of(adapters_.begin(), adapters_.end(), has_own_names)
+                       ? converter_.find_map(layout, Direction::backward)
+                       : converter_.map_for(layout, Direction::backward);
+    if (!trainer_map_) return false;
+    std::vector<Move> moves = converter_.match(*trainer_map_, Direction::backward).moves;
+    const auto is_for_base = [&moves](const AdaptedModules& adapter) {
+      return std::any_of(moves.begin(), moves.end(), [&](const Move& move) { return needs_unmoved(adapter, move); });
+    };
+    if (std::any_of(adapters_.begin(), adapters_.end(), is_for_base)) {
+      if (!std::all_of(adapters_.begin(), adapters_.end(), is_for_base)) refuse_together();
+      trainer_map_.reset();
+      return false;
+    }
+    const auto loading = models::Loading::of(converter_.config());
+    const bool table_follows = loading && loading->converts();
+    const auto is_wanted = [&](const Move& move) {
+      const bool is_of_layer = is_in_layer(move.outputs({}).front());
+      return std::any_of(adapters_.begin(), adapters_.end(), [&](const AdaptedModules& adapter) {
+        // The embedding and the head move together, so that the fold sees their tie.
+        return is_of_layer ? table_follows || adapter.names_output_of(move) : adapter.reaches_beyond_layers();
+      });
+    };
+    std::erase_if(moves, [&](const Move& move) { return !move.outputs || !is_wanted(move); });
+    trainer_map_undone_ = within([this] { return trainer_map_->label; },
+                                 [&] {
+                                   const Map& map = trainer_map_->map;
+                                   Scope{map, converter_.config(), weights(), base_}.require(map.requirements);
+                                   return weights().apply(moves);
+                                 });
+    return true;
   }
 
   void follow_table(bool is_fused) {
     const auto loading = models::Loading::of(converter_.config());
     if (!loading || !loading->converts() || !loading->is_exact()) return;
-    std::vector<Move> moves = (is_fused ? saving_moves : loading_moves)(*loading, weights(), catalog_);
-    // The fold knows by itself what loading only renames.
-    std::erase_if(moves,
-                  [&](const Move& move) { return (!is_fused && move.operations.empty()) || !modules_.want(move); });
-    table_undone_ = weights().apply(moves);
+    std::vector<Move> moves;
+    try {
+      moves = (is_fused ? saving_moves : loading_moves)(*loading, weights(), catalog_);
+    } catch (const Error& error) {
+      // As above: some of the tensors that are fused with one another have been left out.
+      if (error.code() != Errc::not_found) throw;
+    }
+    // The fold knows by itself what loading only renames, but has no config where a trainer's settings stand for it.
+    if (!is_fused && !trainer_map_) std::erase_if(moves, [](const Move& move) { return move.operations.empty(); });
+    take_wanted(std::move(moves));
+  }
+
+  static bool needs_moved(const AdaptedModules& adapter, const Move& move) {
+    return adapter.names_output_of(move) && !adapter.names_input_of(move);
+  }
+  static bool needs_unmoved(const AdaptedModules& adapter, const Move& move) {
+    return move.outputs && adapter.names_input_of(move) && !adapter.names_output_of(move);
+  }
+
+  void take_wanted(std::vector<Move> moves) {
+    const auto some_adapter = [this](const auto& needs, const Move& move) {
+      return std::any_of(adapters_.begin(), adapters_.end(), [&](const auto& one) { return needs(one, move); });
+    };
+    std::erase_if(moves, [&](const Move& move) { return !some_adapter(needs_moved, move); });
+    for (const Move& move : moves) {
+      if (some_adapter(needs_unmoved, move)) refuse_together();
+    }
+    if (!moves.empty()) wanted_undone_.push_back(weights().apply(moves));
+  }
+
+  /// The core answers Errc::unsupported by folding the adapters one after another.
+  [[noreturn]] void refuse_together() const {
+    const bool is_order_free = std::all_of(adapters_.begin() + 1, adapters_.end(),
+                                           [](const AdaptedModules& adapter) { return adapter.only_adds(); });
+    throw Error(is_order_free ? Errc::unsupported : Errc::invalid_argument,
+                "the adapters name the same weights in different layouts, and a later one has DoRA or whole tensors",
+                "name that one first, or fold them in separate runs; each then applies to the result of the one before");
   }
 
   /// The fold may have dropped a tensor, such as the head that a new one replaces.
@@ -140,14 +163,14 @@ class Detour {
   /// For what the fold added, such as a head that is no longer tied.
   void name_like_the_rest(const std::vector<std::string>& added, Converter& folded) const {
     Matched matched =
-        match_rules(map_->map, Direction::forward, Scope{map_->map, converter_.config(), folded.weights(), base_},
+        match_rules(trainer_map_->map, Direction::forward, Scope{trainer_map_->map, converter_.config(), folded.weights(), base_},
                     folded.weights(), catalog_);
     const auto is_added = [&added](const std::string& name) {
       return std::find(added.begin(), added.end(), name) != added.end();
     };
     if (const auto lost = std::find_if(matched.unmatched.begin(), matched.unmatched.end(), is_added);
         lost != matched.unmatched.end()) {
-      throw Error(Errc::unsupported, concat(map_->label, " has no place for the adapter's ", quote(*lost)),
+      throw Error(Errc::unsupported, concat(trainer_map_->label, " has no place for the adapter's ", quote(*lost)),
                   "convert the base with --layout hf first, and fold the adapter into that");
     }
     std::erase_if(matched.moves, [&](const Move& move) { return !is_added(move.inputs.begin()->second.front()); });
@@ -157,12 +180,11 @@ class Detour {
   CheckpointView base_;
   Converter converter_;
   Catalog& catalog_;
-  AdaptedModules modules_;
+  std::vector<AdaptedModules> adapters_;
   std::string root_;
-  std::optional<NamedMap> map_;
-  bool moves_whole_model_ = false;
-  std::vector<Move> map_undone_;
-  std::vector<Move> table_undone_;
+  std::optional<NamedMap> trainer_map_;
+  std::vector<Move> trainer_map_undone_;
+  std::vector<std::vector<Move>> wanted_undone_;
 };
 
 }  // namespace
@@ -170,8 +192,9 @@ class Detour {
 bool move_to_adapters(const CheckpointView& base, std::string_view layout, std::span<const Operand> adapters,
                       Catalog& catalog) {
   if (layout == models::hf_layout) {
-    const auto loading = models::Loading::of(read_config(base, catalog));
-    if (!loading || !loading->converts()) return false;
+    const Value config = read_config(base, catalog);
+    const auto loading = models::Loading::of(config);
+    if (!loading || (!loading->converts() && !fused_projections_of(config))) return false;
   }
   Detour detour{base, layout, adapters, catalog};
   if (!detour.is_needed()) return false;

@@ -58,7 +58,7 @@ Value read_config(const CheckpointView& checkpoint, const Session& session) {
 
 void require_layout(std::string_view name) {
   std::set<std::string> known{std::string{models::hf_layout}, std::string{models::fused_layout},
-                              std::string{models::diffusers_layout}, "original"};
+                              std::string{models::diffusers_layout}};
   for (const models::MapFile& file : models::built_in_maps()) {
     if (file.layout != models::shared_maps) known.emplace(file.layout);
   }

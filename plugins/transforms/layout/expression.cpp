@@ -101,7 +101,7 @@ class Evaluator {
       const bool is_there = first.is(ValueKind::list) && last.is(ValueKind::integer) && last.bits < first.items.size();
       return is_there ? first.items[last.bits] : Value{};
     }
-    if (is_one_of(name, "has count least shape same saved given values")) return names_.ask(name, operands);
+    if (is_one_of(name, "has count least shape same saved given values has_file")) return names_.ask(name, operands);
     return calculate(name, first, last);
   }
 

@@ -52,8 +52,9 @@ Value Scope::variable(const std::string& name) const {
 }
 
 Value Scope::ask(std::string_view function, const std::vector<Value>& arguments) const {
-  const std::string& name = name_argument(arguments.front());
+  const std::string name = LoopScope{*this}.pattern(name_argument(arguments.front())).fill({});
   if (function == "saved") return saved(name);
+  if (function == "has_file") return Value::boolean(input_.companion(name).has_value());
   if (function == "given") return Value::boolean(in_config(name) != nullptr);
   if (function == "values") {
     if (!weights_.contains(name)) return {};

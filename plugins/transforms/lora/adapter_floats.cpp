@@ -1,5 +1,6 @@
 #include "adapter_floats.hpp"
 
+#include "ferry/view.hpp"
 #include "loops.hpp"
 
 namespace ferry::lora {
@@ -29,6 +30,13 @@ class FiniteFloats final : public Tiled {
   bool is_cached_;
 };
 
+/// `used_bytes` is how much of it one tile of a weight needs.
+Floats checked(std::string_view name, const Floats& values, Use use, std::uint64_t used_bytes, Catalog& catalog) {
+  // What is too large for the cache would be pushed out before its next use, and is better read as it is needed.
+  const bool is_cached = use == Use::repeatedly && used_bytes <= catalog.budget().thread_bytes;
+  return Floats{compute_tiles(catalog, dtype::f32, values.count(), std::make_unique<FiniteFloats>(name, values, is_cached))};
+}
+
 }  // namespace
 
 void require_foldable(const TensorInfo& tensor) {
@@ -42,10 +50,15 @@ Floats adapter_floats(const CheckpointView& adapter, std::size_t index, Use use,
   const TensorInfo tensor = adapter.tensor(index);
   require_foldable(tensor);
   const Floats values{adapter, index};
-  // What is too large for the cache would be pushed out before its next use, and is better read as it is needed.
-  const bool is_cached = use == Use::repeatedly && values.source().size() <= catalog.budget().thread_bytes;
-  return Floats{compute_tiles(catalog, dtype::f32, values.count(),
-                              std::make_unique<FiniteFloats>(tensor.name, values, is_cached))};
+  return checked(tensor.name, values, use, values.source().size(), catalog);
+}
+
+Floats floats_by_expert(const CheckpointView& adapter, std::size_t index, std::uint64_t experts, Use use, Catalog& catalog) {
+  const TensorInfo tensor = adapter.tensor(index);
+  require_foldable(tensor);
+  const View stored = View{catalog, adapter, index}.reshape({tensor.shape[0], tensor.shape[1] / experts, experts});
+  const Floats values{stored.permute({2, 0, 1}).rounded_to(dtype::f32).bytes()};
+  return checked(tensor.name, values, use, values.source().size() / experts, catalog);
 }
 
 }  // namespace ferry::lora

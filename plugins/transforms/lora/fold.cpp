@@ -50,7 +50,7 @@ Fold::Fold(const Floats& start, ShapeView shape, Steps steps, const ferry_budget
     : start_(start),
       differences_(std::move(steps.differences)),
       steps_(std::move(steps.updates)),
-      rows_(shape.empty() ? 1 : shape[0]),
+      rows_(element_count(shape.first(std::min<std::size_t>(shape.size(), steps.is_stacked ? 2 : 1)))),
       columns_(element_count(shape) / rows_),
       scratch_floats_(least_scratch_floats) {
   // The thread's memory goes half to the tile and half to the factors' panels.

@@ -32,11 +32,13 @@ using Step = std::variant<Product, Addend, Rescaling>;
 struct Steps {
   std::vector<Difference> differences;  ///< They make the weight that the updates apply to.
   std::vector<Step> updates;
+  bool is_stacked = false;  ///< The tensor is [experts, rows, columns].
 
   bool empty() const { return differences.empty() && updates.empty(); }
 };
 
-/// Computes F32. The tensor is seen as a matrix of its first axis by all the others.
+/// Computes F32. The tensor is seen as a matrix of its first axis by all the others; stacked experts
+/// as their matrices one below another.
 class Fold final : public Tiled {
  public:
   /// The tensor must not be empty.

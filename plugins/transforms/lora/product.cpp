@@ -35,14 +35,17 @@ struct Panel {
   std::size_t length;
   std::uint64_t first_rank;
   std::size_t depth;
+  std::uint64_t expert;
 };
 
 /// Reads a panel in the order that the factor is stored in, with its lines `stride` apart.
-void read_panel(const Factor& factor, std::uint64_t rank, const Panel& panel, float* out, std::size_t stride) {
+void read_panel(const Product& product, const Factor& factor, const Panel& panel, float* out, std::size_t stride) {
   const bool by_rank = factor.is_rank_major;
-  const std::uint64_t stored_stride = by_rank ? factor.values.count() / rank : rank;
+  const std::uint64_t per_expert = factor.values.count() / product.experts;
+  const std::uint64_t stored_stride = by_rank ? per_expert / product.rank : product.rank;
   const std::uint64_t first =
-      by_rank ? panel.first_rank * stored_stride + panel.begin : panel.begin * stored_stride + panel.first_rank;
+      panel.expert * per_expert +
+      (by_rank ? panel.first_rank * stored_stride + panel.begin : panel.begin * stored_stride + panel.first_rank);
   const std::size_t lines = by_rank ? panel.depth : panel.length;
   const std::size_t line = by_rank ? panel.length : panel.depth;
   if (line == stored_stride && line == stride) {
@@ -53,12 +56,12 @@ void read_panel(const Factor& factor, std::uint64_t rank, const Panel& panel, fl
 }
 
 /// Reads a panel as [depth, length], with zeros up to the kernel's padding.
-void read_right_panel(const Factor& factor, std::uint64_t rank, const Panel& panel, float* out, std::size_t stride,
+void read_right_panel(const Product& product, const Factor& factor, const Panel& panel, float* out, std::size_t stride,
                       float* spare) {
   if (factor.is_rank_major) {
-    read_panel(factor, rank, panel, out, stride);
+    read_panel(product, factor, panel, out, stride);
   } else {
-    read_panel(factor, rank, panel, spare, panel.depth);
+    read_panel(product, factor, panel, spare, panel.depth);
     for (std::size_t step = 0; step < panel.depth; ++step) {
       for (std::size_t at = 0; at < panel.length; ++at) out[step * stride + at] = spare[at * panel.depth + step];
     }
@@ -80,6 +83,20 @@ std::size_t Product::scratch_floats(std::size_t most) const {
 }
 
 void Product::add_to(const Patch& patch, std::span<float> scratch) const {
+  const std::uint64_t expert_rows = of_rows.values.count() / experts / rank;
+  for (std::size_t done = 0; done < patch.rows;) {
+    const std::uint64_t row = patch.row + done;
+    const std::size_t rows = std::min<std::uint64_t>(patch.rows - done, expert_rows - row % expert_rows);
+    const std::size_t offset = done * patch.columns;
+    add_to_expert(row / expert_rows,
+                  {row % expert_rows, patch.column, rows, patch.columns, patch.first + offset,
+                   patch.values.subspan(offset, rows * patch.columns)},
+                  scratch);
+    done += rows;
+  }
+}
+
+void Product::add_to_expert(std::uint64_t expert, const Patch& patch, std::span<float> scratch) const {
   const std::size_t most_depth = std::min(rank, deepest_panel);
   const std::size_t side = side_within(scratch.size(), most_depth);
   const std::size_t stride = side + row_gap;
@@ -92,10 +109,10 @@ void Product::add_to(const Patch& patch, std::span<float> scratch) const {
     for (std::size_t row = 0; row < patch.rows; row += side) {
       const std::size_t rows = std::min(side, patch.rows - row);
       const bool by_rank = of_rows.is_rank_major;
-      read_panel(of_rows, rank, {patch.row + row, rows, first_rank, depth}, left, by_rank ? stride : depth);
+      read_panel(*this, of_rows, {patch.row + row, rows, first_rank, depth, expert}, left, by_rank ? stride : depth);
       for (std::size_t column = 0; column < patch.columns; column += side) {
         const std::size_t columns = std::min(side, patch.columns - column);
-        read_right_panel(of_columns, rank, {patch.column + column, columns, first_rank, depth}, right, stride, spare);
+        read_right_panel(*this, of_columns, {patch.column + column, columns, first_rank, depth, expert}, right, stride, spare);
         fastest_kernel().add_product({rows, columns, depth, factor, left, by_rank ? 1 : depth, by_rank ? stride : 1,
                                       right, stride, &patch.row_at(row)[column], patch.columns});
       }

@@ -40,13 +40,18 @@ class StepMaker {
 
   float with_strength(double scale) const { return finite_factor(scale * update_.operand->strength, name_); }
 
-  Factor factor(Role role, Use use) const { return {floats(role, use), (role == Role::a) != update_.module.is_mlx}; }
+  Factor factor(Role role, Use use) const {
+    const Module& module = update_.module;
+    if (role == Role::b && module.experts > 1)
+      return {floats_by_expert(update_.operand->checkpoint, *module[role], module.experts, use, catalog_), false};
+    return {floats(role, use), (role == Role::a) != module.is_mlx};
+  }
 
   void add_product() {
     // Every tile needs all of the factor that runs along the columns, and only its own rows of the other.
     steps_.emplace_back(Product{factor(update_.is_transposed ? Role::a : Role::b, Use::once),
                                 factor(update_.is_transposed ? Role::b : Role::a, Use::repeatedly), update_.module.rank,
-                                with_strength(update_.module.scale)});
+                                with_strength(update_.module.scale), update_.module.experts});
   }
 
   void add_addend(Role role, double scale) {
@@ -82,6 +87,17 @@ Steps steps_for(const Change& change, const std::optional<Held>& old, std::strin
                                  Floats{old->checkpoint, old->index}, finite_factor(factor, name)});
   }
   const ShapeView shape = (replacement != nullptr ? replacement->tensor : *old).info().shape;
+  const auto has_pair_for = [&](bool is_parameter) {
+    return std::any_of(change.contributions.begin(), change.contributions.end(), [&](const Contribution& one) {
+      return one.update->has(Role::a) && one.update->module.parameter.empty() != is_parameter;
+    });
+  };
+  steps.is_stacked = shape.size() == 3 && has_pair_for(true);
+  if (steps.is_stacked && has_pair_for(false)) {
+    throw Error(Errc::invalid_argument,
+                concat("one adapter takes ", quote(name), " for stacked experts, and another for a convolution"),
+                "check that both were made for this base");
+  }
   for (const Contribution& one : change.contributions) {
     StepMaker maker{*one.update, name, shape, catalog, steps.updates};
     within([&] { return "adapter " + quote(one.update->operand->name); },
