@@ -121,7 +121,7 @@ def test_fused_experts(model_type, layout):
 
 
 def test_experts_that_peft_was_given_by_their_old_names():
-    logits = train(mixture(), target_modules=PROJECTIONS, use_rslora=True)
+    logits = train(mixture(head_dim=8), target_modules=PROJECTIONS, use_rslora=True)
     assert json.loads(Path("adapter/adapter_config.json").read_text())["target_parameters"]
     assert_folds("hf", logits)
 
