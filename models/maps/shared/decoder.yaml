@@ -4,8 +4,9 @@ sizes:
   key_rows: num_key_value_heads * head_dim
   experts: num_local_experts or num_experts
   expert_size: moe_intermediate_size or intermediate_size
+  rope_theta: rope_parameters.rope_theta or rope_theta
   # Both with transformers' defaults.
-  rope_base: rope_parameters.rope_theta or rope_theta or (1000000 if model_type == 'mixtral' else 10000)
+  rope_base: rope_theta or (1000000 if model_type == 'mixtral' else 10000)
   norm_epsilon: rms_norm_eps or (1e-5 if model_type == 'mixtral' else 1e-6)
   rope_type: rope_scaling.rope_type or rope_scaling.type or rope_parameters.rope_type or 'default'
   # Mixtral's modules have other names than those of later mixtures of experts.

@@ -1,7 +1,7 @@
 # What lies outside the layers of megatron-core's GPTModel.
 sizes:
-  # Megatron's default. It loads a torch_dist that has any other padding too.
-  padded_vocab_size: round_up(vocab_size, 128)
+  # A Megatron checkpoint keeps its padding. A new one gets Megatron's default, which loads any other too.
+  padded_vocab_size: shape('embedding.word_embeddings.weight', 0) or round_up(vocab_size, 128)
 rules:
   - include: decoder
   - include: megatron_arguments
