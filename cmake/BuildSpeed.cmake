@@ -1,20 +1,36 @@
-# What keeps a build from nothing short: shared precompiled headers, and one translation unit for each folder.
+# What keeps a build from nothing short: shared precompiled headers, one translation unit for each folder, and less
+# optimising where it gains nothing.
 
-# The standard library's headers are parsed once. The SDK's are left out, since a change to one of them would then
-# rebuild every file. The lint preset does without this, which shows that no file lacks an #include.
+# The headers that nearly every file includes are parsed once. The lint preset does without this, which shows that no
+# file lacks an #include.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cpp CONTENT "")
-add_library(ferry_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
-target_precompile_headers(
-  ferry_precompiled
-  PRIVATE
-  <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cmath> <condition_variable> <cstring> <deque> <filesystem>
-  <functional> <map> <memory> <mutex> <numeric> <optional> <set> <span> <string> <thread> <unordered_map>
-  <unordered_set> <variant> <vector>)
-
-# For libraries and plugins. A program is compiled with other flags, and cannot share them.
-function(ferry_use_precompiled_headers target)
-  target_precompile_headers(${target} REUSE_FROM ferry_precompiled)
+function(ferry_precompile name)
+  add_library(ferry_precompiled_${name} OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
+  target_link_libraries(ferry_precompiled_${name} PRIVATE TensorFerry::sdk)
+  target_precompile_headers(
+    ferry_precompiled_${name}
+    PRIVATE
+    <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cmath> <condition_variable> <cstring> <deque> <filesystem>
+    <functional> <map> <memory> <mutex> <numeric> <optional> <set> <span> <string> <thread> <unordered_map>
+    <unordered_set> <variant> <vector> ${ARGN})
 endfunction()
+# The core has classes of the same names as some of the plugins' side.
+ferry_precompile(core <ferry/dtype.hpp> <ferry/tree.hpp>)
+ferry_precompile(plugin <ferry/plugin.hpp> <ferry/tree.hpp>)
+
+# `side` is core or plugin. A program's own sources are compiled with other flags, and cannot share them.
+function(ferry_use_precompiled_headers target side)
+  target_precompile_headers(${target} REUSE_FROM ferry_precompiled_${side})
+endfunction()
+
+# Optimising takes half of the compiler's time, and most code only describes work: it reads a header or a config, and the
+# bytes then go past it. These flags are for such code, unless the build asks for less anyway.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_FLAGS_RELEASE MATCHES "-O[23]")
+  # For each file or job. At this level, GCC takes an empty std::optional for one that is not initialised.
+  set(FERRY_RUNS_ONCE -Og $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  # For each tensor, which can be a million times.
+  set(FERRY_RUNS_PER_TENSOR -O1)
+endif()
 
 # In a unity build, makes each folder of the target's sources one translation unit.
 function(ferry_unity_by_folder target)

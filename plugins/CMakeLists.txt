@@ -20,6 +20,19 @@ function(ferry_generate_manifest name)
   install(FILES ${manifest} DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER})
 endfunction()
 
+# A plugin says where bytes are and the core moves them, so few plugins gain from being optimised. The arithmetic of
+# transforms is in files of its own, for ferry_vectorise.
+function(ferry_choose_optimisation target)
+  set(parsers support_pickle support_safetensors)
+  set(per_tensor support_torch support_zip support_pieces plugin_safetensors plugin_torch_zip plugin_dcp plugin_gguf
+                 plugin_dequantise plugin_quantise plugin_lora)
+  if(target IN_LIST per_tensor)
+    target_compile_options(${target} PRIVATE ${FERRY_RUNS_PER_TENSOR})
+  elseif(NOT target IN_LIST parsers)
+    target_compile_options(${target} PRIVATE ${FERRY_RUNS_ONCE})
+  endif()
+endfunction()
+
 # Each folder builds one plugin, which is named after it. All but the formats, which every open asks, get a manifest.
 function(ferry_builtin_plugin)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
@@ -31,7 +44,8 @@ function(ferry_builtin_plugin)
   target_link_options(plugin_${name} PRIVATE LINKER:-z,noseparate-code LINKER:--as-needed)
   # As for the command: no library may come from the working folder.
   set_target_properties(plugin_${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
-  ferry_use_precompiled_headers(plugin_${name})
+  ferry_use_precompiled_headers(plugin_${name} plugin)
+  ferry_choose_optimisation(plugin_${name})
   if(NOT CMAKE_CURRENT_SOURCE_DIR MATCHES "/formats/${name}$")
     ferry_generate_manifest(${name})
   endif()
@@ -45,7 +59,8 @@ function(ferry_support_library)
   add_library(support_${name} STATIC ${sources})
   target_include_directories(support_${name} PUBLIC ..)
   target_link_libraries(support_${name} PUBLIC TensorFerry::sdk ferry_common ${ARGN})
-  ferry_use_precompiled_headers(support_${name})
+  ferry_use_precompiled_headers(support_${name} plugin)
+  ferry_choose_optimisation(support_${name})
 endfunction()
 
 file(GLOB projects CONFIGURE_DEPENDS */*/CMakeLists.txt)

@@ -3,11 +3,16 @@ find_package(fmt REQUIRED)
 
 # No folder of the core is on the include path, so the command can reach it only through the embedding API.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_executable(ferry_cli ${sources})
-target_include_directories(ferry_cli PRIVATE .)
-ferry_unity_by_folder(ferry_cli)
-target_link_libraries(ferry_cli PRIVATE TensorFerry::ferry ferry_common ferry_models CLI11::CLI11 fmt::fmt
-                                        nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+add_library(ferry_commands OBJECT ${sources})
+target_include_directories(ferry_commands PRIVATE .)
+target_link_libraries(ferry_commands PUBLIC TensorFerry::ferry ferry_common ferry_models CLI11::CLI11 fmt::fmt
+                                            Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(ferry_commands PRIVATE ${FERRY_RUNS_ONCE})
+ferry_unity_by_folder(ferry_commands)
+ferry_use_precompiled_headers(ferry_commands core)
+
+add_executable(ferry_cli)
+target_link_libraries(ferry_cli PRIVATE ferry_commands)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 # The build tree's library is in lib/, wherever it is to be installed.
 set(library_folders "$ORIGIN/${bin_to_lib}" "$ORIGIN/../lib")

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "ferry/json.hpp"
+#include "common/json_reader.hpp"
 #include "table.hpp"
 #include "terminal.hpp"
 #include "units.hpp"
@@ -93,14 +93,14 @@ std::vector<std::string> companions_in(std::string_view json) {
   // They come before the files and tensors, which would take long to parse in a large model's report.
   const std::size_t end = json.find(R"(,"files":[)");
   if (end == std::string_view::npos) return {};
-  const Value head = parse_json(concat(json.substr(0, end), '}'), UINT64_MAX);
+  const Value head = read_json(concat(json.substr(0, end), '}'), UINT64_MAX);
   std::vector<std::string> names;
   for (const Value& name : head.require("companions", Value::Kind::list).items) names.push_back(name.text);
   return names;
 }
 
 void print_plan(std::string_view json) {
-  const Value report = parse_json(json, UINT64_MAX);
+  const Value report = read_json(json, UINT64_MAX);
   const std::vector<Value>& inputs = report.find("tensors")->items;
   const std::vector<Value>& added = report.find("added")->items;
   print_table({"NAME", "BECOMES", "DTYPE", "SIZE", "ACTION", "FILE"}, "lllrll", inputs.size() + added.size(),

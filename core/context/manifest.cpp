@@ -3,10 +3,10 @@
 #include <map>
 #include <mutex>
 
+#include "common/json_reader.hpp"
 #include "common/manifest_flags.hpp"
 #include "context/library.hpp"
 #include "ferry/encoding.hpp"
-#include "json/plain.hpp"
 
 namespace ferry::core {
 namespace {

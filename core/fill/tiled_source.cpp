@@ -103,7 +103,9 @@ class TiledSource final : public FunctionSource {
       fill(index, tile, scratch);
     }
     std::memcpy(out.data(), tile->bytes.get() + inside, out.size());
-    if (!is_reread() && (tile->served_bytes += out.size()) >= tile->size) cache_.drop({this, index});
+    if (is_reread()) return;
+    const std::uint64_t served = tile->served_bytes += out.size();
+    if (served >= tile->size) cache_.drop({this, index});
   }
 
   /// With the tile's lock held. After a failure the tile is still to be filled.

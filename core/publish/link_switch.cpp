@@ -56,7 +56,7 @@ class LinkSwitch {
     if (!os::make_folder(switch_)) throw Error(Errc::exists, quote(switch_.native()) + " is in the way", "remove it");
     try {
       if (fill_sides(names, replaced)) return true;
-    } catch (const Error&) {
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // File systems without links say so in many ways. A fault of the disk will show in the journal too.
     }
     os::remove_all(switch_);

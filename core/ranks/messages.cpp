@@ -1,7 +1,7 @@
 #include "ranks/messages.hpp"
 
+#include "common/json_reader.hpp"
 #include "context/context.hpp"
-#include "json/plain.hpp"
 #include "json/tagged.hpp"
 #include "kernels/crc32.hpp"
 

@@ -1,7 +1,7 @@
 #include "save/resume.hpp"
 
+#include "common/json_reader.hpp"
 #include "common/json_writer.hpp"
-#include "json/plain.hpp"
 #include "os/system.hpp"
 #include "publish/staging.hpp"
 #include "save/fingerprint.hpp"

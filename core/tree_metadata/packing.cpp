@@ -1,7 +1,7 @@
 #include "tree_metadata/packing.hpp"
 
+#include "common/json_reader.hpp"
 #include "ferry/plain_values.hpp"
-#include "json/plain.hpp"
 #include "json/tagged.hpp"
 #include "model/ledger.hpp"
 #include "tree_metadata/typed_text.hpp"

@@ -1,6 +1,6 @@
 #include "tree_metadata/typed_text.hpp"
 
-#include "json/plain.hpp"
+#include "common/json_reader.hpp"
 #include "json/tagged.hpp"
 #include "json/widths.hpp"
 

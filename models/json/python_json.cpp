@@ -3,7 +3,7 @@
 #include <cmath>
 #include <deque>
 
-#include "ferry/json.hpp"
+#include "common/json_reader.hpp"
 #include "ferry/tree.hpp"
 
 namespace ferry::config {
@@ -94,7 +94,7 @@ Value parse_python_json(std::string_view text, std::uint64_t most_values) {
     // Beyond the limit, the parser fails.
     if (extended && replacements.size() < most_values) replacements.push_back(std::move(*extended));
   }
-  Value value = parse_json(strict, most_values);
+  Value value = ferry::read_json(strict, most_values);
   replace_nulls(value, replacements);
   return value;
 }

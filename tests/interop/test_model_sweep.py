@@ -7,7 +7,7 @@ import peft
 import pytest
 import torch
 import transformers
-from harness import convert
+from harness import convert, refusal
 from safetensors.torch import load_file
 from tiny_models import load_whole
 from torch import nn
@@ -273,3 +273,43 @@ def test_an_adapter_for_fused_experts_folds(name):
     trained = sample.logits_of(sample.with_adapter(target_parameters=["experts.gate_up_proj", "experts.down_proj"]))
     assert "warning" not in convert("base", "out/", "--lora", "adapter")
     assert distance(sample.logits_of(sample.load("out")), trained) < 1e-4
+
+
+def test_new_tokens_get_a_bias_for_their_logits():
+    sample = Sample("BartForConditionalGeneration", "base")
+    model = sample.load()
+    model.resize_token_embeddings(VOCABULARY + 3)
+    tuned = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False))
+    tuned.save_pretrained("adapter", save_embedding_layers=True)
+    convert("base", "out/", "--lora", "adapter")
+    assert distance(sample.logits_of(sample.load("out")), sample.logits_of(tuned)) < 1e-4
+
+
+def with_new_head(name, kind, task_type, target):
+    """Tune a saved model as a class with another head."""
+    sample = Sample(name, "base")
+    model = kind.from_pretrained("base", num_labels=3, ignore_mismatched_sizes=True)
+    settings = {"task_type": task_type} if task_type else {"modules_to_save": ["classifier"]}
+    tuned = peft.get_peft_model(
+        model, peft.LoraConfig(r=2, target_modules=[target], init_lora_weights=False, **settings)
+    )
+    tuned.save_pretrained("adapter")
+    return sample, tuned
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "task_type", "target"),
+    [
+        ("DebertaV2ForMaskedLM", transformers.DebertaV2ForTokenClassification, "TOKEN_CLS", "query_proj"),
+        ("ViTForImageClassification", transformers.ViTForImageClassification, None, "q_proj"),
+    ],
+)
+def test_a_new_head_folds_and_the_body_stays_whole(name, kind, task_type, target):
+    sample, tuned = with_new_head(name, kind, task_type, target)
+    assert "warning" not in convert("base", "out/", "--lora", "adapter")
+    assert distance(sample.logits_of(load_whole("out", kind)), sample.logits_of(tuned)) < 1e-4
+
+
+def test_a_head_that_was_trained_on_a_random_pooler_is_refused():
+    with_new_head("BertForMaskedLM", transformers.BertForSequenceClassification, "SEQ_CLS", "query")
+    assert "bert.pooler.dense.weight" in refusal("base", "out/", "--lora", "adapter")

@@ -1,6 +1,6 @@
 #include "assembly.hpp"
 
-#include "ferry/json.hpp"
+#include "common/json_reader.hpp"
 #include "safetensors/sharding.hpp"
 
 namespace ferry::hf_shards {
@@ -29,7 +29,7 @@ bool Assembly::declare_from_merged(const std::string& path) {
 }
 
 void Assembly::declare_listed(const std::string& json, const Source& file) {
-  const Value listed = parse_json(json, catalog_.limit(Limit::objects));
+  const Value listed = read_json(json, catalog_.limit(Limit::objects));
   if (!listed.is(Value::Kind::dict)) malformed("it is no JSON object");
   for (std::size_t at = 0; at < listed.entry_count(); ++at) {
     const std::vector<Value>& fields = listed.value_at(at).items;

@@ -1,1 +1,1 @@
-ferry_builtin_plugin(LIBRARIES nlohmann_json::nlohmann_json ferry_models support_mega support_pieces)
+ferry_builtin_plugin(LIBRARIES ferry_models support_mega support_pieces)

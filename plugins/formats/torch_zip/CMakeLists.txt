@@ -1,1 +1,1 @@
-ferry_builtin_plugin(LIBRARIES support_numpy support_pieces support_torch support_zip nlohmann_json::nlohmann_json)
+ferry_builtin_plugin(LIBRARIES support_numpy support_pieces support_torch support_zip)

@@ -1,6 +1,6 @@
 #include "loader.hpp"
 
-#include "ferry/json.hpp"
+#include "common/json_reader.hpp"
 #include "numpy/scan.hpp"
 #include "pieces/rank_state.hpp"
 #include "script.hpp"
@@ -21,7 +21,7 @@ using torch::metadata_record;
 
 void load_metadata(const Records& records, Catalog& catalog) {
   if (!records.has(metadata_record)) return;
-  const Value metadata = parse_json(records.read(metadata_record), catalog.limit(Limit::objects));
+  const Value metadata = read_json(records.read(metadata_record), catalog.limit(Limit::objects));
   if (!metadata.is(Value::Kind::dict)) malformed("the record ", quote(metadata_record), " is not a JSON object");
   for (std::size_t at = 0; at < metadata.entry_count(); ++at)
     catalog.set_metadata(metadata.key_at(at).text, metadata.value_at(at));

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "ferry/json.hpp"
+#include "common/json_reader.hpp"
 #include "torch/dtypes.hpp"
 
 namespace ferry::torch_zip {
@@ -155,7 +155,7 @@ class JsonScript {
 torch::ScriptState script_state(const Records& records) { return Declarations{records}; }
 
 void load_json_script(const Records& records, Catalog& catalog) {
-  const Value model = parse_json(records.read("model.json"), catalog.limit(Limit::objects));
+  const Value model = read_json(records.read("model.json"), catalog.limit(Limit::objects));
   const Value* main = model.find("mainModule");
   if (main == nullptr) malformed("model.json has no 'mainModule'");
   JsonScript{records, list_in(model, "tensors"), catalog}.add_module(*main, "");

@@ -1,1 +1,1 @@
-ferry_builtin_plugin(LIBRARIES ferry_models nlohmann_json::nlohmann_json)
+ferry_builtin_plugin(LIBRARIES ferry_models)

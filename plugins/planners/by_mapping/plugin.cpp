@@ -5,8 +5,8 @@
 #include <fstream>
 #include <map>
 
+#include "common/json_reader.hpp"
 #include "ferry/encoding.hpp"
-#include "ferry/json.hpp"
 #include "ferry/url.hpp"
 #include "models/files.hpp"
 
@@ -37,7 +37,7 @@ Value read_mapping(const fs::path& path, const Session& session) {
   std::string text(size, '\0');
   if (!std::ifstream{path, std::ios::binary}.read(text.data(), std::streamsize(size)))
     throw Error(Errc::io, "it cannot be read");
-  const Value json = parse_json(decode_text(std::move(text)), session.limit(Limit::objects));
+  const Value json = read_json(decode_text(std::move(text)), session.limit(Limit::objects));
   const Value* weight_map = json.find("weight_map");
   Value mapping = weight_map != nullptr ? *weight_map : json;
   const auto is_text = [](const Value& item) { return item.is(Value::Kind::string); };

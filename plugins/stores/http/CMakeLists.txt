@@ -1,2 +1,2 @@
 find_package(CURL 7.84 REQUIRED)
-ferry_builtin_plugin(LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json)
+ferry_builtin_plugin(LIBRARIES CURL::libcurl)

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "ferry/json.hpp"
+#include "common/json_reader.hpp"
 #include "ferry/url.hpp"
 
 namespace ferry::http {
@@ -79,7 +79,7 @@ std::optional<HubFiles> fetch_tree(Client& client, const Url& endpoint, const Hu
 
 }  // namespace
 
-Value parse_hub_json(std::string_view text) { return parse_json(text, most_json_values); }
+Value parse_hub_json(std::string_view text) { return read_json(text, most_json_values); }
 
 std::string text_member(const Value& object, std::string_view key) {
   const Value* member = object.find(key);

@@ -1,3 +1,3 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
-ferry_support_library(ferry_models support_ggml)
+ferry_support_library(ferry_models support_ggml nlohmann_json::nlohmann_json)
 target_include_directories(support_gguf_vocab SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

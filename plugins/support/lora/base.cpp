@@ -145,11 +145,7 @@ void Base::guess_head() {
   const Value* flag = config_ ? config_->find({std::string{models::tie_flag}}) : nullptr;
   if (head_ || !embedding_ || tensor_at(*embedding_).shape.size() != 2 || (flag != nullptr && flag->bits == 0)) return;
 
-  // The head lies beside the "model" that holds the embedding, or else at the top.
-  constexpr std::string_view inside = "model.embed_tokens.weight";
-  const std::string& embedding = places_[*embedding_].name;
-  const bool is_nested = embedding.ends_with(concat('.', inside));
-  std::string name = (is_nested ? embedding.substr(0, embedding.size() - inside.size()) : "") + "lm_head.weight";
+  std::string name = models::usual_head_name(places_[*embedding_].name);
   if (std::any_of(places_.begin(), places_.end(), [&](const Place& place) { return place.name == name; })) return;
   head_ = places_.size();
   is_head_guessed_ = true;

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "common/json_reader.hpp"
 #include "ferry/encoding.hpp"
-#include "ferry/json.hpp"
 #include "mega/keys.hpp"
 #include "models/python_json.hpp"
 
@@ -30,7 +30,7 @@ Value read_companion(const Layout& layout, std::string_view name) {
                 [&] {
                   layout.check_limit(Limit::header_bytes, file->size(), "its size");
                   const std::string text = decode_text(file->read_all());
-                  return name == "tokenizer.json" ? parse_json(text, layout.limit(Limit::objects))
+                  return name == "tokenizer.json" ? read_json(text, layout.limit(Limit::objects))
                                                   : config::parse_python_json(text, layout);
                 });
 }

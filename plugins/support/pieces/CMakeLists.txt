@@ -1,1 +1,1 @@
-ferry_support_library(ferry_models nlohmann_json::nlohmann_json)
+ferry_support_library(ferry_models)

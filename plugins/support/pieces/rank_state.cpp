@@ -1,6 +1,6 @@
 #include "pieces/rank_state.hpp"
 
-#include "ferry/json.hpp"
+#include "common/json_reader.hpp"
 #include "ferry/tree.hpp"
 
 namespace ferry::pieces {
@@ -77,7 +77,7 @@ std::optional<RankSign> find_megatron_sign(const Value& tree) {
 std::int64_t configured_query_rows(Catalog& catalog) try {
   const Source file = catalog.open_file("params.json");
   catalog.check_limit(Limit::header_bytes, file.size(), "its size");
-  const Value params = parse_json(file.read_all(), catalog.limit(Limit::objects));
+  const Value params = read_json(file.read_all(), catalog.limit(Limit::objects));
   const auto small = [&](const char* key) { return std::clamp<std::int64_t>(integer_in(&params, key), 0, INT32_MAX); };
   return small("n_heads") * small("head_dim");
 } catch (const Error& error) {

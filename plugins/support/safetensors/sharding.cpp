@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "ferry/json.hpp"
+#include "common/json_reader.hpp"
 #include "ferry/names.hpp"
 #include "pieces/numbered_name.hpp"
 
@@ -43,7 +43,7 @@ Origins::Origins(const Contents& contents, const Session& session) : origins_(co
   const std::string* json = contents.find_metadata(sharding_key);
   if (json == nullptr) return;
   const Value info = within([] { return "metadata " + quote(sharding_key); },
-                            [&] { return parse_json(*json, session.limit(Limit::objects)); });
+                            [&] { return ferry::read_json(*json, session.limit(Limit::objects)); });
   std::unordered_map<std::string_view, const Value*> offsets_of{info.entry_count()};
   for (std::size_t at = 0; info.is(Value::Kind::dict) && at < info.entry_count(); ++at)
     offsets_of[info.key_at(at).text] = info.value_at(at).find(offsets_key);

@@ -72,7 +72,7 @@ Operation make_pad(const Arguments& given) {
   std::uint64_t fewer = given.size("from").value_or(0);
   std::uint64_t more = given.size("to").value_or(0);
   if (given.is_inverse) std::swap(fewer, more);
-  return pad(fewer, more, given.catalog);
+  return pad(fewer, more);
 }
 
 struct ActionKind {

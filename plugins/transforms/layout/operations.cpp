@@ -150,13 +150,6 @@ View reshaped(const View& view, const OpenShape& from, const OpenShape& to) {
   return view.reshape(shape);
 }
 
-class Zeros final : public ComputedBytes {
- public:
-  void read(std::uint64_t /*offset*/, std::span<std::byte> buffer) const override {
-    std::fill(buffer.begin(), buffer.end(), std::byte{});
-  }
-};
-
 }  // namespace
 
 Operation item_by_item(ViewChange forward, ViewChange backward) {
@@ -302,14 +295,11 @@ Operation swap_halves(std::size_t axis) {
   return item_by_item(change, change);
 }
 
-Operation pad(std::uint64_t from, std::uint64_t to, Catalog& catalog) {
+Operation pad(std::uint64_t from, std::uint64_t to) {
   if (to < from) malformed(from, " rows cannot be padded to ", to);
-  const auto forward = [from, to, &catalog](const View& view) {
+  const auto forward = [from, to](const View& view) {
     if (size_along(view, 0) != from) misfit(view, "has ", view.shape()[0], " rows where the config gives ", from);
-    if (from == to) return view;
-    const Shape shape = with_axis_replaced(view.shape(), 0, {to - from});
-    const Source zeros = catalog.compute(byte_size(view.dtype(), shape), {}, std::make_unique<Zeros>());
-    return View::concatenate({view, View{catalog, view.dtype(), shape, zeros}}, 0);
+    return view.padded(0, to);
   };
   const auto backward = [from](const View& view) {
     if (size_along(view, 0) < from) misfit(view, "has ", view.shape()[0], " rows where the config gives ", from);

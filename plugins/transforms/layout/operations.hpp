@@ -62,7 +62,7 @@ Operation interleave(std::size_t axis, std::uint64_t groups);
 /// The halves change places.
 Operation swap_halves(std::size_t axis);
 /// Adds rows of zeros. Undoing it takes the first `from` rows of any number.
-Operation pad(std::uint64_t from, std::uint64_t to, Catalog& catalog);
+Operation pad(std::uint64_t from, std::uint64_t to);
 
 /// The same for one of several items.
 Operation for_part(std::size_t part, const Operation& operation);

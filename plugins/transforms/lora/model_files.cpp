@@ -5,34 +5,12 @@
 namespace ferry::lora {
 namespace {
 
-struct Resizing {
-  std::uint64_t from;
-  std::uint64_t to;
-  const Saved* saved;  ///< Null if the tensor is not replaced.
-};
-
-/// The first axis of one of the base's tensors, before and after.
 Resizing size_at(std::size_t place, const Changes& changes, const Base& base) {
   const ShapeView old = base.tensor_at(place).shape;
   const std::uint64_t from = old.empty() ? 1 : old[0];
   const Change* change = change_at(changes, place);
   const Saved* saved = old.empty() || change == nullptr ? nullptr : change->replacement();
   return {from, saved == nullptr ? from : saved->tensor.info().shape[0], saved};
-}
-
-std::optional<Resizing> resized_vocabulary(const Changes& changes, const Base& base) {
-  if (!base.embedding()) return std::nullopt;
-  const Resizing tokens = size_at(*base.embedding(), changes, base);
-  if (base.head() && (!base.is_head_guessed() || changes.contains(*base.head()))) {
-    const Resizing logits = size_at(*base.head(), changes, base);
-    if (logits.from == tokens.from && logits.to != tokens.to) {
-      throw Error(Errc::invalid_argument,
-                  concat("the adapters leave ", tokens.to, " tokens in ", quote(base.places()[*base.embedding()].name),
-                         " but ", logits.to, " in ", quote(base.places()[*base.head()].name)),
-                  "save the adapter with both, by PEFT's save_embedding_layers=True");
-    }
-  }
-  return tokens.from == tokens.to ? std::nullopt : std::optional{tokens};
 }
 
 /// The new tokens mean nothing to the base's tokenizer.
@@ -104,6 +82,21 @@ void untie(const models::Tie& tie, const Base& base, Names& names, std::optional
 }
 
 }  // namespace
+
+std::optional<Resizing> resized_vocabulary(const Changes& changes, const Base& base) {
+  if (!base.embedding()) return std::nullopt;
+  const Resizing tokens = size_at(*base.embedding(), changes, base);
+  if (base.head() && (!base.is_head_guessed() || changes.contains(*base.head()))) {
+    const Resizing logits = size_at(*base.head(), changes, base);
+    if (logits.from == tokens.from && logits.to != tokens.to) {
+      throw Error(Errc::invalid_argument,
+                  concat("the adapters leave ", tokens.to, " tokens in ", quote(base.places()[*base.embedding()].name),
+                         " but ", logits.to, " in ", quote(base.places()[*base.head()].name)),
+                  "save the adapter with both, by PEFT's save_embedding_layers=True");
+    }
+  }
+  return tokens.from == tokens.to ? std::nullopt : std::optional{tokens};
+}
 
 Names update_model_files(const Changes& changes, const std::vector<models::Tie>& broken_ties, const Base& base,
                          Catalog& catalog) {

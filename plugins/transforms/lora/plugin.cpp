@@ -2,6 +2,7 @@
 #include "adapter_floats.hpp"
 #include "ferry/transform.hpp"
 #include "model_files.hpp"
+#include "models/names.hpp"
 #include "rounding.hpp"
 #include "steps.hpp"
 #include "ties.hpp"
@@ -62,6 +63,14 @@ class Assembler {
     if (old) catalog_.derive(added, old->index, FERRY_ACTION_FOLDED);
   }
 
+  /// Cuts or extends a bias of the logits, as transformers does when it resizes the vocabulary.
+  void add_logits_bias(std::size_t place, std::string_view name, std::uint64_t tokens) {
+    const std::size_t index = *base_.places()[place].source;
+    const View bias{catalog_, base_.checkpoint(), index};
+    const View resized = tokens < bias.shape()[1] ? bias.slice(1, 0, tokens) : bias.padded(1, tokens);
+    catalog_.derive(resized.add_as(name), index, FERRY_ACTION_REARRANGED);
+  }
+
   void report(std::size_t adapters) const {
     catalog_.note(concat("folded ", count_of(adapters, "adapter"), " into ", count_of(folded_, "tensor"),
                          replaced_ == 0 ? "" : concat(", and replaced ", replaced_),
@@ -114,9 +123,17 @@ class Folding final : public Transform {
     const std::vector<models::Tie> broken_ties = settle_ties(changes, base, catalog);
     const Names names = update_model_files(changes, broken_ties, base, catalog);
 
+    const std::optional<Resizing> vocabulary = resized_vocabulary(changes, base);
     Assembler assembler{base, input.dtype, catalog};
     for (std::size_t place = 0; place < names.size(); ++place) {
-      if (names[place]) assembler.add(place, *names[place], change_at(changes, place));
+      if (!names[place]) continue;
+      const Change* change = change_at(changes, place);
+      if (vocabulary && change == nullptr && models::is_logits_bias(*names[place]) &&
+          base.tensor_at(place).shape.size() == 2) {
+        assembler.add_logits_bias(place, *names[place], vocabulary->to);
+      } else {
+        assembler.add(place, *names[place], change);
+      }
     }
     assembler.report(input.operands.size());
     return true;

@@ -7,12 +7,8 @@
 namespace ferry::lora {
 namespace {
 
-// The head's last layer has a row for each label, and is called by the first of these that the head has.
-constexpr std::array last_layers{"out_proj", "logits_proj", "qa_outputs", "score", "classifier"};
-constexpr std::uint64_t default_label_count = 2;
-
 const Saved* last_layer_of(const std::vector<const Saved*>& head) {
-  for (const std::string_view layer : last_layers) {
+  for (const std::string_view layer : models::label_layers) {
     for (const Saved* saved : head) {
       if (models::leaf_of(saved->update->module.path) == layer && saved->tensor.info().shape.size() == 2) return saved;
     }
@@ -20,18 +16,11 @@ const Saved* last_layer_of(const std::vector<const Saved*>& head) {
   return nullptr;
 }
 
-std::uint64_t label_count_in(const config::Config& config) {
-  if (const Value* labels = config.find({"id2label"}); labels != nullptr && labels->is(Value::Kind::dict))
-    return labels->entry_count();
-  const Value* count = config.find({"num_labels"});
-  return count == nullptr ? default_label_count : count->bits;
-}
-
 /// A trainer may have saved the model's config beside the adapter, with the names of the labels.
 Value labels_for(const Saved& last_layer, const Session& session) {
   const std::uint64_t count = last_layer.tensor.info().shape[0];
   if (const auto own = config::Config::of(last_layer.tensor.checkpoint, models::config_file, session);
-      own && own->find({"id2label"}) != nullptr && label_count_in(*own) == count)
+      own && own->find({"id2label"}) != nullptr && models::label_count(own->root()) == count)
     return *own->find({"id2label"});
   session.check_limit(Limit::objects, count, "the number of labels");
   Value labels = Value::dict();
@@ -43,7 +32,7 @@ Value labels_for(const Saved& last_layer, const Session& session) {
 void set_labels(const Saved& last_layer, config::Config& config, const Session& session) {
   const Value labels = labels_for(last_layer, session);
   const bool are_named = labels.entry_count() > 0 && labels.value_at(0).text != "LABEL_0";
-  if (!are_named && label_count_in(config) == labels.entry_count()) return;
+  if (!are_named && models::label_count(config.root()) == labels.entry_count()) return;
   Value numbers = Value::dict();
   for (std::size_t at = 0; at < labels.entry_count(); ++at) {
     numbers.append(labels.value_at(at).text,

@@ -20,20 +20,34 @@ inline std::string_view view(ferry_str text) {
 inline std::string_view view(const char* text) { return text == nullptr ? std::string_view{} : text; }
 inline ferry_str to_c(std::string_view text) { return {text.data(), text.size()}; }
 
+namespace detail {
+
+// These stay out of line, since messages are built in thousands of places and inlining them all slows the compiler.
+[[gnu::noinline]] inline void append_part(std::string& text, std::string_view part) { text += part; }
+[[gnu::noinline]] inline void append_part(std::string& text, char part) { text += part; }
+[[gnu::noinline]] inline void append_part(std::string& text, std::int64_t part) { text += std::to_string(part); }
+[[gnu::noinline]] inline void append_part(std::string& text, std::uint64_t part) { text += std::to_string(part); }
+
+/// What append_part takes a part as.
+template <class Part>
+using PartKind =
+    std::conditional_t<!std::is_integral_v<Part>, std::string_view,
+                       std::conditional_t<std::is_same_v<Part, char>, char,
+                                          std::conditional_t<std::is_signed_v<Part>, std::int64_t, std::uint64_t>>>;
+
+template <class... Kinds>
+[[gnu::noinline]] std::string join_parts(Kinds... parts) {
+  std::string text;
+  (append_part(text, parts), ...);
+  return text;
+}
+
+}  // namespace detail
+
 /// Joins strings and integers.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::string text;
-  const auto append = [&text](const auto& part) {
-    using Part = std::decay_t<decltype(part)>;
-    if constexpr (std::is_integral_v<Part> && !std::is_same_v<Part, char>) {
-      text += std::to_string(part);
-    } else {
-      text += part;
-    }
-  };
-  (append(parts), ...);
-  return text;
+  return detail::join_parts<detail::PartKind<Parts>...>(parts...);
 }
 
 /// The number that all of `text` spells, if the type holds it. `base` is for integers.

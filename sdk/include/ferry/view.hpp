@@ -99,6 +99,22 @@ class View {
     return concatenate(runs, 0);
   }
 
+  /// With zeros after its entries along an axis, until there are `size`.
+  View padded(std::size_t axis, std::uint64_t size) const {
+    struct Zeros final : ComputedBytes {
+      void read(std::uint64_t /*offset*/, std::span<std::byte> buffer) const override {
+        std::fill(buffer.begin(), buffer.end(), std::byte{});
+      }
+    };
+    require_axis(axis);
+    if (size < shape_[axis]) refuse("cannot be padded to ", size, " entries along axis ", axis);
+    if (size == shape_[axis]) return *this;
+    Shape padding = shape_;
+    padding[axis] = size - shape_[axis];
+    const Source zeros = catalog_->compute(byte_size(dtype_, padding), {}, std::make_unique<Zeros>());
+    return concatenate({*this, View{*catalog_, dtype_, padding, zeros}}, axis);
+  }
+
   /// Joins views of one dtype along an axis, on which alone their shapes may differ.
   static View concatenate(const std::vector<View>& parts, std::size_t axis) {
     if (parts.empty()) throw Error(Errc::invalid_argument, "there are no tensors to join");
