@@ -68,7 +68,7 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
   const std::vector<bool> kept = matching(checkpoint, casting.kept, "--keep");
   const std::vector<bool> dequantised = find_dequantised(checkpoint);
   const bool is_mixed = is_mostly_narrow(checkpoint, dequantised);
-  const bool is_gguf_model = checkpoint.find_metadata(std::string{models::gguf_architecture_key}) != nullptr;
+  const bool is_gguf_model = models::missing_gguf_key(checkpoint.metadata()).empty();
   std::vector<const Reason*> reasons(kept.size());
   for (std::size_t index = 0; index < reasons.size(); ++index) {
     const Tensor& tensor = checkpoint.tensor(index);

@@ -38,7 +38,7 @@ TEST_CASE("the manual has the options and examples of each verb's help") {
       line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
       const bool is_example = line.starts_with("ferry " + verb) && line.find("[OPTIONS]") == std::string::npos;
       if (!is_example && !line.starts_with("--")) continue;
-      CHECK_CONTAINS(text, is_example ? line : line.substr(0, line.find(' ')));
+      CHECK_CONTAINS(text, is_example ? line : line.substr(0, line.find_first_of(" ,")));
       ++count;
     }
     CHECK(count >= 3);

@@ -110,7 +110,7 @@ void Writer::lay_out(Layout& layout) {
   }
   warn_of_ggml_limits(tensors, layout);
   const Value entries = metadata_for(layout, alignment);
-  if (entries.find(models::gguf_architecture_key) != nullptr) warn_of_narrow_floats(tensors, layout);
+  if (models::missing_gguf_key(entries).empty()) warn_of_narrow_floats(tensors, layout);
   const EncodedMetadata metadata = encode_metadata(entries, layout);
 
   std::string start{magic};
