@@ -25,6 +25,7 @@ void apply_map(std::unique_ptr<Checkpoint>& checkpoint, const std::string& path,
 /// Runs `fold` while the tensors that the adapters change have the adapters' names, and then gives them their own
 /// again. If the adapters need different names, it runs for each. An empty `stated_layout` is detected.
 void in_layout_of_adapters(std::unique_ptr<Checkpoint>& checkpoint, const Operands& adapters,
-                           const std::string& stated_layout, Session& session, const std::function<void(const Operands&)>& fold);
+                           const std::string& stated_layout, Session& session,
+                           const std::function<void(const Operands&)>& fold);
 
 }  // namespace ferry::core

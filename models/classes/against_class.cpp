@@ -180,7 +180,11 @@ class ClassComparison {
 
   void check_logits_bias() {
     const std::string head = model_.token_weight("head");
-    const auto logits = stored_shape(weights_.find(head) != nullptr ? head : model_.token_weight("embedding"));
+    // Marian's decoder may have a vocabulary of its own, and the head is then tied to that embedding.
+    const std::string decoder = concat(model_.base_prefix(), ".decoder.embed_tokens.weight");
+    const auto logits = stored_shape(weights_.find(head) != nullptr      ? head
+                                     : weights_.find(decoder) != nullptr ? decoder
+                                                                         : model_.token_weight("embedding"));
     for (const auto& [name, group] : weights_.groups()) {
       const auto shape = is_logits_bias(name) ? stored_shape(name) : std::nullopt;
       if (shape && logits && !logits->empty() && element_count(*shape) != logits->front())

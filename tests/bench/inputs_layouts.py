@@ -191,7 +191,8 @@ def save_deepseek(folder: Path, is_fused: bool) -> None:
         if is_quantised:
             tensors.append((f"{name}_scale_inv", "F32", tuple(math.ceil(size / block) for size in shape)))
     folder.mkdir()
-    weight_map, count = {}, 163
+    weight_map: dict[str, str] = {}
+    count = 163
     for index in range(count):
         file = f"model-{index + 1:05}-of-{count:06}.safetensors"
         held = tensors[index * len(tensors) // count : (index + 1) * len(tensors) // count]

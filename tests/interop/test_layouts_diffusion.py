@@ -78,7 +78,7 @@ def test_a_single_file_becomes_a_pipeline(samples, name):
     sample = samples(name)
     said = convert(sample.file, "out/", "--companions", sample.folder)
     assert "warning" not in said
-    assert "left out" not in said
+    assert "does without" not in said
     loaded = sample.load("out")
     assert_same_parts(loaded, sample.pipeline)
     assert torch.equal(image_of(loaded), image_of(sample.pipeline))
@@ -87,7 +87,9 @@ def test_a_single_file_becomes_a_pipeline(samples, name):
 def test_a_trainers_checkpoint_loses_only_what_is_no_weight(samples):
     sample = samples("stable_diffusion")
     state = load_file(sample.file)
-    state |= {"model_ema." + name.removeprefix("model.").replace(".", ""): 2 * one for name, one in under(UNET, state).items()}
+    state |= {
+        "model_ema." + name.removeprefix("model.").replace(".", ""): 2 * one for name, one in under(UNET, state).items()
+    }
     state |= {name: torch.ones(9) for name in ["betas", "alphas_cumprod", "posterior_variance", "model_ema.decay"]}
     state["cond_stage_model.transformer.text_model.embeddings.position_ids"] = torch.arange(77)[None]
     others = {"optimizer_states": [{"step": torch.ones(1)}], "callbacks": {"best": {"score": torch.ones(())}}}
@@ -131,7 +133,9 @@ def test_the_old_names_of_an_autoencoders_attention_are_known(samples):
 
 def test_other_models_are_refused(samples):
     sample = samples("stable_diffusion")
-    diffusers.ControlNetModel.from_unet(sample.pipeline.unet, conditioning_embedding_out_channels=[2]).save_pretrained("control")
+    diffusers.ControlNetModel.from_unet(sample.pipeline.unet, conditioning_embedding_out_channels=[2]).save_pretrained(
+        "control"
+    )
     assert "UNet" in refusal("control", "out.safetensors", "--layout", "original")
     tiny.stable_diffusion(use_linear_projection=True).save_pretrained("second")
     assert "Stable Diffusion 2" in refusal("second", "out.safetensors", "--layout", "original")
@@ -190,7 +194,10 @@ def assert_folds_in_both_layouts(sample, expected, *adapters):
 
 def test_kohyas_adapter_for_stable_diffusion_has_diffusers_names(samples):
     sample = samples("stable_diffusion")
-    weights = {"lora_unet_": sample.pipeline.unet.state_dict(), "lora_te_text_model_": sample.pipeline.text_encoder.state_dict()}
+    weights = {
+        "lora_unet_": sample.pipeline.unet.state_dict(),
+        "lora_te_text_model_": sample.pipeline.text_encoder.state_dict(),
+    }
     kohya_adapter(weights, ["attentions", "resnets", "samplers", "self_attn", "mlp"], "style.safetensors")
     assert_folds_in_both_layouts(sample, fused(sample, "style.safetensors"), "style.safetensors")
 
@@ -202,7 +209,11 @@ def test_kohyas_adapter_for_sdxl_mixes_the_layouts(samples):
         "lora_te1_text_model_": sample.pipeline.text_encoder.state_dict(),
         "lora_te2_": sample.pipeline.text_encoder_2.state_dict(),
     }
-    kohya_adapter(weights, ["transformer_blocks", "proj_", "in_layers", "self_attn", "mlp", "text_projection"], "style.safetensors")
+    kohya_adapter(
+        weights,
+        ["transformer_blocks", "proj_", "in_layers", "self_attn", "mlp", "text_projection"],
+        "style.safetensors",
+    )
     assert_folds_in_both_layouts(sample, fused(sample, "style.safetensors"), "style.safetensors")
 
 
@@ -211,7 +222,9 @@ def peft_adapter_for_flux(sample, **settings):
     pipeline = sample.load()
     targets = ["to_q", "to_v", "add_k_proj", "proj_mlp", "proj_out", "norm_out.linear", "to_out.0"]
     torch.manual_seed(0)
-    pipeline.transformer.add_adapter(peft.LoraConfig(r=2, lora_alpha=2, target_modules=targets, init_lora_weights=False, **settings))
+    pipeline.transformer.add_adapter(
+        peft.LoraConfig(r=2, lora_alpha=2, target_modules=targets, init_lora_weights=False, **settings)
+    )
     layers = peft.get_peft_model_state_dict(pipeline.transformer)
     pipeline.save_lora_weights(".", transformer_lora_layers=layers, weight_name="peft.safetensors")
     pipeline.fuse_lora()
@@ -220,7 +233,7 @@ def peft_adapter_for_flux(sample, **settings):
 
 
 def add_kohyas_adapter_for_flux(sample, pipeline):
-    """diffusers' reader of these has the real model's width built in. So add the updates to zeros, and convert those."""
+    """diffusers' reader of these has the real model's width built in. So update zeros, and convert those."""
     weights = under(UNET, load_file(sample.file))
     kohya_adapter({"lora_unet_": weights}, ["_blocks", "final_layer"], "kohya.safetensors")
     pairs = load_file("kohya.safetensors")

@@ -15,7 +15,13 @@ from tiny_models import load_whole, tiny_llama
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
 TOKENS = torch.tensor([[1, 5, 9, 3, 20, 7, 11, 2]])
-SIZES = {"vocab_size": 24, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
+SIZES = {
+    "vocab_size": 24,
+    "hidden_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+}
 SIZES |= {"head_dim": 4, "intermediate_size": 12, "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 1}
 PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 BOTH = ["experts.gate_up_proj", "experts.down_proj"]
@@ -59,7 +65,9 @@ def shapes_in(path):
 def assert_folds(layout, logits):
     """Fold into the base in that layout, which the result must have too."""
     # These two have their own settings in place of a config.
-    other, options = ("other/", []) if layout in ["meta", "mistral"] else ("other.safetensors", ["--companions", "base"])
+    other, options = (
+        ("other/", []) if layout in ["meta", "mistral"] else ("other.safetensors", ["--companions", "base"])
+    )
     convert("base", other, "--layout", layout)
     convert(other, "folded.safetensors", "--lora", "adapter", *options)
     assert shapes_in("folded.safetensors").items() >= shapes_in(other).items()
@@ -103,7 +111,9 @@ def test_an_adapter_with_a_trainers_own_names_needs_no_config():
     name = "layers.0.attention.wq.weight"
     for companions in [[], ["--companions", "base"]]:
         convert("meta.safetensors", f"{len(companions)}.safetensors", "--lora", "own.safetensors", *companions)
-        torch.testing.assert_close(load_file(f"{len(companions)}.safetensors")[name], load_file("meta.safetensors")[name] + b @ a)
+        torch.testing.assert_close(
+            load_file(f"{len(companions)}.safetensors")[name], load_file("meta.safetensors")[name] + b @ a
+        )
 
 
 @pytest.mark.parametrize(
@@ -117,7 +127,9 @@ def test_an_adapter_with_a_trainers_own_names_needs_no_config():
 def test_fused_experts(model_type, layout):
     router = "router.weight" if model_type == "gpt_oss" else "gate.weight"
     settings = {"rank_pattern": {"down_proj": 3}, "alpha_pattern": {"experts.gate_up_proj": 5}}
-    assert_folds(layout, train(mixture(model_type), target_modules=["v_proj"], target_parameters=[*BOTH, router], **settings))
+    assert_folds(
+        layout, train(mixture(model_type), target_modules=["v_proj"], target_parameters=[*BOTH, router], **settings)
+    )
 
 
 def test_experts_that_peft_was_given_by_their_old_names():
@@ -149,7 +161,10 @@ def test_fused_experts_need_their_config():
 
 
 def test_experts_that_span_many_tiles():
-    logits = train(mixture(hidden_size=320, head_dim=80, moe_intermediate_size=212, num_hidden_layers=1, initializer_range=0.02), target_parameters=BOTH)
+    logits = train(
+        mixture(hidden_size=320, head_dim=80, moe_intermediate_size=212, num_hidden_layers=1, initializer_range=0.02),
+        target_parameters=BOTH,
+    )
     convert("base", "out/", "--lora", "adapter", "--memory", "4MiB")
     torch.testing.assert_close(load_whole("out")(TOKENS).logits, logits, atol=1e-4, rtol=1e-4)
 
@@ -163,7 +178,9 @@ def save_pairs(weights):
         module = "base_model.model." + name.removesuffix(".weight")
         tensors |= {f"{module}.lora_A.weight": a, f"{module}.lora_B.weight": b}
         merged[name] = weight + 1.5 * b @ a
-    peft.LoraConfig(r=2, lora_alpha=3, target_modules=sorted({name.split(".")[-2] for name in weights})).save_pretrained("adapter")
+    peft.LoraConfig(
+        r=2, lora_alpha=3, target_modules=sorted({name.split(".")[-2] for name in weights})
+    ).save_pretrained("adapter")
     save_file(tensors, "adapter/adapter_model.safetensors")
     return merged
 
@@ -173,7 +190,9 @@ def save_pairs(weights):
 def test_an_adapter_for_each_expert_as_under_transformers_4(model_type, layout):
     mixture(model_type)
     stored = load_file("base/model.safetensors")
-    merged = save_pairs({name: one for name, one in stored.items() if ".experts.2." in name or ".gate." in name or "q_proj" in name})
+    merged = save_pairs(
+        {name: one for name, one in stored.items() if ".experts.2." in name or ".gate." in name or "q_proj" in name}
+    )
     load_whole("base").config.save_pretrained("merged")
     save_file(stored | merged, "merged/model.safetensors")
     assert_folds(layout, load_whole("merged")(TOKENS).logits)
@@ -184,8 +203,13 @@ def test_a_llamas_adapter_folds_into_phi_3_with_the_same_weights():
     phi = saved("phi3")
     state = dict(llama.state_dict())
     for layer in ["model.layers.0.", "model.layers.1."]:
-        for whole, parts in [("self_attn.qkv", ["self_attn.q", "self_attn.k", "self_attn.v"]), ("mlp.gate_up", ["mlp.gate", "mlp.up"])]:
-            state[f"{layer}{whole}_proj.weight"] = torch.cat([state.pop(f"{layer}{part}_proj.weight") for part in parts])
+        for whole, parts in [
+            ("self_attn.qkv", ["self_attn.q", "self_attn.k", "self_attn.v"]),
+            ("mlp.gate_up", ["mlp.gate", "mlp.up"]),
+        ]:
+            state[f"{layer}{whole}_proj.weight"] = torch.cat(
+                [state.pop(f"{layer}{part}_proj.weight") for part in parts]
+            )
     phi.load_state_dict(state)
     phi.save_pretrained("base")
     assert_folds("hf", train(llama, target_modules=["q_proj", "v_proj", "up_proj", "o_proj"], use_dora=True))

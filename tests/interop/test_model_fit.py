@@ -25,7 +25,10 @@ def made(name, **settings):
     ("name", "settings"),
     [
         ("FSMTForConditionalGeneration", PAIR | {"langs": ["en", "ru"], "src_vocab_size": 50, "tgt_vocab_size": 40}),
-        ("MarianMTModel", PAIR | {"vocab_size": 50, "decoder_vocab_size": 40, "share_encoder_decoder_embeddings": False}),
+        (
+            "MarianMTModel",
+            PAIR | {"vocab_size": 50, "decoder_vocab_size": 40, "share_encoder_decoder_embeddings": False},
+        ),
         ("Dinov2Model", ENCODER | {"use_mask_token": False}),
         ("DebertaV2Model", ENCODER | {"vocab_size": 50, "embedding_size": 8}),
         ("Qwen2ForCausalLM", ENCODER | {"vocab_size": 50, "num_key_value_heads": 2, "head_dim": 12}),

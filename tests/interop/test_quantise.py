@@ -190,7 +190,7 @@ def test_overrides():
     ("arguments", "said"),
     [
         ("out.safetensors --quantize Q8_0", ".gguf"),
-        ("out/ --quantize Q8_0", "--to gguf"),
+        ("out/ --layout keep --quantize Q8_0", "--to gguf"),
         ("out.gguf --quantize Q3_K_M", "'Q4_K_M'"),
         ("out.gguf --quantize f16", "--dtype f16"),
         ("out.gguf --quantize Q8_0 --quantize Q4_0", "both"),

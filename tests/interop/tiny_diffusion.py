@@ -42,7 +42,11 @@ def clip(kind=transformers.CLIPTextModel, width=WIDTH):
 
 
 def tokenizer():
-    words = ["<|startoftext|>", "<|endoftext|>", *(letter + end for end in ["", "</w>"] for letter in string.ascii_lowercase)]
+    words = [
+        "<|startoftext|>",
+        "<|endoftext|>",
+        *(letter + end for end in ["", "</w>"] for letter in string.ascii_lowercase),
+    ]
     return transformers.CLIPTokenizer({word: at for at, word in enumerate(words)}, [], model_max_length=8)
 
 
@@ -128,7 +132,9 @@ def image_of(pipeline):
     pipeline.set_progress_bar_config(disable=True)
     settings = {"max_sequence_length": 8} if isinstance(pipeline, diffusers.FluxPipeline) else {}
     generator = torch.Generator().manual_seed(0)
-    made = pipeline("a cat", height=32, width=32, num_inference_steps=1, generator=generator, output_type="pt", **settings)
+    made = pipeline(
+        "a cat", height=32, width=32, num_inference_steps=1, generator=generator, output_type="pt", **settings
+    )
     return made.images
 
 

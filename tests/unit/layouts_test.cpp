@@ -136,7 +136,7 @@ TEST_CASE("layouts: a model folder gets the layout of its config unless it is to
 
 TEST_CASE("layouts: what contradicts the config or has no place is refused") {
   const RandomDecoder model{"mixtral", 5};
-  const auto refusal = [&model](const Checkpoint& checkpoint, const std::string& layout, const std::string& config) {
+  const auto refusal = [](const Checkpoint& checkpoint, const std::string& layout, const std::string& config) {
     const Error error = failure_of([&] { edit(checkpoint, {.settings = {{"config", config}}, .layout = layout}); });
     return concat(error.message(), "; ", error.hint());
   };

@@ -202,7 +202,8 @@ bool are_from_elsewhere(const std::vector<Converted>& models, const std::vector<
   const auto is_from_here = [&names](const Converted& model) {
     return models::is_among(model.folder + model.source_file, names);
   };
-  return std::any_of(models.begin(), models.end(), has_file) && std::none_of(models.begin(), models.end(), is_from_here);
+  return std::any_of(models.begin(), models.end(), has_file) &&
+         std::none_of(models.begin(), models.end(), is_from_here);
 }
 
 bool is_config_name(std::string_view name) {

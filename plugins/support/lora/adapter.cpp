@@ -185,7 +185,8 @@ class Reader {
   /// module's own order, so the last parameter's pair is the outermost.
   void find_parameter(Module& module) {
     const auto [config, path] = config_of(module.path);
-    const std::set<std::string_view> targeted = config != nullptr ? config->parameters_of(path) : std::set<std::string_view>{};
+    const std::set<std::string_view> targeted =
+        config != nullptr ? config->parameters_of(path) : std::set<std::string_view>{};
     if (targeted.empty() && module.depth == 0) return;
     std::vector<std::string_view> names;
     std::copy_if(models::expert_parameters.rbegin(), models::expert_parameters.rend(), std::back_inserter(names),
@@ -209,7 +210,8 @@ class Reader {
 
   void describe(Module& module) {
     const auto [config, path] = config_of(module.path);
-    if (module[Role::a]) find_scale(module, config, module.parameter == "weight" ? concat(path, ".weight") : std::string{path});
+    if (module[Role::a])
+      find_scale(module, config, module.parameter == "weight" ? concat(path, ".weight") : std::string{path});
     if (config == nullptr && !has_peft_prefix_ && !keys_.are_of_live_model()) {
       for (const Role role : {Role::weight, Role::bias}) adapter_.leave_out(module, role, "of no known LoRA dialect");
     }

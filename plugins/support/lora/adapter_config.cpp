@@ -201,7 +201,8 @@ std::set<std::string_view> AdapterConfig::parameters_of(std::string_view module)
   if (target_parameters_.empty()) return names;
   const std::vector<std::string_view> parts = split(module, '.');
   for (std::size_t first = parts.size() - std::min(parts.size(), deepest); first <= parts.size(); ++first) {
-    const std::string_view end = first == parts.size() ? "" : module.substr(std::size_t(parts[first].data() - module.data()));
+    const std::string_view end =
+        first == parts.size() ? "" : module.substr(std::size_t(parts[first].data() - module.data()));
     auto [entry, last] = target_parameters_.equal_range(end);
     // A module with more than these is refused, so the rest need not be read.
     for (std::size_t count = 0; entry != last && count < deepest; ++entry, ++count) {

@@ -29,7 +29,8 @@ void require_parameter_fit(const Update& update, std::string_view name, ShapeVie
   Shape wanted{update.shape(Role::b)[0], a[1]};
   if (update.is_transposed) std::swap(wanted[0], wanted[1]);
   if (shape.size() == 3 || update.module.experts > 1) wanted.insert(wanted.begin(), update.module.experts);
-  if (a.size() != 2 || update.has(Role::magnitude) || !std::equal(wanted.begin(), wanted.end(), shape.begin(), shape.end()))
+  if (a.size() != 2 || update.has(Role::magnitude) ||
+      !std::equal(wanted.begin(), wanted.end(), shape.begin(), shape.end()))
     misfit(update.tensor(Role::a), name, shape);
 }
 

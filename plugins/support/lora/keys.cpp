@@ -133,7 +133,10 @@ Key Keys::parse(std::string_view name) const {
     key.is_embedding = ending.text.starts_with(".lora_embedding");
     if (ending.role == Role::a || ending.role == Role::b) {
       const std::vector<std::string_view> parts = split(name, '.');
-      key.depth = std::size_t(std::count(parts.begin(), parts.end(), base_layer));
+      const auto pair = std::find_if(parts.rbegin(), parts.rend(), [](auto part) { return part.starts_with("lora"); });
+      if (pair != parts.rend())
+        key.depth =
+            std::size_t(std::find_if(pair + 1, parts.rend(), [](auto part) { return part != base_layer; }) - pair - 1);
     }
     return true;
   };

@@ -14,7 +14,9 @@ bool has_conv1d_name(const Update& update) {
   return models::is_among(models::leaf_of(update.module.path), std::array{"c_attn", "q_attn", "c_fc", "c_proj"});
 }
 
-bool is_linear(const Update& update) { return update.has(Role::a) && !update.module.is_embedding && update.module.parameter.empty(); }
+bool is_linear(const Update& update) {
+  return update.has(Role::a) && !update.module.is_embedding && update.module.parameter.empty();
+}
 
 /// A path up to its last number, as "h.0." of "h.0.attn.c_proj"; or else its parent.
 std::string_view layer_of(std::string_view path) {

@@ -32,7 +32,8 @@ class Matcher {
       const Target* target = base_.checkpoint().size() == 0 || module.is_empty() ? nullptr : place(module);
       if (module.is_empty()) continue;
       if (target != nullptr) require_untaken(*target, module);
-      updates_.push_back({adapter_.operand, module, target, adapter_.trained_model.predicts_tokens(), adapter_.follows_experts_orientation});
+      updates_.push_back({adapter_.operand, module, target, adapter_.trained_model.predicts_tokens(),
+                          adapter_.follows_experts_orientation});
     }
     report_left_out();
     require_alpha();
@@ -145,7 +146,7 @@ class Matcher {
                 : adapter_.left_out.contains(std::string{no_match})
                     ? "check that the adapter was made for this base, with its layers named and fused alike"
                 : adapter_.left_out.contains(std::string{only_foldable}) ? "fold the adapter instead"
-                    : "merge it with the library that trained it");
+                                                                         : "merge it with the library that trained it");
   }
 
   void require_alpha() const {

@@ -15,10 +15,10 @@ inline constexpr ferry_option unmatched_option{
 struct Update {
   const Operand* operand;
   Module module;
-  const Target* target;          ///< Null if the base is empty.
-  bool predicts_tokens = false;  ///< The adapter was trained on a model with a head for tokens.
+  const Target* target;                      ///< Null if the base is empty.
+  bool predicts_tokens = false;              ///< The adapter was trained on a model with a head for tokens.
   bool follows_experts_orientation = false;  ///< See AdapterConfig.
-  bool is_transposed = false;    ///< The weight is [in, out], and takes the transpose of B A.
+  bool is_transposed = false;                ///< The weight is [in, out], and takes the transpose of B A.
 
   bool has(Role role) const { return module[role].has_value(); }
   TensorInfo tensor(Role role) const { return operand->checkpoint.tensor(*module[role]); }

@@ -149,9 +149,10 @@ class Detour {
   [[noreturn]] void refuse_together() const {
     const bool is_order_free = std::all_of(adapters_.begin() + 1, adapters_.end(),
                                            [](const AdaptedModules& adapter) { return adapter.only_adds(); });
-    throw Error(is_order_free ? Errc::unsupported : Errc::invalid_argument,
-                "the adapters name the same weights in different layouts, and a later one has DoRA or whole tensors",
-                "name that one first, or fold them in separate runs; each then applies to the result of the one before");
+    throw Error(
+        is_order_free ? Errc::unsupported : Errc::invalid_argument,
+        "the adapters name the same weights in different layouts, and a later one has DoRA or whole tensors",
+        "name that one first, or fold them in separate runs; each then applies to the result of the one before");
   }
 
   /// The fold may have dropped a tensor, such as the head that a new one replaces.
@@ -163,8 +164,8 @@ class Detour {
   /// For what the fold added, such as a head that is no longer tied.
   void name_like_the_rest(const std::vector<std::string>& added, Converter& folded) const {
     Matched matched =
-        match_rules(trainer_map_->map, Direction::forward, Scope{trainer_map_->map, converter_.config(), folded.weights(), base_},
-                    folded.weights(), catalog_);
+        match_rules(trainer_map_->map, Direction::forward,
+                    Scope{trainer_map_->map, converter_.config(), folded.weights(), base_}, folded.weights(), catalog_);
     const auto is_added = [&added](const std::string& name) {
       return std::find(added.begin(), added.end(), name) != added.end();
     };

@@ -33,7 +33,7 @@ constexpr auto functions = std::to_array<Function>({{"int", 1},
                                                     {"shape", 2},
                                                     {"same", 2},
                                                     {"saved", 1},
-{"has_file", 1}});
+                                                    {"has_file", 1}});
 
 bool is_in_word(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '.';

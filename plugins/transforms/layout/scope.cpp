@@ -74,6 +74,8 @@ Value Scope::ask(std::string_view function, const std::vector<Value>& arguments)
   }
   const NamePattern pattern{name, [](const std::string&) { return std::nullopt; }};
   if (function == "has" && pattern.placeholders().empty()) return Value::boolean(weights_.contains(name));
+  // In a question, a leading star may also stand for nothing.
+  if (function == "has" && name.starts_with('*') && weights_.contains(name.substr(1))) return Value::boolean(true);
   std::int64_t count = 0;
   std::optional<std::int64_t> least;
   for (const std::string_view one : weights_.names()) {

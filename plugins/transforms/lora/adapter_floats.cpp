@@ -34,7 +34,8 @@ class FiniteFloats final : public Tiled {
 Floats checked(std::string_view name, const Floats& values, Use use, std::uint64_t used_bytes, Catalog& catalog) {
   // What is too large for the cache would be pushed out before its next use, and is better read as it is needed.
   const bool is_cached = use == Use::repeatedly && used_bytes <= catalog.budget().thread_bytes;
-  return Floats{compute_tiles(catalog, dtype::f32, values.count(), std::make_unique<FiniteFloats>(name, values, is_cached))};
+  return Floats{
+      compute_tiles(catalog, dtype::f32, values.count(), std::make_unique<FiniteFloats>(name, values, is_cached))};
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ Floats adapter_floats(const CheckpointView& adapter, std::size_t index, Use use,
   return checked(tensor.name, values, use, values.source().size(), catalog);
 }
 
-Floats floats_by_expert(const CheckpointView& adapter, std::size_t index, std::uint64_t experts, Use use, Catalog& catalog) {
+Floats floats_by_expert(const CheckpointView& adapter, std::size_t index, std::uint64_t experts, Use use,
+                        Catalog& catalog) {
   const TensorInfo tensor = adapter.tensor(index);
   require_foldable(tensor);
   const View stored = View{catalog, adapter, index}.reshape({tensor.shape[0], tensor.shape[1] / experts, experts});

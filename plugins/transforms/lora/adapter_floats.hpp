@@ -15,6 +15,7 @@ enum class Use { once, repeatedly };
 Floats adapter_floats(const CheckpointView& adapter, std::size_t index, Use use, Catalog& catalog);
 
 /// The same for PEFT's B of stacked experts, whose columns take turns. The result is [experts, out, rank].
-Floats floats_by_expert(const CheckpointView& adapter, std::size_t index, std::uint64_t experts, Use use, Catalog& catalog);
+Floats floats_by_expert(const CheckpointView& adapter, std::size_t index, std::uint64_t experts, Use use,
+                        Catalog& catalog);
 
 }  // namespace ferry::lora

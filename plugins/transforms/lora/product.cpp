@@ -43,9 +43,8 @@ void read_panel(const Product& product, const Factor& factor, const Panel& panel
   const bool by_rank = factor.is_rank_major;
   const std::uint64_t per_expert = factor.values.count() / product.experts;
   const std::uint64_t stored_stride = by_rank ? per_expert / product.rank : product.rank;
-  const std::uint64_t first =
-      panel.expert * per_expert +
-      (by_rank ? panel.first_rank * stored_stride + panel.begin : panel.begin * stored_stride + panel.first_rank);
+  const std::uint64_t first = panel.expert * per_expert + (by_rank ? panel.first_rank * stored_stride + panel.begin
+                                                                   : panel.begin * stored_stride + panel.first_rank);
   const std::size_t lines = by_rank ? panel.depth : panel.length;
   const std::size_t line = by_rank ? panel.length : panel.depth;
   if (line == stored_stride && line == stride) {
@@ -112,7 +111,8 @@ void Product::add_to_expert(std::uint64_t expert, const Patch& patch, std::span<
       read_panel(*this, of_rows, {patch.row + row, rows, first_rank, depth, expert}, left, by_rank ? stride : depth);
       for (std::size_t column = 0; column < patch.columns; column += side) {
         const std::size_t columns = std::min(side, patch.columns - column);
-        read_right_panel(*this, of_columns, {patch.column + column, columns, first_rank, depth, expert}, right, stride, spare);
+        read_right_panel(*this, of_columns, {patch.column + column, columns, first_rank, depth, expert}, right, stride,
+                         spare);
         fastest_kernel().add_product({rows, columns, depth, factor, left, by_rank ? 1 : depth, by_rank ? stride : 1,
                                       right, stride, &patch.row_at(row)[column], patch.columns});
       }
