@@ -23,7 +23,7 @@ endfunction()
 # A plugin says where bytes are and the core moves them, so few plugins gain from being optimised. The arithmetic of
 # transforms is in files of its own, for ferry_vectorise.
 function(ferry_choose_optimisation target)
-  set(parsers support_pickle support_safetensors)
+  set(parsers support_pickle support_safetensors support_gguf_vocab)
   set(per_tensor support_torch support_zip support_pieces plugin_safetensors plugin_torch_zip plugin_dcp plugin_gguf
                  plugin_dequantise plugin_quantise plugin_lora)
   if(target IN_LIST per_tensor)

@@ -1,10 +1,10 @@
 #include "verify/verify.hpp"
 
+#include "common/finite.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/tree.hpp"
 #include "ferry/url.hpp"
 #include "fill/executor.hpp"
-#include "kernels/finite.hpp"
 #include "os/system.hpp"
 #include "read/pass.hpp"
 

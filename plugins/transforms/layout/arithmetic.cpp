@@ -1,5 +1,6 @@
 #include "arithmetic.hpp"
 
+#include "common/finite.hpp"
 #include "ferry/tiled.hpp"
 
 namespace ferry::layout {
@@ -19,24 +20,6 @@ class Sum final : public Tiled {
   float number_;
 };
 
-/// The index of the first value with all bits of its exponent set. The first loop has no branch, so it is vectorised.
-template <class Word>
-std::optional<std::size_t> find_not_finite(std::span<const std::byte> bytes, Word exponent) {
-  const std::size_t count = bytes.size() / sizeof(Word);
-  // Adding one to a full exponent carries into the sign bit.
-  const auto lowest_bit = Word(exponent & (~exponent + 1));
-  const auto carried = [&](std::size_t at) {
-    return Word((load_le<Word>(bytes.data() + at * sizeof(Word)) & exponent) + lowest_bit);
-  };
-  constexpr int sign_bit = 8 * sizeof(Word) - 1;
-  Word all = 0;
-  for (std::size_t at = 0; at < count; ++at) all |= carried(at);
-  if (all >> sign_bit == 0) return std::nullopt;
-  std::size_t at = 0;
-  while (carried(at) >> sign_bit == 0) ++at;
-  return at;
-}
-
 class FiniteValues final : public Tiled {
  public:
   FiniteValues(std::string_view name, const Source& source, const Dtype& type)
@@ -45,10 +28,7 @@ class FiniteValues final : public Tiled {
   std::vector<Source> inputs() const override { return {source_}; }
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
     source_.read(tile.first * type_.block_bytes, out.data(), out.size());
-    const auto found = type_ == dtype::bf16  ? find_not_finite<std::uint16_t>(out, 0x7F80)
-                       : type_ == dtype::f16 ? find_not_finite<std::uint16_t>(out, 0x7C00)
-                       : type_ == dtype::f32 ? find_not_finite<std::uint32_t>(out, 0x7F800000)
-                                             : find_not_finite<std::uint64_t>(out, 0x7FF0000000000000);
+    const auto found = find_not_finite(type_, out);
     if (!found) return;
     throw Error(
         Errc::malformed,

@@ -1,7 +1,7 @@
 #include "adapter_floats.hpp"
 
+#include "common/finite.hpp"
 #include "ferry/view.hpp"
-#include "loops.hpp"
 
 namespace ferry::lora {
 namespace {
@@ -19,7 +19,8 @@ class FiniteFloats final : public Tiled {
   std::vector<Source> inputs() const override { return {values_.source()}; }
 
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
-    if (are_finite(values_.read(tile.first, as_span<float>(out)))) return;
+    values_.read(tile.first, as_span<float>(out));
+    if (!find_not_finite(dtype::f32, out)) return;
     throw Error(Errc::malformed, concat("the adapter's tensor ", quote(name_), " holds a NaN or an infinity"),
                 "its training diverged; use an earlier save");
   }

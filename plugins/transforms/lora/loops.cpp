@@ -1,19 +1,9 @@
 #include "loops.hpp"
 
 #include <array>
-#include <bit>
-#include <cstdint>
 #include <numeric>
 
 namespace ferry::lora {
-
-bool are_finite(std::span<const float> values) {
-  constexpr std::uint32_t exponent = 0x7F800000;
-  std::uint32_t is_odd = 0;
-  for (const float value : values)
-    is_odd |= std::uint32_t((std::bit_cast<std::uint32_t>(value) & exponent) == exponent);
-  return is_odd == 0;
-}
 
 void add_scaled(std::span<float> values, const float* addends, float factor) {
   for (float& value : values) value += factor * *addends++;

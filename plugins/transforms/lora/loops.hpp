@@ -5,7 +5,6 @@
 
 namespace ferry::lora {
 
-bool are_finite(std::span<const float> values);
 void add_scaled(std::span<float> values, const float* addends, float factor);
 void multiply(std::span<float> values, float factor);
 void multiply_each(std::span<float> values, const float* factors);

@@ -1,16 +1,21 @@
-#include "kernels/finite.hpp"
+#include "common/finite.hpp"
 
-namespace ferry::core {
+namespace ferry {
 namespace {
 
 template <class Word>
 std::uint64_t count_matching(std::span<const std::byte> bytes, Word mask, Word pattern) {
-  std::uint64_t count = 0;
-  for (std::size_t at = 0; at + sizeof(Word) <= bytes.size(); at += sizeof(Word)) {
+  const auto matches = [=](std::size_t index) {
     Word word;
-    std::memcpy(&word, &bytes[at], sizeof word);
-    count += (word & mask) == pattern ? 1 : 0;
-  }
+    std::memcpy(&word, bytes.data() + index * sizeof word, sizeof word);
+    return Word((word & mask) == pattern);
+  };
+  // Nearly always there is none, and a loop that only looks for one keeps its vectors as narrow as the words.
+  const std::size_t size = bytes.size() / sizeof(Word);
+  Word any = 0;
+  for (std::size_t index = 0; index < size; ++index) any |= matches(index);
+  std::uint64_t count = 0;
+  for (std::size_t index = 0; any != 0 && index < size; ++index) count += matches(index);
   return count;
 }
 
@@ -35,4 +40,11 @@ std::uint64_t count_not_finite(const Dtype& type, std::span<const std::byte> ele
   return 0;
 }
 
-}  // namespace ferry::core
+std::optional<std::size_t> find_not_finite(const Dtype& type, std::span<const std::byte> elements) {
+  if (count_not_finite(type, elements) == 0) return std::nullopt;
+  std::size_t index = 0;
+  while (count_not_finite(type, elements.subspan(index * type.block_bytes, type.block_bytes)) == 0) ++index;
+  return index;
+}
+
+}  // namespace ferry
