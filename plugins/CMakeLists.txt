@@ -25,7 +25,7 @@ endfunction()
 function(ferry_choose_optimisation target)
   set(parsers support_pickle support_safetensors support_gguf_vocab)
   set(per_tensor support_torch support_zip support_pieces plugin_safetensors plugin_torch_zip plugin_dcp plugin_gguf
-                 plugin_dequantise plugin_quantise plugin_lora)
+                 plugin_dequantise plugin_quantise plugin_lora plugin_merge_methods)
   if(target IN_LIST per_tensor)
     target_compile_options(${target} PRIVATE ${FERRY_RUNS_PER_TENSOR})
   elseif(NOT target IN_LIST parsers)
@@ -33,12 +33,15 @@ function(ferry_choose_optimisation target)
   endif()
 endfunction()
 
-# Each folder builds one plugin, which is named after it. All but the formats, which every open asks, get a manifest.
+# Each folder builds one plugin, which is named after it. All but the common formats, which every open asks, get a
+# manifest. A format whose flags make it another kind says SELDOM_LOADED.
 function(ferry_builtin_plugin)
+  cmake_parse_arguments(PARSE_ARGV 0 plugin SELDOM_LOADED "" "")
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   ferry_add_plugin(plugin_${name} NAME ${name} FOLDER ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${FERRY_PLUGIN_FOLDER}
-                   DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER} SOURCES ${sources} ${ARGN})
+                   DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER} SOURCES ${sources}
+                   ${plugin_UNPARSED_ARGUMENTS})
   target_link_libraries(plugin_${name} PRIVATE ferry_common)
   # Each start loads every format, and this maps one in half as many pieces.
   target_link_options(plugin_${name} PRIVATE LINKER:-z,noseparate-code LINKER:--as-needed)
@@ -46,7 +49,7 @@ function(ferry_builtin_plugin)
   set_target_properties(plugin_${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   ferry_use_precompiled_headers(plugin_${name} plugin)
   ferry_choose_optimisation(plugin_${name})
-  if(NOT CMAKE_CURRENT_SOURCE_DIR MATCHES "/formats/${name}$")
+  if(plugin_SELDOM_LOADED OR NOT CMAKE_CURRENT_SOURCE_DIR MATCHES "/formats/${name}$")
     ferry_generate_manifest(${name})
   endif()
   add_dependencies(product plugin_${name})

@@ -24,6 +24,8 @@ void write_extension(JsonWriter& json, const ferry_extension& extension) {
   for (const auto& [key, flag] : manifest_flags) {
     if ((extension.flags & flag) != 0) json.member(key, true);
   }
+  if (view(extension.kind) == "format")
+    json.member("suffixes", view(static_cast<const ferry_format*>(extension.table)->suffixes));
   json.key("options").begin_array();
   for (const ferry_option& option : std::span{extension.options, extension.option_count}) {
     if ((option.direction & FERRY_OPTION_READ) != 0) write_option(json, option, "read");

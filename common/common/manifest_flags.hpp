@@ -8,10 +8,11 @@
 
 namespace ferry {
 
-inline constexpr std::array<std::pair<std::string_view, std::uint64_t>, 3> manifest_flags{{
+inline constexpr std::array<std::pair<std::string_view, std::uint64_t>, 4> manifest_flags{{
     {"on_request", FERRY_EXTENSION_ON_REQUEST},
     {"each_cast", FERRY_EXTENSION_EACH_CAST},
     {"wants_floats", FERRY_EXTENSION_WANTS_FLOATS},
+    {"uncommon", FERRY_EXTENSION_UNCOMMON},
 }};
 
 }  // namespace ferry

@@ -3,6 +3,7 @@
 #include "api/requests.hpp"
 #include "compare/compare.hpp"
 #include "compare/hash.hpp"
+#include "compare/statistics.hpp"
 
 using namespace ferry;
 using namespace ferry::core;
@@ -17,6 +18,16 @@ ferry_error* ferry_compare(const ferry_checkpoint* first, const ferry_checkpoint
     for (const ferry_comparison& comparison :
          compare(one, behind<const Checkpoint>(second), {given.atol, given.rtol}, given.ignore_dtypes != 0, workers))
       check(visit(given.user, &comparison));
+  });
+}
+
+ferry_error* ferry_get_statistics(const ferry_checkpoint* handle, const ferry_statistics_options* options) {
+  return guard([&] {
+    const ferry_statistics_options given = read_sized(options, "options");
+    auto& visit = required(given.visit, "visit");
+    const auto& checkpoint = behind<const Checkpoint>(handle);
+    Workers workers{checkpoint.context().budget, report_to(given.on_progress, given.user)};
+    for (const ferry_statistics& one : statistics_of(checkpoint, workers)) check(visit(given.user, &one));
   });
 }
 

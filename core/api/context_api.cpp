@@ -63,7 +63,10 @@ ferry_error* ferry_get_extension(const ferry_context* context, size_t index, fer
                                    0,
                                    0,
                                    0};
-    if (extension.kind == ExtensionKind::format) {
+    if (extension.listed_suffixes) {
+      described.suffixes = extension.listed_suffixes->c_str();
+      described.reads = 1;
+    } else if (extension.kind == ExtensionKind::format) {
       const Format format{extension};
       if (format.suffixes != nullptr) described.suffixes = format.suffixes;
       described.reads = format.can(Access::read) ? 1 : 0;

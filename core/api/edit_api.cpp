@@ -9,12 +9,6 @@
 namespace ferry::core {
 namespace {
 
-Texts texts_of(const ferry_texts& given, const char* what) {
-  Texts texts;
-  for (const char* text : items_of(given.items, given.count, what)) texts.emplace_back(required_text(text, what));
-  return texts;
-}
-
 /// Of structs that are two strings.
 template <class Pair>
 TextPairs pairs_of(const Pair* given, std::size_t count, const char* what) {
@@ -33,6 +27,12 @@ Casting casting_of(const ferry_edits& given) {
 }
 
 }  // namespace
+
+Texts texts_of(const ferry_texts& given, const char* what) {
+  Texts texts;
+  for (const char* text : items_of(given.items, given.count, what)) texts.emplace_back(required_text(text, what));
+  return texts;
+}
 
 std::vector<OperandRequest> operands_of(const ferry_edit_operand* operands, std::size_t count) {
   std::vector<OperandRequest> requests;

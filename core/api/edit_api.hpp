@@ -6,6 +6,8 @@
 
 namespace ferry::core {
 
+/// `what` names one of them in the error.
+Texts texts_of(const ferry_texts& given, const char* what);
 std::vector<OperandRequest> operands_of(const ferry_edit_operand* operands, std::size_t count);
 EditRequest request_of(const ferry_edits* edits);
 

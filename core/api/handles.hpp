@@ -24,7 +24,8 @@ inline ferry_tensor described(const Tensor& tensor) {
           to_c(tensor.location),
           tensor.byte_size(),
           tensor.tied_to,
-          tensor.is_cast() ? 0 : tensor.chunks.size()};
+          tensor.is_cast() ? 0 : tensor.chunks.size(),
+          to_c(tensor.made_from)};
 }
 
 }  // namespace ferry::core

@@ -1,5 +1,6 @@
 // The table that plugins call. Each entry checks its arguments and passes them on.
 #include "api/handles.hpp"
+#include "api/host_composing.hpp"
 #include "api/host_computing.hpp"
 #include "ferry/ferry.h"
 #include "fill/tensor_reader.hpp"
@@ -309,6 +310,7 @@ constexpr ferry_host host_table = [] {
   add_layout_functions(host);
   add_output_functions(host);
   add_computing_functions(host);
+  add_composing_functions(host);
   return host;
 }();
 

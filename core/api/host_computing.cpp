@@ -112,7 +112,7 @@ ferry_error* host_open_named(ferry_catalog* catalog, ferry_str path, const ferry
 }
 
 ferry_error* host_round_tensor(ferry_catalog* catalog, std::size_t tensor, ferry_str type) {
-  return guard([&] { round_to(transform_catalog(catalog).checkpoint().tensor(tensor), view(type)); });
+  return guard([&] { round_to(behind<Catalog>(catalog).checkpoint().tensor(tensor), view(type)); });
 }
 
 ferry_error* host_fix_dtype(ferry_catalog* catalog, std::size_t tensor) {

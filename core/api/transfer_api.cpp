@@ -1,5 +1,6 @@
 // The embedding API: opening, saving, verifying, signing and scanning.
 #include "api/context_handle.hpp"
+#include "api/edit_api.hpp"
 #include "api/handles.hpp"
 #include "api/requests.hpp"
 #include "load/scan.hpp"
@@ -64,8 +65,13 @@ ferry_error* ferry_verify(ferry_context* context, const ferry_open_options* sour
       if (given.on_signature != nullptr)
         given.on_signature(given.user, to_c(signature.file), signature.status, to_c(signature.account));
     };
-    const ferry_verify_result verified = verify(required(context, "the context").shared, opening,
-                                                {given.finite != 0, view(given.trust), on_finding, on_signature});
+    const ferry_verify_result verified =
+        verify(required(context, "the context").shared, opening,
+               {given.finite != 0,
+                view(given.trust),
+                on_finding,
+                on_signature,
+                {texts_of(given.includes, "a glob to include"), texts_of(given.excludes, "a glob to exclude")}});
     if (result != nullptr) write_sized(result, verified, "result");
   });
 }

@@ -29,6 +29,8 @@ struct SourceArguments {
   bool no_verify = false;
   std::string companions;
   bool follows_links = false;
+  /// If not empty, the source is the merge that this text describes, and `path` only names it.
+  std::string recipe;
 };
 
 struct EditArguments {
@@ -74,6 +76,22 @@ struct DestinationArguments {
   EditArguments edits;
 };
 
+struct MergeArguments {
+  /// A recipe or the models, and then the destination.
+  std::vector<std::string> paths;
+  std::string method;
+  std::string base;
+  std::vector<std::string> parameters;
+  std::string random_seed;
+  bool truncates_embeddings = false;
+  bool mixes_architectures = false;
+  bool copies_tokenizer = true;
+  bool writes_model_card = true;
+  bool is_safe_serialization = true;
+  /// Those of mergekit's flags that only tune its engine, as they were typed.
+  std::vector<std::string> idle_flags;
+};
+
 struct InspectArguments {
   bool tree = false;
   bool hash = false;
@@ -110,6 +128,8 @@ struct CheckArguments {
 };
 
 int convert(const CommonArguments& common, const SourceArguments& source, const DestinationArguments& destination);
+int merge(const CommonArguments& common, SourceArguments source, const MergeArguments& arguments,
+          DestinationArguments destination);
 int inspect(const CommonArguments& common, const SourceArguments& source, const InspectArguments& wanted);
 /// `source` has the first path, and the options for both.
 int diff(const CommonArguments& common, const SourceArguments& source, const DiffArguments& arguments);

@@ -41,7 +41,12 @@ Settings writing_settings(const DestinationArguments& destination) {
     if (!items.empty()) settings.emplace_back(option, list);
   };
   add_list("split", destination.splits);
-  add_list("quantize", destination.quantised_types);
+  std::vector<std::string> types = destination.quantised_types;
+  const auto is_fp8 = [](const std::string& type) { return lower_case(type).starts_with("fp8"); };
+  if (std::any_of(types.begin(), types.end(), is_fp8)) {
+    for (const std::string& pattern : destination.edits.kept) types.push_back(pattern + "=keep");
+  }
+  add_list("quantize", types);
   if (!destination.importance_matrix.empty()) settings.emplace_back("imatrix", destination.importance_matrix);
   std::string lines;
   for (std::string edit : destination.config_edits) {

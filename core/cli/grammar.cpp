@@ -25,6 +25,12 @@ constexpr const char* convert_footer = R"(Examples:
   ferry convert model.safetensors bin-model/ --to pt
   cat model.pt | ferry convert - - --to safetensors > model.safetensors)";
 
+constexpr const char* merge_footer = R"(Examples:
+  ferry merge recipe.yml merged/
+  ferry merge recipe.yml merged.gguf --quantize Q4_K_M
+  ferry merge a.pt b.pt c.pt average.safetensors --root model
+  ferry merge maths/:0.6 code/:0.4 merged/ --method ties --base base/ --set density=0.5)";
+
 constexpr const char* inspect_footer = R"(Examples:
   ferry inspect model.safetensors
   ferry inspect last.ckpt --root state_dict
@@ -80,6 +86,7 @@ Exit status: 0 it conforms, 1 a check failed, 2 it could not be checked.)";
 Syntax syntax_of(const CLI::App& verb) {
   Syntax syntax{verb.get_name(), verb.get_description(), verb.get_footer()};
   for (const CLI::Option* option : verb.get_options()) {
+    if (option->get_group().empty()) continue;  // The help hides it too.
     Syntax::Option described{{},
                              option->get_expected_max() == 0 ? "" : option->get_type_name(),
                              option->get_description(),
@@ -107,9 +114,12 @@ class Grammar {
                                     convert_footer, [this] { return convert(common_, source_, destination_); });
     add_source(converting);
     add_selection(converting);
-    add_destination(converting);
+    add_path(converting, "DST", destination_.path,
+             "A file, whose suffix picks the format; a folder; or - for standard output");
+    add_writing(converting);
     add_edits(converting);
 
+    add_merge();
     add_inspect();
     add_diff();
     add_verify();
@@ -202,16 +212,14 @@ class Grammar {
     verb.add_option("--memory", common_.memory, "Memory for data in flight (48MiB by default)")->type_name("SIZE");
   }
 
-  void add_destination(CLI::App& verb) {
-    add_path(verb, "DST", destination_.path,
-             "A file, whose suffix picks the format; a folder; or - for standard output");
+  void add_writing(CLI::App& verb) {
     verb.add_option("--to", destination_.format, "The format to write (in a folder, safetensors by default)")
         ->type_name("FORMAT");
     add_list(verb, "-o", destination_.settings, "KEY=VALUE", "A writing option; 'ferry plugins' lists them");
     verb.add_option("--dtype", destination_.dtype, "Cast floating-point tensors to this")
         ->type_name("f64|f32|f16|bf16");
     add_list(verb, "--quantize,--quantise", destination_.quantised_types, "[GLOB=]TYPE",
-             "Quantise a GGUF model, as to Q8_0 or Q4_K_M; or these tensors of it");
+             "Quantise a model, as to Q4_K_M for GGUF or to fp8; or these tensors of it");
     verb.add_option("--imatrix", destination_.importance_matrix, "With --quantize: weigh the errors by this matrix")
         ->type_name("FILE");
     verb.add_option("--max-shard-size", destination_.max_shard_size,
@@ -257,11 +265,52 @@ class Grammar {
     verb.add_option("--from-map", edits.from_map, "Apply a map in reverse")->type_name("FILE");
     verb.add_option("--tied", edits.tied, "Keep every name of a tied tensor (the default), or one")
         ->type_name("keep|drop");
-    add_list(verb, "--keep", edits.kept, "GLOB", "Do not cast the tensors that match");
+    add_list(verb, "--keep", edits.kept, "GLOB", "Do not cast the tensors that match, or quantise them to FP8");
     verb.add_flag("--cast-all", edits.casts_all, "Also narrow scales, and F32 tensors among 16-bit ones");
     verb.add_option("--on-overflow", edits.on_overflow, "For a value too large for the dtype (error by default)")
         ->type_name("error|saturate|inf");
     add_list(verb, "--metadata", edits.metadata, "KEY=VALUE", "Set a metadata key");
+  }
+
+  void add_merge() {
+    CLI::App& verb = add_verb("merge", "Merge models, by a mergekit recipe or by their paths", merge_footer,
+                              [this] { return merge(common_, source_, merging_, destination_); });
+    verb.add_option("PATHS", merging_.paths, "A recipe, or models as PATH[:WEIGHT]; then the destination")
+        ->type_name("")
+        ->required()
+        ->expected(2, -1);
+    verb.add_option("--method", merging_.method, "Without a recipe: the method (linear by default)")->type_name("NAME");
+    verb.add_option("--base", merging_.base, "Without a recipe: the base model")->type_name("PATH");
+    add_list(verb, "--set", merging_.parameters, "KEY=VALUE", "Without a recipe: a parameter of the method");
+    verb.add_option("--random-seed", merging_.random_seed, "For methods that drop values at random (0 by default)")
+        ->type_name("N");
+    verb.add_flag("--unsafe-truncate-embeddings", merging_.truncates_embeddings,
+                  "Cut embeddings and heads to the smallest vocabulary");
+    add_reading(verb);
+    add_selection(verb);
+    add_writing(verb);
+    add_edits(verb);
+    add_mergekit_flags(verb);
+  }
+
+  /// These let a command line for mergekit-yaml work as it is. The help leaves them out.
+  void add_mergekit_flags(CLI::App& verb) {
+    verb.add_option("--out-shard-size", destination_.max_shard_size)->group("");
+    verb.add_flag("--allow-crimes,!--no-allow-crimes", merging_.mixes_architectures)->group("");
+    verb.add_flag("--copy-tokenizer,!--no-copy-tokenizer", merging_.copies_tokenizer)->group("");
+    verb.add_flag("--write-model-card,!--no-write-model-card", merging_.writes_model_card)->group("");
+    verb.add_flag("--safe-serialization,!--no-safe-serialization", merging_.is_safe_serialization)->group("");
+    for (const std::string_view name : split("cuda low-cpu-memory lazy-unpickle read-to-gpu multi-gpu gpu-rich "
+                                             "clone-tensors trust-remote-code async-write",
+                                             ' ')) {
+      const auto ignore = [this, name](std::int64_t /*count*/) { merging_.idle_flags.push_back(concat("--", name)); };
+      verb.add_flag_function(concat("--", name, ",--no-", name), ignore)->group("");
+    }
+    for (const char* flag : {"--device", "--num-threads", "--write-threads", "--lora-merge-cache", "--lora-merge-dtype",
+                             "--transformers-cache"}) {
+      const auto ignore = [this, flag](const std::string& /*value*/) { merging_.idle_flags.emplace_back(flag); };
+      verb.add_option_function<std::string>(flag, ignore)->group("");
+    }
   }
 
   void add_inspect() {
@@ -333,6 +382,7 @@ class Grammar {
   CommonArguments& common_;
   SourceArguments source_;
   DestinationArguments destination_;
+  MergeArguments merging_;
   InspectArguments listing_;
   DiffArguments comparing_;
   VerifyArguments checks_;

@@ -47,7 +47,7 @@ Row row_of(const Value& tensor) {
   std::string files = text_in(tensor, "files");
   if (const Value* all = tensor.find("files"); all != nullptr && all->items.size() > 1)
     files = count_of(all->items.size(), "file");
-  return {name, output == name ? "" : output, dtype, size_in(tensor), action, files};
+  return {name, output == name ? "" : output, dtype, size_in(tensor), action, files, text_in(tensor, "made_from")};
 }
 
 }  // namespace
@@ -103,7 +103,9 @@ void print_plan(std::string_view json) {
   const Value report = read_json(json, UINT64_MAX);
   const std::vector<Value>& inputs = report.find("tensors")->items;
   const std::vector<Value>& added = report.find("added")->items;
-  print_table({"NAME", "BECOMES", "DTYPE", "SIZE", "ACTION", "FILE"}, "lllrll", inputs.size() + added.size(),
+  const bool is_computed = !inputs.empty() && inputs.front().find("made_from") != nullptr;
+  print_table({"NAME", "BECOMES", "DTYPE", "SIZE", "ACTION", "FILE", is_computed ? "MADE FROM" : ""}, "lllrlll",
+              inputs.size() + added.size(),
               [&](std::size_t row) { return row_of(row < inputs.size() ? inputs[row] : added[row - inputs.size()]); });
   print("\n");
   const std::vector<Value>& files = report.find("files")->items;

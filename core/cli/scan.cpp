@@ -7,6 +7,7 @@ namespace {
 using Global = std::pair<std::string, Verdict>;
 
 const char* name_of(Verdict verdict) {
+  if (verdict == Verdict::code) return "code";
   return verdict == Verdict::allow ? "allow" : verdict == Verdict::deny ? "deny" : "inert";
 }
 
@@ -23,7 +24,7 @@ Tally tally_of(const std::vector<ScannedFile>& files) {
     tally.unreadable += file.error ? 1 : 0;
     tally.unknown += file.format.empty() && !file.error ? 1 : 0;
     for (const Global& global : file.globals) {
-      tally.denied += global.second == Verdict::deny ? 1 : 0;
+      tally.denied += global.second == Verdict::deny || global.second == Verdict::code ? 1 : 0;
       tally.inert += global.second == Verdict::inert ? 1 : 0;
     }
   }
@@ -51,7 +52,7 @@ void print_file(const ScannedFile& file) {
                : file.globals.empty() ? ": no globals\n"
                                       : "\n"));
   for (const auto& [name, verdict] : file.globals) {
-    print(concat("  ", name_of(verdict), verdict == Verdict::deny ? "   " : "  ", printable(name), '\n'));
+    print(concat("  ", name_of(verdict), view(name_of(verdict)).size() == 4 ? "   " : "  ", printable(name), '\n'));
   }
 }
 

@@ -1,5 +1,6 @@
 #include "workspace.hpp"
 
+#include "ferry/merge.hpp"
 #include "models/names.hpp"
 #include "terminal.hpp"
 #include "units.hpp"
@@ -91,7 +92,8 @@ Checkpoint Workspace::open(const SourceArguments& source) {
       notice(true, concat("--map-location: ", quote(device), " is no known device, so loaders may refuse the output"));
     }
   }
-  Checkpoint checkpoint = context_.open(source.path, open_options(source));
+  Checkpoint checkpoint = source.recipe.empty() ? context_.open(source.path, open_options(source))
+                                                : ferry::merge(context_, source.recipe, open_options(source));
   if (table.empty()) return checkpoint;
 
   std::map<std::string, std::string> unused = table;

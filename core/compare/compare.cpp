@@ -60,6 +60,8 @@ struct Pair {
   Pass first;
   Pass second;
   Deviation deviation = {};
+  /// Ranges of bytes that are the same on both sides. Their numbers are looked at only if others differ.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> same_ranges = {};
 };
 
 /// Some blocks of the dtypes of a pair.
@@ -92,6 +94,7 @@ class Comparer {
       while (const std::optional<Stretch> stretch = next()) measure(*stretch, reader, scratch);
     });
     for (Side* side : {&first_, &second_}) side->naming([&] { side->verifier.conclude(workers_); });
+    complete_norms();
   }
 
  private:
@@ -136,11 +139,29 @@ class Comparer {
       };
       const Bytes ones = read(first_, pair.first, scratch[0]);
       const Bytes others = read(second_, pair.second, scratch[1]);
+      const Dtype& type = pair.first.tensor().dtype;
+      const bool is_same =
+          type == pair.second.tensor().dtype && std::memcmp(ones.data(), others.data(), ones.size()) == 0;
       const Deviation found =
-          deviation_of(pair.first.tensor().dtype, ones, pair.second.tensor().dtype, others, tolerance_);
+          is_same ? Deviation{} : deviation_of(type, ones, pair.second.tensor().dtype, others, tolerance_);
       workers_.advance(ones.size());
       const std::lock_guard lock{mutex_};
       pair.deviation.merge(found);
+      if (is_same) pair.same_ranges.emplace_back(begin * type.block_bytes, ones.size());
+    }
+  }
+
+  void complete_norms() {
+    TensorReader reader{workers_.budget().block_bytes};
+    Scratch scratch;
+    for (Pair& pair : pairs_) {
+      if (pair.deviation.absolute_error == 0) continue;
+      const Tensor& tensor = pair.first.tensor();
+      for (const auto& [offset, size] : pair.same_ranges) {
+        const Bytes bytes = scratch.get(size);
+        first_.naming([&, from = offset] { reader.read(tensor, from, bytes); });
+        pair.deviation.merge(deviation_of(tensor.dtype, bytes, tensor.dtype, bytes, tolerance_));
+      }
     }
   }
 
@@ -177,6 +198,13 @@ void judge(ferry_comparison& comparison, const Tensor& one, const Tensor& other,
   comparison.not_finite_count = pair->deviation.not_finite_count;
   comparison.absolute_error = pair->deviation.absolute_error;
   comparison.relative_error = pair->deviation.relative_error;
+  if (pair->deviation.absolute_error == 0) return;
+  const Deviation& sums = pair->deviation;
+  comparison.difference_norm = std::sqrt(sums.difference_squares);
+  comparison.second_norm = std::sqrt(sums.second_squares);
+  const double norms = std::sqrt(sums.first_squares) * comparison.second_norm;
+  const double product = (sums.first_squares + sums.second_squares - sums.difference_squares) / 2;
+  comparison.cosine = norms > 0 && std::isfinite(norms) ? std::clamp(product / norms, -1.0, 1.0) : 0;
 }
 
 }  // namespace

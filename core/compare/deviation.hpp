@@ -11,12 +11,16 @@ struct Tolerance {
   double relative;
 };
 
-/// The fields are those of ferry_comparison.
+/// The first fields are those of ferry_comparison.
 struct Deviation {
   std::uint64_t differing_count = 0;
   std::uint64_t not_finite_count = 0;
   double absolute_error = 0;
   double relative_error = 0;
+  // Sums, for the norms and the cosine.
+  double first_squares = 0;
+  double second_squares = 0;
+  double difference_squares = 0;
 
   void merge(const Deviation& other);
 };

@@ -4,13 +4,14 @@
 #include <span>
 
 #include "ferry/executor.h"
+#include "ferry/merge_method.h"
 #include "ferry/store.h"
 
 namespace ferry::core {
 namespace {
 
 constexpr std::array kind_names{"core",  "format", "planner", "policy", "location", "transform",
-                                "codec", "digest", "signer",  "store",  "executor"};
+                                "codec", "digest", "signer",  "store",  "executor", "merge-method"};
 constexpr std::uint32_t known_revision = 1;
 constexpr std::uint32_t longest_digest = 256;
 
@@ -45,6 +46,7 @@ bool has_required_functions(const Extension& extension) {
       const auto executor = extension.bind<ferry_executor>();
       return executor.join != nullptr && executor.exchange != nullptr;
     }
+    case ExtensionKind::merge_method: return extension.bind<ferry_merge_method>().merge != nullptr;
     case ExtensionKind::core: break;
   }
   return false;

@@ -9,7 +9,20 @@
 
 namespace ferry::core {
 
-enum class ExtensionKind { core, format, planner, policy, location, transform, codec, digest, signer, store, executor };
+enum class ExtensionKind {
+  core,
+  format,
+  planner,
+  policy,
+  location,
+  transform,
+  codec,
+  digest,
+  signer,
+  store,
+  executor,
+  merge_method
+};
 
 const char* name_of(ExtensionKind kind);
 /// Of those that a plugin may provide.
@@ -31,6 +44,8 @@ struct Extension {
   /// Loads the shared object first, if that was put off.
   std::function<ferry_extension()> resolve;
   std::uint64_t flags = 0;  ///< FERRY_EXTENSION_*
+  /// Of a format that is seldom loaded, as its manifest gives them.
+  std::optional<std::string> listed_suffixes = {};
 
   bool has(std::uint64_t flag) const { return (flags & flag) != 0; }
 

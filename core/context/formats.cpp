@@ -10,18 +10,22 @@ std::string Format::file_name_in_folder() const {
   return concat("model", known.empty() ? "" : known.front());
 }
 
-std::vector<Format> formats(const Registry& registry, Access access) {
+std::vector<Format> formats(const Registry& registry, Access access, Rarity rarity) {
   std::vector<Format> able;
   for (const Extension* extension : registry.of_kind(ExtensionKind::format)) {
+    if (rarity_of(*extension) > (access == Access::read ? rarity : Rarity::common)) continue;
     if (const Format format{*extension}; format.can(access)) able.push_back(format);
   }
   return able;
 }
 
 std::optional<Format> find_format(const Registry& registry, Access access, std::string_view name) {
+  if (const Extension* exact = registry.find(ExtensionKind::format, name); exact != nullptr && access == Access::read) {
+    if (const Format format{*exact}; format.can(access)) return format;
+  }
   std::string wanted = lower_case(name.starts_with('.') ? name.substr(1) : name);
   std::replace(wanted.begin(), wanted.end(), '_', '-');
-  const std::vector<Format> able = formats(registry, access);
+  const std::vector<Format> able = formats(registry, access, Rarity::uncommon);
   for (const Format& format : able) {
     if (format.name() == name || format.name() == wanted) return format;
   }
@@ -35,7 +39,7 @@ Format require_format(const Registry& registry, Access access, std::string_view 
   if (const auto format = find_format(registry, access, name)) return *format;
   const bool reading = access == Access::read;
   std::vector<std::string> names;
-  for (const Format& format : formats(registry, access)) names.push_back(format.name());
+  for (const Format& format : formats(registry, access, Rarity::on_request)) names.push_back(format.name());
   if (find_format(registry, reading ? Access::write : Access::read, name)) {
     throw Error(Errc::unsupported, concat("format ", quote(name), " cannot be ", reading ? "read" : "written"),
                 choice_hint("", names));
@@ -47,7 +51,7 @@ std::optional<Format> format_for_file(const Registry& registry, Access access, s
   const std::string lowered = lower_case(file_name);
   std::optional<Format> best;
   std::size_t longest = 0;
-  for (const Format& format : formats(registry, access)) {
+  for (const Format& format : formats(registry, access, Rarity::uncommon)) {
     for (const std::string_view suffix : format.suffix_list()) {
       if (suffix.size() <= longest || !lowered.ends_with(suffix)) continue;
       best = format;

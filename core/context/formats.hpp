@@ -19,8 +19,16 @@ struct Format : Bound<ferry_format> {
   const Extension* extension;
 };
 
-/// By priority.
-std::vector<Format> formats(const Registry& registry, Access access);
+/// Formats of the last two kinds only read, and are loaded only when they are needed, which keeps start-up quick.
+enum class Rarity { common, uncommon, on_request };
+
+inline Rarity rarity_of(const Extension& format) {
+  if (format.has(FERRY_EXTENSION_ON_REQUEST)) return Rarity::on_request;
+  return format.has(FERRY_EXTENSION_UNCOMMON) ? Rarity::uncommon : Rarity::common;
+}
+
+/// By priority, and none that is rarer than that.
+std::vector<Format> formats(const Registry& registry, Access access, Rarity rarity = Rarity::common);
 
 /// By its name, its family ("torch" for "torch-zip") or one of its suffixes ("pt").
 std::optional<Format> find_format(const Registry& registry, Access access, std::string_view name);

@@ -7,7 +7,7 @@ std::uint32_t PolicyChain::ask_plugins(std::string_view module, std::string_view
     const auto policy = extension->bind<ferry_policy>();
     std::uint32_t verdict = FERRY_VERDICT_NONE;
     check(policy.judge(policy.self, to_c(module), to_c(name), &verdict));
-    if (verdict > FERRY_VERDICT_DENY) {
+    if (verdict > FERRY_VERDICT_CODE) {
       throw Error(Errc::plugin, concat("policy ", quote(extension->name), " gave the unknown verdict ", verdict));
     }
     if (verdict != FERRY_VERDICT_NONE) return verdict;
@@ -23,7 +23,8 @@ std::uint32_t PolicyChain::judge(std::string_view module, std::string_view name)
 
 bool PolicyChain::is_denied(std::string_view dotted_name) const {
   const std::size_t dot = dotted_name.rfind('.');
-  return ask_plugins(dotted_name.substr(0, dot), dotted_name.substr(dot + 1)) == FERRY_VERDICT_DENY;
+  const std::uint32_t verdict = ask_plugins(dotted_name.substr(0, dot), dotted_name.substr(dot + 1));
+  return verdict == FERRY_VERDICT_DENY || verdict == FERRY_VERDICT_CODE;
 }
 
 bool PolicyChain::is_listed(std::string_view dotted_name) const {

@@ -102,6 +102,10 @@ std::uint32_t Session::admit_global(std::string_view module, std::string_view na
     throw Error(Errc::denied, concat("refused: its pickle names ", quote(dotted), ", which can run code"),
                 "nothing was run; do not load this file in Python, and get the weights from a source that you trust");
   }
+  if (verdict == FERRY_VERDICT_CODE && context_.policy.strict) {
+    throw Error(Errc::denied, concat("refused: its pickle holds code, as ", quote(dotted), " shows"),
+                "drop --strict to take its weights and leave the code out; nothing is run either way");
+  }
   if (verdict == FERRY_VERDICT_INERT && context_.policy.strict) {
     throw Error(Errc::denied, concat("refused: its pickle names ", quote(dotted), ", which is not a known data type"),
                 concat("pass --allow ", printable(dotted), ", or drop --strict to keep it as plain data"));
@@ -111,8 +115,14 @@ std::uint32_t Session::admit_global(std::string_view module, std::string_view na
 
 void Session::conclude() {
   std::vector<std::string_view> inert;
+  std::vector<std::string_view> code;
   for (const auto& [name, verdict] : globals_) {
+    if (verdict == FERRY_VERDICT_CODE) code.push_back(name);
     if (verdict == FERRY_VERDICT_INERT) inert.push_back(name);
+  }
+  if (!code.empty()) {
+    warn(concat("the file holds code, which loading it in Python would run (", quote_some(code),
+                "); it was not run, and is left out"));
   }
   if (!inert.empty()) warn("unknown pickle globals were kept as plain data, and not run: " + quote_some(inert, 8));
   for (const auto& setting : settings_) {

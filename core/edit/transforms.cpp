@@ -32,14 +32,20 @@ const Extension& transform_named(const std::string& name, const Registry& regist
 }
 
 std::unique_ptr<Checkpoint> run_transform(const Extension& transform, const Checkpoint& input, const Operands& operands,
-                                          std::string_view dtype, Session& session) {
+                                          std::string_view dtype, Session& session, bool only_dequantises) {
   session.involve(transform);
   adopt_operands(input, operands);
   auto made = input.without_tensors();
   TransformCatalog catalog{session, *made, input};
-  const ferry_transform_call call{
-      sizeof(ferry_transform_call), session.context().host(), &session, &input, &catalog, to_c(dtype),
-      operands.all().data(),        operands.all().size()};
+  const ferry_transform_call call{sizeof(ferry_transform_call),
+                                  session.context().host(),
+                                  &session,
+                                  &input,
+                                  &catalog,
+                                  to_c(dtype),
+                                  operands.all().data(),
+                                  operands.all().size(),
+                                  only_dequantises ? 1U : 0U};
   const auto bound = transform.bind<ferry_transform>();
   int applied = 0;
   check(bound.apply(bound.self, &call, &applied));
@@ -74,17 +80,27 @@ void apply_transforms(std::unique_ptr<Checkpoint>& checkpoint, std::string_view 
   }
 }
 
+void dequantise(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
+  for (const Extension* transform : session.context().registry.of_kind(ExtensionKind::transform)) {
+    const bool has_applied = checkpoint->ledger && checkpoint->ledger->applied.contains(transform);
+    if (transform->has(FERRY_EXTENSION_ON_REQUEST) || (has_applied && !transform->has(FERRY_EXTENSION_EACH_CAST)))
+      continue;
+    if (auto made = run_transform(*transform, *checkpoint, {}, dtype::f32.name, session, true))
+      checkpoint = std::move(made);
+  }
+}
+
 void apply_step(std::unique_ptr<Checkpoint>& checkpoint, const Step& step, std::string_view dtype,
                 const std::string& stated_layout, Session& session) {
   const Extension& transform = transform_named(step.transform, session.context().registry);
   if (!transform.has(FERRY_EXTENSION_ON_REQUEST) && step.operands.empty()) return;
-  const auto dequantise = [&](std::unique_ptr<Checkpoint>& one) {
-    if (transform.has(FERRY_EXTENSION_WANTS_FLOATS)) apply_transforms(one, dtype::f32.name, session);
+  const auto prepare = [&](std::unique_ptr<Checkpoint>& one) {
+    if (transform.has(FERRY_EXTENSION_WANTS_FLOATS)) dequantise(one, session);
   };
-  const Operands operands{*checkpoint, transform, step.operands, dequantise};
+  const Operands operands{*checkpoint, transform, step.operands, prepare};
   if (operands.all().empty() && !step.operands.empty()) return;
   // With a cast, the input has been dequantised already.
-  if (dtype.empty()) dequantise(checkpoint);
+  if (dtype.empty()) prepare(checkpoint);
 
   const auto run = [&](const Operands& given) {
     const Session::StepOptions options{session, transform, step.settings};

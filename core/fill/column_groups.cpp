@@ -28,6 +28,7 @@ std::vector<Axis> axes_of(const Tensor& tensor) {
   const Shape shape = tensor.in_blocks(tensor.shape);
   const Shape dense = dense_strides(shape);
   std::vector<Axis> axes;
+  axes.reserve(shape.size());
   for (std::size_t axis = 0; axis < shape.size(); ++axis)
     axes.push_back({shape[axis], tensor.chunks.front().strides[axis] * element, dense[axis] * element});
   return simplified(std::move(axes));

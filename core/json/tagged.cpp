@@ -1,6 +1,7 @@
 #include "json/tagged.hpp"
 
 #include <cmath>
+#include <span>
 
 #include "common/json_writer.hpp"
 #include "ferry/tree.hpp"

@@ -2,6 +2,7 @@
 
 #include "ferry/names.hpp"
 #include "ferry/value_limit.hpp"
+#include "io/mounted_folder.hpp"
 #include "io/subfolder.hpp"
 #include "load/diagnosis.hpp"
 #include "load/tree_limits.hpp"
@@ -40,11 +41,19 @@ void Catalog::load(const Input& input, std::string_view format_name) {
   if (!format_name.empty())
     named_format_ = require_format(session_.context().registry, Access::read, format_name).name();
   if (format.has(FERRY_IS_CONTAINER) && folder_) checkpoint_.arena().model_folder = folder_;
+  input_name_ = input.name();
   const ferry_load_call call = input.call(session_, this);
   try {
     if (depth_ > 0 && session_.is_scanning() && format.scan != nullptr) check(format.scan(format.self, &call));
     check(format.load(format.self, &call));
+    if (is_replaced_) return;
     conclude();
+    if (is_recipe && input.source() != nullptr) {
+      std::string text(input.source()->size(), '\0');
+      input.source()->read(0, std::as_writable_bytes(std::span{text}));
+      checkpoint_.recipe += text;
+      return;
+    }
     // A format that joins its parts by itself has opened the others. Without the zeros it may be "fold-1-of-5".
     if (depth_ == 0 && input.source() != nullptr && input.source()->size() == checkpoint_.arena().input_bytes() &&
         is_one_shard_of_many(input.name()) && matches_glob(input.name(), "*-of-0*"))
@@ -139,6 +148,7 @@ std::unique_ptr<Checkpoint> Catalog::open_child(const Source& source, std::strin
          [&] {
            const Input input{source, os::Path{name}.filename(), folder_, true};
            Catalog inner{session_, *child, folder_, depth_ + 1};
+           inner.mount_depth_ = mount_depth_;
            inner.named_format_ = named_format_;
            inner.neighbours = neighbours.of_child(name);
            inner.load(input, format_name);
@@ -160,10 +170,35 @@ void Catalog::load_subfolder(std::string_view name) {
                 "the download or copy is incomplete");
   Catalog inner{session_, checkpoint_, input.folder(), depth_};
   inner.root = root;
+  inner.mount_depth_ = mount_depth_;
   inner.named_format_ = named_format_;
   inner.neighbours = neighbours.of_child(concat(name, '/'));
   inner.open_reference = open_reference;
   within([&] { return "in " + quote(name); }, [&] { inner.load(input, ""); });
+}
+
+void Catalog::mount_files(std::map<std::string, const Source*, std::less<>> files) {
+  if (++mount_depth_ > deepest_nesting) throw Error(Errc::limit, "archives nest too deeply");
+  folder_ = mounted_folder(input_name_, std::move(files));
+  neighbours = Neighbours{folder_};
+}
+
+void Catalog::load_instead(std::string_view name, std::string_view format_name) {
+  if (mount_depth_ == 0) throw Error(Errc::invalid_argument, "no files have been mounted");
+  const std::size_t file_start = name.rfind('/') + 1;
+  const std::shared_ptr<const Folder> folder = subfolder(folder_, std::string{name.substr(0, file_start)}, UINT8_MAX);
+  const auto input =
+      file_start == name.size()
+          ? std::make_unique<Input>(folder)
+          : std::make_unique<Input>(open_file(name), std::string{name.substr(file_start)}, folder, depth_ > 0);
+  Catalog inner{session_, checkpoint_, folder, depth_};
+  inner.root = root;
+  inner.mount_depth_ = mount_depth_;
+  inner.neighbours = neighbours.of_child(name);
+  inner.open_reference = open_reference;
+  is_replaced_ = true;
+  if (name.empty() || name == input_name_) return inner.load(*input, format_name);
+  within([&] { return "in " + quote(name); }, [&] { inner.load(*input, format_name); });
 }
 
 }  // namespace ferry::core

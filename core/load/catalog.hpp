@@ -29,6 +29,15 @@ class Catalog : public ferry_catalog {
   const Source& open_file(std::string_view name);
   std::unique_ptr<Checkpoint> open_child(const Source& source, std::string_view name, std::string_view format_name);
   void load_subfolder(std::string_view name);
+  void mount_files(std::map<std::string, const Source*, std::less<>> files);
+  void load_instead(std::string_view name, std::string_view format_name);
+
+  /// Whether the loader is the one that the user named for the input itself.
+  bool is_chosen_by_user() const { return depth_ == 0 && mount_depth_ == 0 && is_format_named(); }
+  /// The folder that the user takes companions from, or empty.
+  std::string companions_path;
+  /// Set by a loader that opens models. Its input then says how they become the checkpoint, and so counts for resuming.
+  bool is_recipe = false;
 
   /// No name means every tensor.
   void refuse_reading(std::optional<std::string_view> tensor_name, Error error);
@@ -46,6 +55,9 @@ class Catalog : public ferry_catalog {
   Checkpoint& checkpoint_;
   std::shared_ptr<const Folder> folder_;
   int depth_;
+  int mount_depth_ = 0;       ///< How many archives the input lies in.
+  bool is_replaced_ = false;  ///< By load_instead.
+  std::string input_name_;
   /// The format that was asked for. One that the user names for a folder holds for the files in it.
   std::string named_format_;
   std::uint64_t child_values_ = 0;  ///< In the trees and metadata of the children opened so far.

@@ -53,10 +53,15 @@ ferry_load_call Input::call(Session& session, ferry_catalog* catalog) const {
 }
 
 std::vector<Format> Input::probe(Session& session) const {
+  const auto [matching, is_certain] = probe_among(Rarity::common, session);
+  return is_certain ? matching : probe_among(Rarity::uncommon, session).first;
+}
+
+std::pair<std::vector<Format>, bool> Input::probe_among(Rarity rarity, Session& session) const {
   const ferry_load_call probing = call(session);
   std::vector<Format> certain;
   std::vector<Format> likely;
-  for (const Format& format : formats(session.context().registry, Access::read)) {
+  for (const Format& format : formats(session.context().registry, Access::read, rarity)) {
     std::uint32_t match = FERRY_MATCH_NO;
     try {
       check(format.probe(format.self, &probing, &match));
@@ -69,7 +74,7 @@ std::vector<Format> Input::probe(Session& session) const {
     if (match == FERRY_MATCH_CERTAIN) certain.push_back(format);
     if (match == FERRY_MATCH_LIKELY) likely.push_back(format);
   }
-  return certain.empty() ? likely : certain;
+  return {certain.empty() ? likely : certain, !certain.empty()};
 }
 
 std::string Origin::label() const {

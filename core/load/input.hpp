@@ -28,6 +28,9 @@ class Input {
   std::vector<Format> probe(Session& session) const;
 
  private:
+  /// With whether they are certain.
+  std::pair<std::vector<Format>, bool> probe_among(Rarity rarity, Session& session) const;
+
   const Source* source_ = nullptr;
   std::string name_;
   std::shared_ptr<const Folder> folder_;

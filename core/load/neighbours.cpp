@@ -37,7 +37,7 @@ bool Neighbours::has(std::string_view name, const std::shared_ptr<Context>& cont
   if (!folder_ || !stays_inside(name)) return false;
   try {
     Arena unkept{context};
-    if (goes_up && subfolder_.empty()) return has_above(name, unkept, session);
+    if (goes_up && subfolder_.empty()) return !is_top_ && has_above(name, unkept, session);
     return folder_->open(unkept, ((goes_up ? subfolder_.parent_path() : subfolder_) / name).native()) != nullptr;
   } catch (const Error& error) {
     if (error.code() == Errc::cancelled) throw;

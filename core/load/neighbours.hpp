@@ -11,6 +11,8 @@ class Neighbours {
   Neighbours() = default;
   /// `path` is the path or URL that the input was opened by.
   Neighbours(const Input& input, std::string_view path);
+  /// Within an archive, which has nothing above it.
+  explicit Neighbours(std::shared_ptr<const Folder> members) : folder_(std::move(members)), is_top_(true) {}
 
   /// Those of a file that this input names, which may lie in a subfolder.
   Neighbours of_child(std::string_view file_name) const;
@@ -26,6 +28,7 @@ class Neighbours {
   std::shared_ptr<const Folder> folder_;
   std::string folder_path_;  ///< Its path or URL.
   os::Path subfolder_;       ///< Where the input lies within it.
+  bool is_top_ = false;
 };
 
 }  // namespace ferry::core

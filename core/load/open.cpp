@@ -14,7 +14,8 @@
 namespace ferry::core {
 namespace {
 
-void load(Checkpoint& checkpoint, const OpenRequest& request, Session& session);
+/// Returns whether the input is a recipe, which names the files that give its tensors.
+bool load(Checkpoint& checkpoint, const OpenRequest& request, Session& session);
 
 /// Null if the folder has no weights, or only such as are in doubt themselves.
 std::unique_ptr<Checkpoint> open_reference(const std::shared_ptr<Context>& context, const std::string& folder) {
@@ -30,14 +31,16 @@ std::unique_ptr<Checkpoint> open_reference(const std::shared_ptr<Context>& conte
   return std::any_of(tensors.begin(), tensors.end(), is_refused) ? nullptr : std::move(reference);
 }
 
-void load(Checkpoint& checkpoint, const OpenRequest& request, Session& session) {
+bool load(Checkpoint& checkpoint, const OpenRequest& request, Session& session) {
   const auto input = request.origin.open(checkpoint.arena(), session);
   Catalog catalog{session, checkpoint, input->folder()};
   catalog.root = request.root;
   catalog.neighbours = {*input, request.origin.path};
   if (!request.companions.empty())
     catalog.open_reference = [&] { return open_reference(checkpoint.arena().shared_context(), request.companions); };
+  catalog.companions_path = request.companions;
   catalog.load(*input, request.format);
+  return catalog.is_recipe;
 }
 
 /// The files are opened one after another, so a checkpoint that is replaced meanwhile could give some of each.
@@ -107,9 +110,11 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
   checkpoint->follows_links = session.option("follow-links") == "true";
   within([&] { return "cannot open " + request.origin.label(); },
          [&] {
-           load(*checkpoint, request, session);
+           const bool is_recipe = load(*checkpoint, request, session);
            require_not_replaced(*arena);
-           if (!checkpoint->follows_links) require_links_to_weights(*checkpoint, request.origin.path, session);
+           // The links of a recipe's models have been checked, each against its own folder.
+           if (!checkpoint->follows_links && !is_recipe)
+             require_links_to_weights(*checkpoint, request.origin.path, session);
            checkpoint->format_of_values = arena->parts.size() == 1 ? arena->parts.front().format : checkpoint->format;
            const bool was_packed = unpack_metadata(*checkpoint, session);
            check_tree(checkpoint->tree(), context->limits);

@@ -61,6 +61,11 @@ class Checkpoint : public ferry_checkpoint {
   std::map<std::string, const Source*> companions_given_to_plugins() const;
   /// Sorted.
   std::vector<std::string> companions() const;
+  /// Takes another's folder and its edits to the files there. The arena must depend on the other's.
+  void take_companions(const Checkpoint& other) {
+    arena_->model_folder = other.arena_->model_folder;
+    edited_companions_ = other.edited_companions_;
+  }
   /// No content removes it.
   void set_companion(std::string_view file_name, std::optional<std::string_view> content);
 

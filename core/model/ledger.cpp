@@ -13,8 +13,15 @@ Ledger& inherit_ledger(const Checkpoint& before, Checkpoint& after) {
 
 Ledger::Ledger(const Checkpoint& opened) {
   entries.reserve(opened.tensors().size());
-  for (const Tensor& tensor : opened.tensors())
-    entries.push_back({tensor.name, tensor.stored_dtype, tensor.shape, entries.size()});
+  for (const Tensor& tensor : opened.tensors()) {
+    // A loader that computes a tensor may leave it to be rounded.
+    const Dtype& type = tensor.made_from.empty() ? tensor.stored_dtype : tensor.dtype;
+    entries.push_back({.name = tensor.name,
+                       .dtype = type,
+                       .shape = tensor.shape,
+                       .tensor = entries.size(),
+                       .made_from = tensor.made_from});
+  }
 }
 
 void Ledger::follow(const std::vector<std::size_t>& moved_to, std::string_view cause) {

@@ -24,7 +24,8 @@ class Ledger {
     std::string_view dropped_by = {};
     std::string_view kept_because = {};  ///< Why the last cast passed it by.
     bool is_dropped_tie = false;
-    std::uint32_t actions = 0;  ///< FERRY_ACTION_*: what transforms did to it.
+    std::uint32_t actions = 0;        ///< FERRY_ACTION_*: what transforms did to it.
+    std::string_view made_from = {};  ///< As it was opened. This one lives as long as the checkpoint.
   };
 
   /// A further tensor that comes from an entry, beside the entry's own, as when a transform splits it.

@@ -18,8 +18,9 @@ struct Tensor {
   std::size_t tied_to = FERRY_NO_TENSOR;
   /// Tensors with the same number, if not 0, were tied once. They are again if their bytes are still equal.
   std::size_t former_tie = 0;
-  bool is_dtype_final = false;    ///< A transform has said that no cast may change it.
-  const Source* error = nullptr;  ///< One F64 for the report, if a transform measures what its rounding loses.
+  bool is_dtype_final = false;      ///< A transform has said that no cast may change it.
+  const Source* error = nullptr;    ///< One F64 for the report, if a transform measures what its rounding loses.
+  std::string_view made_from = {};  ///< What the plugin that computes it says of that.
 
   std::uint64_t byte_size() const { return ferry::byte_size(dtype, shape); }
   bool is_cast() const { return dtype != stored_dtype; }

@@ -73,7 +73,8 @@ Item read_item(const Value& described, const Checkpoint& checkpoint) {
                                  {},
                                  0,
                                  FERRY_NO_TENSOR,
-                                 0}),
+                                 0,
+                                 {}}),
             {shape_field(described, "origin"), shape_field(described, "extent")}};
   within_tensor(item.whole.name, [&] {
     if (item.box.origin.size() != shape.size() || item.box.extent.size() != shape.size())

@@ -79,6 +79,7 @@ class Report {
   void add_input(const Ledger::Entry& entry) {
     json_.new_line().begin_object().member("name", entry.name).member("dtype", entry.dtype.name);
     json_.key("shape").array(entry.shape).key("actions").array(actions_of(entry));
+    if (!entry.made_from.empty()) json_.member("made_from", entry.made_from);
     if (entry.tensor == FERRY_NO_TENSOR) {
       json_.member("dropped_by", entry.dropped_by);
     } else {
@@ -93,6 +94,7 @@ class Report {
     if (entry.is_dropped_tie) return {"tied"};
     const Tensor& tensor = written_.tensor(entry.tensor);
     std::vector<std::string_view> words;
+    if (!entry.made_from.empty()) words.emplace_back("computed");
     if (tensor.name != entry.name) words.emplace_back("renamed");
     for (const auto& [action, word] : action_words) {
       if ((entry.actions & action) != 0) words.push_back(word);

@@ -1,6 +1,7 @@
 #include "verify/verify.hpp"
 
 #include "common/finite.hpp"
+#include "edit/naming.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/tree.hpp"
 #include "ferry/url.hpp"
@@ -86,8 +87,13 @@ class Examination {
     }
   }
 
-  void examine(const Checkpoint& checkpoint) {
-    const Context& context = checkpoint.context();
+  void examine(const Checkpoint& whole) {
+    const Context& context = whole.context();
+    Session session{whole.context(), FERRY_OPTION_READ, {}, Session::Mode::quiet};
+    const bool is_all = request_.selection.is_empty();
+    const auto selected =
+        is_all ? nullptr : select_and_rename(whole, request_.selection, false, whole.shared_arena(), session);
+    const Checkpoint& checkpoint = is_all ? whole : *selected;
     result.tensor_count = checkpoint.tensors().size();
     require_proportionate(checkpoint);
     for (const Tensor& tensor : checkpoint.tensors()) {
@@ -97,13 +103,13 @@ class Examination {
     }
 
     // Quantised blocks show their NaNs only once they are numbers.
-    Session session{checkpoint.context(), FERRY_OPTION_READ, {}, Session::Mode::quiet};
     auto numbers = checkpoint.copy();
     try {
-      if (request_.finite) apply_transforms(numbers, dtype::f32.name, session);
+      if (request_.finite) attempt([&] { apply_transforms(numbers, dtype::f32.name, session); });
     } catch (const Error& error) {
-      // The blocks then stay as they are, and reading them warns that they were not examined.
       if (error.code() != Errc::unsupported) throw;
+      context.notice(FERRY_NOTICE_WARNING,
+                     "its quantised weights cannot be checked for NaN and infinity: " + error.message());
     }
     for (const Tensor& tensor : numbers->tensors()) {
       const auto damaged = [](const Chunk& chunk) { return is_known_damaged(*chunk.source); };
@@ -111,10 +117,10 @@ class Examination {
         attempt([&] { read(tensor, context); });
     }
     for (const Window* window : checkpoint.arena().checksummed_windows()) {
-      if (window->outcome == Window::Outcome::held || is_known_damaged(*window)) continue;
+      if (!is_all || window->outcome == Window::Outcome::held || is_known_damaged(*window)) continue;
       attempt([&] { verify_now(*window, context.budget); });
     }
-    attempt([&] { judge_signatures(checkpoint); });
+    attempt([&] { judge_signatures(whole); });
   }
 
  private:

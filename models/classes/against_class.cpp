@@ -1,5 +1,6 @@
 #include "classes/formula.hpp"
 #include "classes/mismatches.hpp"
+#include "ferry/names.hpp"
 #include "models/model.hpp"
 #include "models/names.hpp"
 

@@ -1,5 +1,6 @@
 #include "classes/mismatches.hpp"
 #include "models/files.hpp"
+#include "models/layers.hpp"
 #include "models/model.hpp"
 #include "models/names.hpp"
 
@@ -17,7 +18,7 @@ class ReferenceComparison {
   ReferenceComparison(const ModelClass* model, const config::Config& config, const LoadedWeights& weights,
                       const LoadedWeights& reference, Mismatches& found)
       : model_(model), config_(config), weights_(weights), reference_(reference), found_(found) {
-    for (const char* key : {"num_hidden_layers", "num_layers", "n_layer", "n_layers"}) {
+    for (const std::string_view key : layer_count_keys) {
       for (const config::Path& path : config.paths_to(key))
         layer_counts_.emplace(config.find(path)->bits, dotted(path));
     }
@@ -54,16 +55,6 @@ class ReferenceComparison {
   }
 
  private:
-  /// The path of the first list of layers in a name, and the layer's number.
-  static std::optional<std::pair<std::string, std::uint64_t>> layer_of(std::string_view name) {
-    for (const std::string_view word : split(module_of(name), '.')) {
-      const auto number = parse_number<std::uint64_t>(word);
-      if (number && word.data() != name.data())
-        return std::pair{std::string{name.substr(0, std::size_t(word.data() - name.data()) - 1)}, *number};
-    }
-    return std::nullopt;
-  }
-
   /// The number of layers in a list, if they are numbered from 0 without a gap; else 0.
   static std::uint64_t length_of(const std::set<std::uint64_t>& numbers) {
     return !numbers.empty() && *numbers.rbegin() == numbers.size() - 1 ? numbers.size() : 0;
@@ -73,9 +64,9 @@ class ReferenceComparison {
   bool is_beyond_last_layer(const std::string& name) const {
     if (model_ != nullptr && is_in_spare_layer(*model_, name)) return true;
     const auto layer = layer_of(name);
-    const std::uint64_t length = layer ? length_of(weights_.layers_in(layer->first)) : 0;
-    return length > 0 && layer->second >= length && layer_counts_.contains(length) &&
-           !layer_counts_.contains(length_of(reference_.layers_in(layer->first)));
+    const std::uint64_t length = layer ? length_of(weights_.layers_in(std::string{layer->list})) : 0;
+    return length > 0 && layer->number >= length && layer_counts_.contains(length) &&
+           !layer_counts_.contains(length_of(reference_.layers_in(std::string{layer->list})));
   }
 
   /// Whether it served a quantised weight that is now stored as floats.
@@ -103,10 +94,10 @@ class ReferenceComparison {
 
   void add_missing(const std::string& name, std::string_view stored_name) {
     const auto layer = layer_of(name);
-    if (layer && !weights_.layers_in(layer->first).contains(layer->second)) {
-      if (found_.short_lists.contains(layer->first)) return;
-      const auto key = layer_counts_.find(length_of(reference_.layers_in(layer->first)));
-      const std::uint64_t length = length_of(weights_.layers_in(layer->first));
+    if (layer && !weights_.layers_in(std::string{layer->list}).contains(layer->number)) {
+      if (found_.short_lists.contains(std::string{layer->list})) return;
+      const auto key = layer_counts_.find(length_of(reference_.layers_in(std::string{layer->list})));
+      const std::uint64_t length = length_of(weights_.layers_in(std::string{layer->list}));
       if (key != layer_counts_.end() && length > 0) found_.other_values[key->second].insert(length);
     }
     found_.missing[name] = stored_name;

@@ -205,15 +205,24 @@ std::size_t Model::name_to_keep(const std::vector<std::size_t>& same) const {
   return kept;
 }
 
-std::optional<bool> Model::is_conv1d(std::string_view stored_name) const {
+std::optional<bool> Model::is_among_modules(std::string_view stored_name, std::string_view list) const {
   if (!class_) return std::nullopt;
   const std::string name = loaded_name(stored_name);
   const Part& part = class_->parts()[class_->part_of(name)];
   if (part.entry.is(Value::Kind::null)) return std::nullopt;
   const std::string pattern = with_placeholders(name);
-  const std::vector<Value>& modules = member(part.entry, "conv1d").items;
+  const std::vector<Value>& modules = member(part.entry, list).items;
   return std::any_of(modules.begin(), modules.end(),
                      [&](const Value& module) { return concat(part.path, module.text, ".weight") == pattern; });
+}
+
+std::optional<bool> Model::is_conv1d(std::string_view stored_name) const {
+  return is_among_modules(stored_name, "conv1d");
+}
+
+std::optional<bool> Model::is_linear(std::string_view stored_name) const {
+  const std::optional<bool> is_other = is_among_modules(stored_name, "not_linear");
+  return is_other ? std::optional{!*is_other && !*is_conv1d(stored_name)} : std::nullopt;
 }
 
 bool Model::keeps_f32(std::string_view stored_name, const Dtype& dtype) const {

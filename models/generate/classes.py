@@ -91,6 +91,7 @@ class Describer:
         self.layers: dict[str, str] = {}
         self.parts: dict[str, Entry] = {}
         self.conv1d: set[str] = set()
+        self.not_linear: set[str] = set()
 
     def formula(self, words: tuple[str, ...]) -> str:
         """With keys relative to this model's own config; "?" if one lies outside it."""
@@ -132,6 +133,8 @@ class Describer:
             return self.add_part(module, place)
         if isinstance(module, Conv1D):
             self.conv1d.add(with_placeholders(place.path[:-1]))
+        elif not isinstance(module, nn.Linear) and getattr(module._parameters.get("weight"), "ndim", 0) == 2:
+            self.not_linear.add(with_placeholders(place.path[:-1]))
         is_torch = type(module).__module__.startswith("torch.nn.modules.")
         for name, tensor in module._parameters.items():
             if is_torch:
@@ -236,6 +239,7 @@ class Describer:
             "head": self.module_path("head", "get_output_embeddings", nn.Linear),
             **self.ties(),
             "conv1d": sorted(self.conv1d),
+            "not_linear": sorted(self.not_linear),
             "f32_unless_bf16": sorted(model._keep_in_fp32_modules or ()),
             "f32": sorted(model._keep_in_fp32_modules_strict or ()),
             "may_lack": sorted({*(model._keys_to_ignore_on_load_missing or ()), *(kind._keys_to_ignore_on_save or ())}),

@@ -98,6 +98,18 @@ Value read_json(const Source& source, const Session& session) {
   return parse_python_json(decode_text(read_bytes(source, session)), session);
 }
 
+std::string with_member(std::string text, std::string_view key, const Value& value) {
+  const std::size_t brace = text.find('{');
+  std::string quoted;
+  append_json_string(quoted, key);
+  const std::vector<Member> members = members_of(text, brace);
+  for (auto member = members.rbegin(); member != members.rend(); ++member) {
+    if (text.compare(member->begin, quoted.size(), quoted) == 0)
+      return text.replace(member->value, member->end - member->value, python_json(value));
+  }
+  return text.insert(brace + 1, concat(quoted, ": ", python_json(value), members.empty() ? "" : ","));
+}
+
 std::optional<Config> Config::of(const CheckpointView& checkpoint, std::string_view name, const Session& session) {
   const auto file = checkpoint.companion(name);
   if (!file) return std::nullopt;

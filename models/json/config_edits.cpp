@@ -1,5 +1,6 @@
 #include "models/config_edits.hpp"
 
+#include "models/layers.hpp"
 #include "models/python_json.hpp"
 
 namespace ferry::config {
@@ -28,8 +29,7 @@ void shorten_layer_lists(Path path, std::uint64_t old_count, std::uint64_t count
   for (std::size_t at = 0; at < holder.entry_count(); ++at) {
     const std::string& key = holder.key_at(at).text;
     Value list = holder.value_at(at);
-    if (!list.is(Value::Kind::list) || list.items.size() != old_count ||
-        !(key.ends_with("layer_types") || key == "no_rope_layers" || key == "layers_block_type"))
+    if (!list.is(Value::Kind::list) || list.items.size() != old_count || !models::has_item_for_each_layer(key))
       continue;
     list.items.resize(count);
     path.push_back(key);

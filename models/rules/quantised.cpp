@@ -1,6 +1,7 @@
 #include "models/quantised.hpp"
 
 #include "models/files.hpp"
+#include "models/layers.hpp"
 #include "models/names.hpp"
 
 namespace ferry::models {
@@ -38,7 +39,11 @@ constexpr auto scale_leaves = std::to_array<ScaleWord>({
     {"input_zero_point", ScaleRole::activation},
     {"qscale_act", ScaleRole::activation},
     {"scales", ScaleRole::other},
-    {"qscale_weight", ScaleRole::other},
+    {"qscale_weight", ScaleRole::factor},
+    {"_scale", ScaleRole::other},
+    {"_weight_scale", ScaleRole::other},
+    {"_weight_zero_point", ScaleRole::other},
+    {"weight_format", ScaleRole::other},
     {"qzeros", ScaleRole::other},
     {"zeros", ScaleRole::other},
     {"zero", ScaleRole::other},
@@ -54,8 +59,9 @@ constexpr auto scale_leaves = std::to_array<ScaleWord>({
     {"suh", ScaleRole::other},
     {"svh", ScaleRole::other},
 });
-constexpr auto weight_leaves = std::to_array<std::string_view>(
-    {"weight", "qweight", "weight_packed", "blocks", "W_q", "q_weight", "codes", "trellis"});
+constexpr auto weight_leaves =
+    std::to_array<std::string_view>({"weight", "qweight", "weight_packed", "blocks", "W_q", "q_weight", "codes",
+                                     "trellis", "qdata", "_weight_qdata", "_data"});
 
 // bitsandbytes hangs these under the weight, whose packed bytes it may label with a float type.
 constexpr std::array state_leaves{"absmax", "quant_map", "nested_absmax", "nested_quant_map"};
@@ -98,6 +104,44 @@ std::optional<std::string> weight_of_scale(std::string_view name, const Lookup& 
   return std::string{name.substr(0, end)};
 }
 
+bool is_activation_scale(std::string_view name) {
+  return std::any_of(scale_leaves.begin(), scale_leaves.end(), [leaf = leaf_of(name)](const ScaleWord& one) {
+    return one.role == ScaleRole::activation && one.text == leaf;
+  });
+}
+
+bool is_fp8_weight(const TensorInfo& tensor) {
+  return tensor.dtype.name.starts_with("F8_") && tensor.dtype != dtype::f8_e8m0 && !is_scale_name(tensor.name) &&
+         !tensor.name.ends_with("scale") && !is_fp8_marker(tensor.name);
+}
+
+bool may_be_quantised(const CheckpointView& checkpoint) {
+  for (std::size_t index = 0; index < checkpoint.size(); ++index) {
+    const Dtype type = checkpoint.tensor(index).dtype;
+    const bool is_of_ggml = type.block_elements > dtype::f6_e2m3.block_elements;
+    if (!is_castable(type) && !is_of_ggml && type != dtype::i64 && type != dtype::boolean) return true;
+  }
+  return false;
+}
+
+bool is_customarily_spared(std::string_view weight) {
+  constexpr std::array routers{"gate", "router", "shared_expert_gate"};
+  const std::vector<std::string_view> path = split(module_of(weight), '.');
+  return !path.empty() && (is_among(path.back(), routers) || is_among("router", path) || is_of_tower(weight));
+}
+
+bool is_expert_weight(std::string_view weight) { return weight.find(".experts.") != std::string_view::npos; }
+
+std::string fused_group_of(std::string_view weight) {
+  if (is_expert_weight(weight)) return std::string{weight.substr(0, weight.find(".experts.") + 1)};
+  const std::vector<std::string_view> path = split(module_of(weight), '.');
+  if (path.empty()) return std::string{weight};
+  const std::string_view owner = weight.substr(0, std::size_t(path.back().data() - weight.data()));
+  if (is_among(path.back(), std::array{"q_proj", "k_proj", "v_proj"})) return concat(owner, "qkv");
+  if (is_among(path.back(), std::array{"q_a_proj", "kv_a_proj_with_mqa"})) return concat(owner, "qkv_a");
+  return is_among(path.back(), std::array{"gate_proj", "up_proj"}) ? concat(owner, "gate_up") : std::string{weight};
+}
+
 // A bare "scale" is what many models call the weight of a norm.
 bool is_scale_name(std::string_view name) {
   return name.ends_with("_scale") || name.ends_with("_scale_inv") || name.ends_with("_scale_2") ||
@@ -114,6 +158,8 @@ bool is_packed_name(std::string_view name) {
 }
 
 std::string unpacked_name(std::string_view name) {
+  if (name.ends_with(".qdata") || name.ends_with("._data")) return std::string{name.substr(0, name.rfind('.'))};
+  if (name.ends_with("_weight_qdata")) return concat(module_of(name), "weight");
   if (!is_packed_name(name)) return std::string{name};
   return name.ends_with("qweight") ? concat(module_of(name), "weight") : std::string{name.substr(0, name.rfind('_'))};
 }

@@ -1,6 +1,8 @@
 // A model folder fits its config, or is not written.
 #include <map>
+#include <utility>
 
+#include "ferry/dtype.hpp"
 #include "support/command.hpp"
 
 namespace ferry::test {

@@ -182,7 +182,8 @@ TEST_CASE("includes and excludes apply to plain values") {
   const Trainer dir;
   dir.convert("last.ckpt", {"carrier.safetensors", "--with-values"});
   for (const auto& [flags, kept] : selections) {
-    CAPTURE(flags.back());
+    const std::string last_glob = flags.back();
+    CAPTURE(last_glob);
     for (Names words : std::vector<Names>{{"last.ckpt", "out.pt"},
                                           {"last.ckpt", "out.safetensors", "--with-values"},
                                           {"carrier.safetensors", "out.safetensors"}}) {

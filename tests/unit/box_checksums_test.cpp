@@ -108,6 +108,7 @@ TEST_CASE("box checksums: threads that touch one range together verify it once")
     std::array<std::string, 8> rows;
     {
       std::vector<std::jthread> threads;
+      threads.reserve(rows.size());
       for (std::uint64_t row = 0; row < rows.size(); ++row)
         threads.emplace_back([&, row] { rows.at(row) = load_box(checkpoint, 0, {{row, 0}, {1, 8}}).text(); });
     }

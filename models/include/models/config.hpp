@@ -13,6 +13,10 @@ using Path = std::vector<std::string>;
 /// JSON as Python speaks it, in any TextEncoding.
 Value read_json(const Source& source, const Session& session);
 
+/// The text of a large JSON object, with a new value for one of its own keys. The text must be known to be valid, since
+/// it is not parsed.
+std::string with_member(std::string text, std::string_view key, const Value& value);
+
 /// A JSON object. As in Python, the last of repeated keys counts. An edit ends the life of what `find` returned.
 class Config {
  public:

@@ -24,8 +24,8 @@ inline constexpr auto pipeline_files =
     std::to_array<std::string_view>({"model_index.json", "modular_model_index.json"});
 
 /// In these, some quantisers keep what others put in the config.
-inline constexpr auto quantiser_files =
-    std::to_array<std::string_view>({"quantize_config.json", "quant_config.json", "hf_quant_config.json"});
+inline constexpr auto quantiser_files = std::to_array<std::string_view>(
+    {"quantize_config.json", "quant_config.json", "hf_quant_config.json", "quanto_qmap.json"});
 
 /// Whether `word` is an element of `words`.
 template <class Words>

@@ -75,11 +75,15 @@ class Model {
 
   /// Whether this weight is a Conv1D's, and so stored as [in, out]. None if the class of that part is unknown.
   std::optional<bool> is_conv1d(std::string_view stored_name) const;
+  /// Whether a matrix called "weight" is an nn.Linear's. None as above.
+  std::optional<bool> is_linear(std::string_view stored_name) const;
 
   /// Whether transformers keeps this tensor in F32 when it loads the model as `dtype`.
   bool keeps_f32(std::string_view stored_name, const Dtype& dtype) const;
 
  private:
+  /// `list` is a member of the table's entries.
+  std::optional<bool> is_among_modules(std::string_view stored_name, std::string_view list) const;
   void ask_class();
   void guess_from_names(const Value& config);
 

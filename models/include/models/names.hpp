@@ -39,6 +39,9 @@ inline constexpr std::string_view block_patterns = "*blocks.N *block.N *layers.N
 bool is_weights_key(std::string_view key);
 bool is_optimizer_key(std::string_view key);
 
+/// The prefix of the UNet or transformer in a single file of Stable Diffusion or its like.
+inline constexpr std::string_view denoiser_prefix = "model.diffusion_model.";
+
 /// Whether rounding this tensor from F32 changes which experts are chosen, or how fast a state decays.
 bool is_sensitive_to_rounding(std::string_view name);
 /// Whether it is a buffer that a model makes for itself, though older libraries saved it.

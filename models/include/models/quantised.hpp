@@ -24,6 +24,23 @@ using Lookup = std::function<Stored(std::string_view name)>;
 /// If `name` is a scale, zero point or the like of a quantised weight that `lookup` finds, that weight's name.
 std::optional<std::string> weight_of_scale(std::string_view name, const Lookup& lookup);
 
+/// Whether only a quantised matrix product has a use for it.
+bool is_activation_scale(std::string_view name);
+/// FP8 that is no scale of a weight of 4 bits.
+bool is_fp8_weight(const TensorInfo& tensor);
+/// A quick test, which is false only if no tensor can be the codes of a weight. GGUF's blocks do not count.
+bool may_be_quantised(const CheckpointView& checkpoint);
+
+/// Whether quantisers leave this weight alone by custom: a router's, or one outside the language model.
+bool is_customarily_spared(std::string_view weight);
+/// Whether it belongs to one of a mixture's numbered experts.
+bool is_expert_weight(std::string_view weight);
+/// The same text for the weights that servers fuse into one, which must be quantised all or not at all.
+std::string fused_group_of(std::string_view weight);
+
+/// The writing option that says whether quantised weights are dequantised: "keep" or "expand".
+inline constexpr const char* packed_option = "packed";
+
 /// Whether it sounds like a scale, of a weight or of anything else.
 bool is_scale_name(std::string_view name);
 /// What the scale is called if its weight is renamed.

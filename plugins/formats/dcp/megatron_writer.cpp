@@ -99,7 +99,7 @@ void Writer::lay_out(Layout& layout) {
                                                [](const dcp::Leaf& leaf) { return has_layer_number(leaf.entry.name); });
   Completion completion{leaves, layout};
   // This also visits the leaves that it adds.
-  for (std::size_t at = 0; at < leaves.size(); ++at) {
+  for (std::size_t at = 0; at < leaves.size(); ++at) {  // NOLINT(modernize-loop-convert)
     if (!leaves[at].entry.dtype) continue;
     leaves[at].stacked_axes = stacked_axes_of(leaves[at].entry);
     const dcp::Leaf leaf = leaves[at];

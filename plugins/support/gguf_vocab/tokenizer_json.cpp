@@ -31,6 +31,10 @@ class TokenizerHandler final : public JsonHandler {
   }
   bool string(std::string& text) override {
     if (is_in_rest()) return rest_.string(text);
+    if (section_ == Section::scored_vocab) {
+      read_.ids.emplace_back(text, read_.ids.size());
+      return true;
+    }
     if (section_ != Section::merges) return stray();
     depth_ == section_depth ? add_merge(text) : pair_.push_back(text);
     return pair_.size() <= 2 || stray();
@@ -56,8 +60,8 @@ class TokenizerHandler final : public JsonHandler {
   }
 
  private:
-  /// Unigram's vocabulary is a list. It is skipped here, and refused by the model's type.
-  enum class Section { rest, vocab, merges, skipped };
+  /// Unigram's vocabulary is a list. Its items pair a token with a score, and a token's place is its id.
+  enum class Section { rest, vocab, merges, scored_vocab };
   static constexpr std::size_t section_depth = 3;
 
   bool is_in_rest() const { return section_ == Section::rest; }
@@ -65,7 +69,7 @@ class TokenizerHandler final : public JsonHandler {
   /// Returns whether the object or array belongs to one of the two sections.
   bool enter(bool is_object) {
     if (++depth_ == section_depth && is_in_model_ && (key_ == "vocab" || key_ == "merges")) {
-      section_ = key_ == "merges" ? Section::merges : is_object ? Section::vocab : Section::skipped;
+      section_ = key_ == "merges" ? Section::merges : is_object ? Section::vocab : Section::scored_vocab;
       read_.has_merges |= section_ == Section::merges;
       rest_.null();
     }

@@ -77,7 +77,10 @@ void Joiner::add(std::string_view name, std::string_view stored_name, std::span<
   const RankFile& taken = *ranks[chosen_ && *chosen_ < ranks.size() ? *chosen_ : 0];
   const std::size_t index = index_in(taken, stored_name, *ranks.front());
   catalog_.copy_tensor(taken.state, index, name);
-  if (ranks.size() > 1 && sharing == Sharing::unknown) return unknown_.push_back(std::string{name});
+  if (ranks.size() > 1 && sharing == Sharing::unknown) {
+    unknown_.emplace_back(name);
+    return;
+  }
   if (chosen_ || !catalog_.wants_tensor(name)) return;
   for (const RankFile* rank : ranks.subspan(1)) {
     // A view can repeat a few stored bytes without end.

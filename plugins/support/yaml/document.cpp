@@ -45,6 +45,22 @@ class Copier {
       Node& value = node.items.emplace_back(copy(entry.second, level + 1));
       if (value.kind == Node::Kind::nothing) value.line = key.line;
     }
+    if (met.contains("<<")) take_in_merged(node, met);
+  }
+
+  /// The key "<<" has a mapping, or a list of them, whose entries count where no earlier one has their key.
+  static void take_in_merged(Node& node, std::set<std::string>& met) {
+    const auto at = node.find("<<") - node.items.data();
+    const Node merged = std::move(node.items[std::size_t(at)]);
+    node.items.erase(node.items.begin() + at);
+    node.keys.erase(node.keys.begin() + at);
+    for (const Node& other : merged.as_list()) {
+      for (std::size_t entry = 0; entry < other.as_mapping("what '<<' takes in").keys.size(); ++entry) {
+        if (!met.insert(other.keys[entry].text).second) continue;
+        node.keys.push_back(other.keys[entry]);
+        node.items.push_back(other.items[entry]);
+      }
+    }
   }
 
   std::size_t node_count_ = 0;

@@ -33,7 +33,7 @@ struct Node {
   [[noreturn]] void fail(std::string_view message, std::string hint = {}) const;
 };
 
-/// `bytes` are a file's, in any TextEncoding. Aliases are expanded, within limits on size and depth.
+/// `bytes` are a file's, in any TextEncoding. Aliases and the key "<<" are expanded, within limits on size and depth.
 Node parse(std::string bytes);
 
 }  // namespace ferry::yaml

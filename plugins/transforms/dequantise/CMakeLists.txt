@@ -1,2 +1,4 @@
 ferry_builtin_plugin(LIBRARIES ferry_models support_ggml)
-ferry_vectorise(fp8_codes.cpp)
+# Highway finds the kernels' file again by the include path.
+target_include_directories(plugin_dequantise PRIVATE .)
+ferry_vectorise(fp8_codes.cpp kernels.cpp)

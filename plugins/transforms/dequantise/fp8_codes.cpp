@@ -5,7 +5,6 @@
 #endif
 
 #include "common/small_floats.hpp"
-#include "ferry/source.hpp"
 
 namespace ferry::dequantise {
 namespace {
@@ -14,10 +13,10 @@ template <class Type>
 struct Codes {
   static constexpr int bias = Type::bias;
 
-  [[gnu::always_inline]] static void expand(const std::uint8_t* __restrict codes, std::size_t count, float scale,
+  [[gnu::always_inline]] static void expand(const std::uint8_t* __restrict codes, std::size_t count,
                                             std::byte* __restrict floats) {
     for (std::size_t at = 0; at < count; ++at) {
-      const float value = Type::to_float(codes[at]) * scale;
+      const float value = Type::to_float(codes[at]);
       std::memcpy(floats + at * sizeof value, &value, sizeof value);
     }
   }
@@ -25,7 +24,7 @@ struct Codes {
 #ifdef __x86_64__
   /// The processor widens F16s, and a code is the top of one, but for its bias. It gives the bits of `expand`, NaNs
   /// included.
-  [[gnu::target("avx2,f16c")]] static void expand_as_halves(const std::uint8_t* codes, std::size_t count, float scale,
+  [[gnu::target("avx2,f16c")]] static void expand_as_halves(const std::uint8_t* codes, std::size_t count,
                                                             std::byte* floats) {
     constexpr std::size_t lanes = 16;
     [[maybe_unused]] constexpr std::int16_t f16_nan = 0x7E00;
@@ -37,12 +36,12 @@ struct Codes {
       Halves halves = wide << shift & std::int16_t(0x8000 | 0x7F << shift);
       if constexpr (Type::specials == Fp8Specials::nan_last) halves |= ((wide & 0x7F) == 0x7F) & f16_nan;
       if constexpr (Type::specials == Fp8Specials::nan_for_minus_zero) halves |= (wide == -0x80) & f16_nan;
-      const __m256 low = _mm256_cvtph_ps(_mm256_castsi256_si128(__m256i(halves))) * rebias * scale;
-      const __m256 high = _mm256_cvtph_ps(_mm256_extracti128_si256(__m256i(halves), 1)) * rebias * scale;
+      const __m256 low = _mm256_cvtph_ps(_mm256_castsi256_si128(__m256i(halves))) * rebias;
+      const __m256 high = _mm256_cvtph_ps(_mm256_extracti128_si256(__m256i(halves), 1)) * rebias;
       _mm256_storeu_ps(reinterpret_cast<float*>(floats), low);
       _mm256_storeu_ps(reinterpret_cast<float*>(floats + sizeof low), high);
     }
-    expand(codes, count, scale, floats);
+    expand(codes, count, floats);
   }
 #endif
 
@@ -64,19 +63,13 @@ ExpandCodes expander_for(const Dtype& type) {
   if (type == dtype::f8_e5m2) return Codes<E5M2>::fastest();
   if (type == dtype::f8_e4m3fnuz) return Codes<E4M3Fnuz>::fastest();
   if (type == dtype::f8_e5m2fnuz) return Codes<E5M2Fnuz>::fastest();
-  return nullptr;
-}
-
-ReadScale scale_reader_for(const Dtype& type) {
-  if (type == dtype::f32) return [](const std::uint8_t* stored) { return load_le<float>(stored); };
-  if (type == dtype::f64) return [](const std::uint8_t* stored) { return float(load_le<double>(stored)); };
-  if (type == dtype::bf16)
-    return [](const std::uint8_t* stored) { return bf16_to_float(load_le<std::uint16_t>(stored)); };
-  if (type == dtype::f16)
-    return [](const std::uint8_t* stored) { return f16_to_float(load_le<std::uint16_t>(stored)); };
-  if (type == dtype::f8_e8m0 || type == dtype::u8)
-    return [](const std::uint8_t* stored) { return e8m0_to_float(*stored); };
-  return nullptr;
+  if (type != dtype::f8_e8m0) return nullptr;
+  return [](const std::uint8_t* codes, std::size_t count, std::byte* floats) {
+    for (std::size_t at = 0; at < count; ++at) {
+      const float value = e8m0_to_float(codes[at]);
+      std::memcpy(floats + at * sizeof value, &value, sizeof value);
+    }
+  };
 }
 
 }  // namespace ferry::dequantise

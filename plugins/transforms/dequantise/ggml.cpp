@@ -1,6 +1,6 @@
 #include "ggml.hpp"
 
-#include "expanded.hpp"
+#include "ggml/blocks.hpp"
 #include "models/ggml.hpp"
 
 namespace ferry::dequantise {
@@ -9,6 +9,26 @@ namespace {
 // Every block type of ggml has at least this many weights. Types that merely pack a few to a byte, as F4 does, have
 // no scale to apply, and a cast passes them by.
 constexpr std::uint32_t least_block_elements = 32;
+
+class ExpandedBlocks final : public Tiled {
+ public:
+  ExpandedBlocks(Source blocks, const ggml::BlockType& type) : blocks_(blocks), type_(type) {}
+
+  TileSizes sizes() const override {
+    return {.tile_elements = type_.dtype.block_elements, .scratch_bytes = type_.dtype.block_bytes};
+  }
+  std::vector<Source> inputs() const override { return {blocks_}; }
+
+  void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override {
+    const Dtype& type = type_.dtype;
+    blocks_.read(tile.first / type.block_elements * type.block_bytes, scratch.data(), scratch.size());
+    type_.expand(type, as_span<std::uint8_t>(scratch).data(), tile.count / type.block_elements, out.data());
+  }
+
+ private:
+  Source blocks_;
+  const ggml::BlockType& type_;
+};
 
 bool is_quantised(const Dtype& type) { return type.block_elements >= least_block_elements; }
 
@@ -47,9 +67,11 @@ void plan_ggml(const CheckpointView& input, Changes& changes) {
   for (std::size_t index = 0; index < input.size(); ++index) {
     const TensorInfo tensor = input.tensor(index);
     if (!is_quantised(tensor.dtype)) continue;
-    changes.expansions[index] = {{index}, [&type = block_type_of(tensor)](std::span<const Source> inputs) {
-                                   return std::make_unique<Expanded>(inputs[0], type);
-                                 }};
+    const Shape shape{tensor.shape.begin(), tensor.shape.end()};
+    const auto decode = [input, index, shape, &type = block_type_of(tensor)](const Decoder& decoder) {
+      return decoder.computed(shape, std::make_unique<ExpandedBlocks>(input.tensor_source(index), type));
+    };
+    changes.expand({concat("GGUF ", tensor.dtype.name), std::string{tensor.name}, shape, {index}, decode});
   }
 }
 

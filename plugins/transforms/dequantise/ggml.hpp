@@ -1,7 +1,7 @@
 // Tensors in ggml's quantised blocks.
 #pragma once
 
-#include "changes.hpp"
+#include "component.hpp"
 
 namespace ferry::dequantise {
 

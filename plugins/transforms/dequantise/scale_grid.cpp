@@ -66,6 +66,24 @@ ScaleGrid simplified(ScaleGrid grid) {
 
 }  // namespace
 
+BlockSize parse_block_size(std::string_view text) {
+  const std::size_t middle = std::min(text.find('x'), text.size());
+  const auto rows = parse_number<std::uint64_t>(text.substr(0, middle));
+  const auto columns = parse_number<std::uint64_t>(text.substr(std::min(middle + 1, text.size())));
+  if (rows > 0U && columns > 0U) return {*rows, *columns};
+  throw Error(Errc::invalid_argument, concat("option 'fp8-block' is ", quote(text), ", not a size such as 128x128"));
+}
+
+std::optional<BlockSize> block_size_in(const Value& list) {
+  const auto is_size = [](const Value& value) { return value.is(Value::Kind::integer) && value.as_integer() > 0; };
+  if (list.items.size() != 2 || !is_size(list.items[0]) || !is_size(list.items[1])) return std::nullopt;
+  return BlockSize{list.items[0].bits, list.items[1].bits};
+}
+
+ScaleGrid grid_of_groups(ShapeView weight, std::uint64_t group) {
+  return {{element_count(weight.first(weight.size() - 1)), 1}, {weight.back(), std::min(group, weight.back())}};
+}
+
 ScaleGrid fit_scale(const TensorInfo& weight, const TensorInfo& scale, const BlockRules& rules,
                     const Session& session) {
   Fitter fitter{weight.shape, scale.shape};
@@ -78,7 +96,7 @@ ScaleGrid fit_scale(const TensorInfo& weight, const TensorInfo& scale, const Blo
       return simplified(fitter.grid());
     sizes += concat(sizes.empty() ? " in blocks of " : " or ", size[0], 'x', size[1]);
   }
-  if (rules.sizes.empty() && has_all_axes && fitter.guesses_blocks()) {
+  if (rules.may_guess && rules.sizes.empty() && has_all_axes && fitter.guesses_blocks()) {
     const ScaleGrid& grid = fitter.grid();
     if (std::any_of(grid.begin(), grid.end(), [](const GridAxis& axis) { return axis.length % axis.block != 0; })) {
       session.warn(
@@ -90,7 +108,9 @@ ScaleGrid fit_scale(const TensorInfo& weight, const TensorInfo& scale, const Blo
   throw Error(Errc::unsupported,
               concat("its scale ", quote(scale.name), " of shape ", shape_text(scale.shape), " does not fit its shape ",
                      shape_text(weight.shape), sizes),
-              "give the block size with -o fp8-block=ROWSxCOLUMNS, or leave out --dtype to keep it as it is");
+              rules.may_guess
+                  ? "give the block size with -o fp8-block=ROWSxCOLUMNS, or leave out --dtype to keep it as it is"
+                  : "the model is damaged, or the config is another's; fetch both again");
 }
 
 }  // namespace ferry::dequantise

@@ -3,39 +3,58 @@
 namespace ferry::dequantise {
 namespace {
 
-/// Some of a tensor's scales. All of a large model's would not fit the memory budget.
-class ScaleWindow {
- public:
-  ScaleWindow(const Source& scales, const Dtype& type)
-      : scales_(scales), size_(type.block_bytes), read_(scale_reader_for(type)) {}
-
-  /// `row` is the index of the first scale of the same row, which later rows of its block need again.
-  float at(std::uint64_t row, std::uint64_t column) {
-    if (!scales_) return 1;
-    const std::uint64_t offset = (row + column) * size_;
-    if (offset < begin_ || offset >= end_) {
-      begin_ = column * size_ < bytes_.size() ? row * size_ : offset;
-      end_ = std::min<std::uint64_t>(begin_ + bytes_.size(), scales_.size());
-      scales_.read(begin_, bytes_.data(), end_ - begin_);
-    }
-    return read_(&bytes_[offset - begin_]);
-  }
-
- private:
-  Source scales_;
-  std::size_t size_;
-  ReadScale read_;
-  std::array<std::uint8_t, 4096> bytes_{};
-  std::uint64_t begin_ = 0;
-  std::uint64_t end_ = 0;
-};
+// All of a large model's scales would not fit the memory budget, so a tile reads at most this many at a time.
+constexpr std::uint64_t window_scales = 16 << 10;
 
 }  // namespace
 
+/// Some of a tensor's scales, with their zeros or biases.
+class Scaled::Windows {
+ public:
+  /// The tile needs none from `wanted_end` on, as far as is known.
+  Windows(const Scaling& scaling, std::uint64_t wanted_end) : scaling_(scaling), wanted_end_(wanted_end) {}
+
+  /// Valid until the next call. The values are left to the caller.
+  Groups at(std::uint64_t first, std::size_t count) {
+    if (first < begin_ || first + count > begin_ + scales_.size()) {
+      begin_ = first;
+      const std::size_t size = std::max(count, std::min(wanted_end_ - std::min(wanted_end_, first), window_scales));
+      scales_.resize(size);
+      Floats{scaling_.scales}.read(first, scales_);
+      if (const Source others = scaling_.zeros ? scaling_.zeros : scaling_.biases) {
+        others_.resize(size);
+        Floats{others}.read(first, others_);
+      }
+    }
+    const std::size_t offset = first - begin_;
+    return {nullptr,
+            count,
+            0,
+            &scales_[offset],
+            scaling_.zeros ? &others_[offset] : nullptr,
+            scaling_.biases ? &others_[offset] : nullptr,
+            scaling_.divides};
+  }
+
+ private:
+  const Scaling& scaling_;
+  std::uint64_t wanted_end_;
+  std::uint64_t begin_ = 0;
+  std::vector<float> scales_;
+  std::vector<float> others_;
+};
+
+std::vector<Source> Scaled::inputs() const {
+  std::vector<Source> sources{codes_.source(), scaling_.scales, scaling_.zeros, scaling_.biases, scaling_.groups};
+  std::erase_if(sources, [](const Source& source) { return !source; });
+  return sources;
+}
+
 std::uint64_t Scaled::first_scale_of(std::uint64_t row) const {
+  const ScaleGrid& grid = scaling_.grid;
   std::uint64_t index = 0;
-  std::uint64_t stride = grid_.back().scale_count();
-  for (auto axis = grid_.rbegin() + 1; axis != grid_.rend(); ++axis) {
+  std::uint64_t stride = grid.back().scale_count();
+  for (auto axis = grid.rbegin() + 1; axis != grid.rend(); ++axis) {
     index += row % axis->length / axis->block * stride;
     row /= axis->length;
     stride *= axis->scale_count();
@@ -43,23 +62,63 @@ std::uint64_t Scaled::first_scale_of(std::uint64_t row) const {
   return index;
 }
 
-void Scaled::compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const {
-  const auto [length, block] = grid_.back();
-  const std::uint64_t first = tile.first;
-  const std::size_t count = tile.count;
-  const std::span<std::uint8_t> codes = as_span<std::uint8_t>(scratch);
-  codes_.read(first, codes.data(), count);
-  ScaleWindow scales{scales_, scale_type_};
-  for (std::size_t done = 0; done < count;) {
-    const std::uint64_t row_scale = first_scale_of((first + done) / length);
-    std::uint64_t column = (first + done) % length;
-    const std::uint64_t end = std::min<std::uint64_t>(length, column + count - done);
-    for (std::uint64_t scale = column / block; column < end; ++scale) {
-      const std::size_t run = std::min(end, (scale + 1) * block) - column;
-      expand_(&codes[done], run, scales.at(row_scale, scale), &out[done * sizeof(float)]);
-      column += run;
-      done += run;
+void Scaled::compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const {
+  const auto [length, block] = scaling_.grid.back();
+  const std::uint64_t last = tile.first + tile.count - 1;
+  const bool is_in_one_row = tile.first / length == last / length;
+  Windows windows{scaling_, first_scale_of(last / length) + (is_in_one_row ? last % length : length - 1) / block + 1};
+  const std::vector<std::int32_t> groups = read_groups();
+  for (std::span<float> rest = codes_.read(tile.first, as_span<float>(out)); !rest.empty();) {
+    const std::uint64_t element = last + 1 - rest.size();
+    const std::uint64_t column = element % length;
+    const std::span<float> values = rest.first(std::min<std::uint64_t>(rest.size(), length - column));
+    if (groups.empty()) {
+      scale_in_runs(element / length, column, values, windows);
+    } else {
+      scale_by_groups(element / length, std::span{groups}.subspan(column), values, windows);
     }
+    rest = rest.subspan(values.size());
+  }
+}
+
+void Scaled::scale_in_runs(std::uint64_t row, std::uint64_t column, std::span<float> values, Windows& windows) const {
+  const std::uint64_t block = scaling_.grid.back().block;
+  const std::uint64_t row_scale = first_scale_of(row);
+  while (!values.empty()) {
+    const std::size_t whole = column % block == 0 ? std::min(values.size() / block, window_scales) : 0;
+    Groups groups = windows.at(row_scale + column / block, std::max<std::size_t>(whole, 1));
+    groups.values = values.data();
+    groups.length = std::min(block - column % block, values.size());
+    kernels_.scale(groups);
+    column += groups.count * groups.length;
+    values = values.subspan(groups.count * groups.length);
+  }
+}
+
+std::vector<std::int32_t> Scaled::read_groups() const {
+  if (!scaling_.groups) return {};
+  const GridAxis& axis = scaling_.grid.back();
+  std::vector<std::int32_t> groups(axis.length);
+  scaling_.groups.read(0, groups.data(), groups.size() * sizeof(std::int32_t));
+  // compressed-tensors leaves them all at -1 where it has no use for them.
+  if (std::all_of(groups.begin(), groups.end(), [](std::int32_t group) { return group == -1; })) return {};
+  const std::uint64_t group_count = axis.scale_count();
+  bool are_usual = true;
+  for (std::uint64_t begin = 0, usual = 0; begin < axis.length; begin += axis.block, ++usual) {
+    for (const std::int32_t group : std::span{groups}.subspan(begin, std::min(axis.block, axis.length - begin))) {
+      if (std::uint64_t(group) >= group_count) malformed("a column is in group ", group, " of ", group_count);
+      are_usual &= std::uint64_t(group) == usual;
+    }
+  }
+  return are_usual ? std::vector<std::int32_t>{} : groups;
+}
+
+void Scaled::scale_by_groups(std::uint64_t row, std::span<const std::int32_t> groups, std::span<float> values,
+                             Windows& windows) const {
+  const Groups of_row = windows.at(first_scale_of(row), scaling_.grid.back().scale_count());
+  for (std::size_t at = 0; at < values.size(); ++at) {
+    const float zero = of_row.zeros == nullptr ? 0 : of_row.zeros[groups[at]];
+    values[at] = (values[at] - zero) * of_row.scales[groups[at]];
   }
 }
 

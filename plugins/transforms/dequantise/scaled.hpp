@@ -1,34 +1,44 @@
-// An FP8 weight times its scales, seen as F32 bytes.
+// Codes with their scales applied.
 #pragma once
 
 #include "ferry/tiled.hpp"
-#include "fp8_codes.hpp"
+#include "kernels.hpp"
 #include "scale_grid.hpp"
 
 namespace ferry::dequantise {
 
+/// All sources hold dense F32, but for `groups`. At most one of `zeros`, `biases` and `divides` is set.
+struct Scaling {
+  ScaleGrid grid;
+  Source scales;
+  Source zeros = {};   ///< One for each scale, taken off before scaling.
+  Source biases = {};  ///< One for each scale, added afterwards.
+  bool divides = false;
+  /// I32: for each column, which of its row's scales it has. Without it, neighbouring columns share one.
+  Source groups = {};
+};
+
 class Scaled final : public Tiled {
  public:
-  /// With no source of scales, every scale is 1.
-  Scaled(Source codes, const Dtype& code_type, Source scales, const Dtype& scale_type, ScaleGrid grid)
-      : codes_(codes),
-        expand_(expander_for(code_type)),
-        scales_(scales),
-        scale_type_(scale_type),
-        grid_(std::move(grid)) {}
+  Scaled(const Floats& codes, Scaling scaling, const Kernels& kernels)
+      : codes_(codes), scaling_(std::move(scaling)), kernels_(kernels) {}
 
-  TileSizes sizes() const override { return {.scratch_bytes = 1}; }
-  std::vector<Source> inputs() const override { return scales_ ? std::vector{codes_, scales_} : std::vector{codes_}; }
+  std::vector<Source> inputs() const override;
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
 
  private:
-  std::uint64_t first_scale_of(std::uint64_t row) const;
+  class Windows;
 
-  Source codes_;
-  ExpandCodes expand_;
-  Source scales_;
-  Dtype scale_type_;
-  ScaleGrid grid_;
+  std::uint64_t first_scale_of(std::uint64_t row) const;
+  void scale_in_runs(std::uint64_t row, std::uint64_t column, std::span<float> values, Windows& windows) const;
+  /// Empty if the columns are in their usual groups.
+  std::vector<std::int32_t> read_groups() const;
+  void scale_by_groups(std::uint64_t row, std::span<const std::int32_t> groups, std::span<float> values,
+                       Windows& windows) const;
+
+  Floats codes_;
+  Scaling scaling_;
+  Kernels kernels_;
 };
 
 }  // namespace ferry::dequantise

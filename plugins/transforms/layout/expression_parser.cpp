@@ -111,7 +111,7 @@ class ExpressionParser {
     double real = 0;
     const auto [end, failure] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), real);
     if (failure != std::errc{}) fail("a smaller number");
-    const std::string_view text{rest_.data(), end};
+    const std::string_view text = rest_.substr(0, std::size_t(end - rest_.begin()));
     rest_.remove_prefix(text.size());
     const auto integer = parse_number<std::int64_t>(text);
     return literal(integer ? Value::integer(*integer) : Value::real(real));

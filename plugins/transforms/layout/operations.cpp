@@ -89,8 +89,8 @@ std::vector<Item> divided(const Item& whole, std::size_t axis, const Division& d
   std::uint64_t begin = 0;
   for (const std::uint64_t size : sizes_in_group(whole.view, length, division)) {
     std::vector<View> pieces;
-    for (std::uint64_t group = 0; group < division.groups; ++group)
-      pieces.push_back(whole.view.slice(axis, group * (length / division.groups) + begin, size));
+    while (pieces.size() < division.groups)
+      pieces.push_back(whole.view.slice(axis, pieces.size() * (length / division.groups) + begin, size));
     items.push_back({View::concatenate(pieces, axis), whole.origins});
     begin += size;
   }

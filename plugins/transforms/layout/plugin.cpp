@@ -21,7 +21,7 @@ constexpr ferry_option from_map_option{"from-map", "FILE", "A map to apply in re
 
 NamedMap read_map(std::string_view path, Catalog& catalog) {
   const Source file = catalog.open_named(path);
-  const std::string label = "the map " + quote(without_secrets(path));
+  std::string label = "the map " + quote(without_secrets(path));
   if (file.size() > yaml::most_bytes)
     throw Error(Errc::limit, label + " is larger than 1 MiB", "check that it is a map");
   return {label, within([&] { return label; }, [&] { return parse_map(file.read_all()); })};

@@ -11,15 +11,12 @@
 namespace ferry::lora {
 namespace {
 
-/// `has_cast` says that the user gave a dtype, so that whatever can be dequantised has been.
-void require_plain_float(const TensorInfo& tensor, bool has_cast) {
+void require_plain_float(const TensorInfo& tensor) {
   if (is_castable(tensor.dtype)) return;
-  const bool may_dequantise = tensor.dtype.name.starts_with("F8_") || tensor.dtype.block_elements > 2;
   throw Error(Errc::unsupported,
               concat("the base's tensor ", quote(tensor.name), " is ", printable(tensor.dtype.name),
                      ", and nothing can be folded into quantised weights"),
-              concat(may_dequantise && !has_cast ? "dequantise them with --dtype bf16, or " : "",
-                     "fold into the unquantised model"));
+              "fold into the unquantised model");
 }
 
 /// The dtype of the base's largest tensor of floats, which a new head gets too.
@@ -48,7 +45,7 @@ class Assembler {
     Dtype type = old ? old->info().dtype : tensor.dtype;
     if (!old && is_castable(type)) type = usual_dtype(base_.checkpoint()).value_or(type);
     if (tensor.dtype != type || !change->contributions.empty()) {
-      if (old) require_plain_float(old->info(), final_dtype_.has_value());
+      if (old) require_plain_float(old->info());
       require_foldable(tensor);
     }
 
@@ -150,6 +147,6 @@ FERRY_PLUGIN(plugin) {
                         .summary = "Folds LoRA adapters into the weights",
                         .priority = 100,
                         .options = {ferry::lora::unmatched_option, ferry::lora::tied_option, ferry::lora::alpha_option},
-                        .flags = FERRY_EXTENSION_ON_REQUEST},
+                        .flags = FERRY_EXTENSION_ON_REQUEST | FERRY_EXTENSION_WANTS_FLOATS},
                        std::make_shared<ferry::lora::Folding>());
 }

@@ -108,7 +108,8 @@ class TiedChanges {
       return module.shares_pair && module.scale == first.scale && !module[Role::magnitude];
     };
     const bool is_of_mlx = first.is_mlx && first.is_embedding && pairs.size() == 1;
-    if (!is_of_mlx && !(pairs.size() == changes_.size() && std::all_of(pairs.begin(), pairs.end(), is_view))) return;
+    const bool are_views = pairs.size() == changes_.size() && std::all_of(pairs.begin(), pairs.end(), is_view);
+    if (!is_of_mlx && !are_views) return;
     for (Change& change : changes_) {
       Contribution* own = of_adapter(change.contributions, adapter);
       if (own == nullptr) insert_in_order(change.contributions, pairs.front());

@@ -1,7 +1,8 @@
-// Quantises a model that has GGUF's names, as llama-quantize does. Saving runs it last.
+// Quantises a model that has GGUF's names as llama-quantize does, or a model folder to FP8. Saving runs it last.
 #include "ferry/plugin.hpp"
 
 #include "ferry/edits.h"
+#include "fp8_model.hpp"
 #include "models/ggml.hpp"
 #include "plan.hpp"
 #include "quantised.hpp"
@@ -66,8 +67,16 @@ void add_tensors(const CheckpointView& model, const std::vector<Target>& targets
 
 void require_gguf_destination(const Session& session) {
   if (session.output_format() == "gguf") return;
-  throw Error(Errc::invalid_argument, "quantising works only as the last step of writing GGUF",
-              "use --quantize, and end the destination with .gguf or pass --to gguf");
+  throw Error(Errc::invalid_argument, "these types can be written only as GGUF",
+              "end the destination with .gguf or pass --to gguf; for a model folder, choose fp8 or fp8-block");
+}
+
+/// A lone file would lack the config that makes sense of its scales.
+void require_folder_destination(const Session& session) {
+  if (session.option("imatrix")) throw Error(Errc::invalid_argument, "--imatrix has no effect on FP8");
+  if (session.output_format().empty()) return;
+  throw Error(Errc::invalid_argument, "FP8 can be written only as a model folder",
+              "end the destination with '/', and leave out --to");
 }
 
 void require_model_for_mix(const Request& request, const CheckpointView& model) {
@@ -98,6 +107,11 @@ class Quantise final : public Transform {
                   matrix_path ? "--imatrix has no effect without --quantize" : "quantising needs a type",
                   "pass one, as in --quantize Q4_K_M");
     }
+    if (const auto fp8 = parse_fp8_request(*types)) {
+      require_folder_destination(catalog);
+      if (input.checkpoint.size() > 0) quantise_to_fp8(input.checkpoint, *fp8, catalog);
+      return input.checkpoint.size() > 0;
+    }
     const Request request = parse_request(*types);
     require_gguf_destination(catalog);
     const ImportanceMatrix matrix = matrix_path ? open_importance_matrix(*matrix_path, catalog) : ImportanceMatrix{};
@@ -116,9 +130,9 @@ class Quantise final : public Transform {
 FERRY_PLUGIN(plugin) {
   plugin.add_transform(
       {.name = FERRY_QUANTISE_TRANSFORM,
-       .summary = "Quantises a GGUF model as it is saved",
-       .options = {{"quantize", "TYPE,GLOB=TYPE,...", "A mix such as Q4_K_M, and types for single tensors",
-                    FERRY_OPTION_WRITE},
+       .summary = "Quantises a model as it is saved: to GGUF's types, or to FP8",
+       .options = {{"quantize", "TYPE,GLOB=TYPE,...",
+                    "fp8, fp8-block or a mix such as Q4_K_M, and types for single tensors", FERRY_OPTION_WRITE},
                    {"imatrix", "FILE", "An importance matrix from llama-imatrix", FERRY_OPTION_WRITE},
                    {"requantize", "true|false", "Also take tensors that are quantised already (default false)",
                     FERRY_OPTION_WRITE}},

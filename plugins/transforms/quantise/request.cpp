@@ -25,8 +25,9 @@ const Mix& mix_named(std::string_view typed) {
   const bool is_float =
       std::any_of(float_types.begin(), float_types.end(), [&name](const Dtype& type) { return type.name == name; });
   throw Error(Errc::invalid_argument, "cannot quantise to " + quote(typed),
-              is_float ? concat("pass --dtype ", lower_case(name), " instead")
-                       : "choose from " + quote_some(names, names.size()));
+              is_float
+                  ? concat("pass --dtype ", lower_case(name), " instead")
+                  : concat("choose from ", quote_some(names, names.size()), " for GGUF, or 'fp8' and 'fp8-block'"));
 }
 
 Dtype type_named(std::string_view typed) {

@@ -130,6 +130,7 @@ typedef struct ferry_tensor {
   uint64_t byte_size; /* When dense. */
   size_t tied_to;     /* The earlier tensor of which this is another name, or FERRY_NO_TENSOR. */
   size_t chunk_count;
+  ferry_str made_from; /* What the plugin that computes it says of that; see `explain` in host.h. Since 1.1. */
 } ferry_tensor;
 
 enum { FERRY_CHUNK_BIG_ENDIAN = 1, FERRY_CHUNK_CONJUGATE = 2, FERRY_CHUNK_NEGATE = 4 };
@@ -165,7 +166,8 @@ enum {
   FERRY_VERDICT_NONE = 0,  /* From a policy: ask the next one. */
   FERRY_VERDICT_ALLOW = 1, /* A known data type. */
   FERRY_VERDICT_INERT = 2, /* Kept as plain data. */
-  FERRY_VERDICT_DENY = 3   /* The file is refused. */
+  FERRY_VERDICT_DENY = 3,  /* The file is refused. */
+  FERRY_VERDICT_CODE = 4   /* It records a function or a class, which is left out. Scanning counts it as denied. */
 };
 
 #ifdef __cplusplus

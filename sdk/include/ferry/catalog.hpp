@@ -23,6 +23,20 @@ class ChildCheckpoint : public CheckpointView {
   std::unique_ptr<const ferry_checkpoint, void (*)(const ferry_checkpoint*)> owner_;
 };
 
+/// ferry_model_request in host.h has the rules.
+struct ModelRequest {
+  std::string_view path;
+  std::string_view root = {};
+  std::string_view adapter = {};
+  const CheckpointView* like = nullptr;
+};
+
+/// A file that lies within another.
+struct Member {
+  std::string name;
+  Source source;
+};
+
 /// Arguments are copied. The core checks names, bounds and coverage.
 class Catalog : public Session {
  public:
@@ -160,6 +174,33 @@ class Catalog : public Session {
   /// Tells the report an added tensor's relative RMS error. `error` holds one F64, and is read after the tensor.
   void report_error(std::size_t tensor, const Source& error) {
     check(host()->report_error(handle_, tensor, error.handle()));
+  }
+
+  /// Says in a few words what an added tensor is computed from, for listings and reports.
+  void explain(std::size_t tensor, std::string_view made_from) {
+    check(host()->explain(handle_, tensor, to_c(made_from)));
+  }
+
+  /// Opens a model with its weights dequantised. Only the format that the user asked for by name may call it.
+  ChildCheckpoint open_model(const ModelRequest& wanted) {
+    const ferry_model_request request{sizeof request, to_c(wanted.path), to_c(wanted.root), to_c(wanted.adapter),
+                                      wanted.like == nullptr ? nullptr : wanted.like->handle()};
+    const ferry_checkpoint* model = nullptr;
+    check(host()->open_model(handle_, &request, &model));
+    return {host(), model};
+  }
+  void take_companions(const CheckpointView& model) { check(host()->take_companions(handle_, model.handle())); }
+
+  /// For an archive: from now on these files are the input's folder.
+  void mount_files(std::span<const Member> members) {
+    std::vector<ferry_member> described;
+    described.reserve(members.size());
+    for (const Member& member : members) described.push_back({to_c(member.name), member.source.handle()});
+    check(host()->mount_files(handle_, described.data(), described.size()));
+  }
+  /// Loads one of those files in the input's place. A name that is empty or ends in '/' is that of a folder.
+  void load_instead(std::string_view name, const char* format = nullptr) {
+    check(host()->load_instead(handle_, to_c(name), format));
   }
 
   ferry_catalog* handle() const { return handle_; }

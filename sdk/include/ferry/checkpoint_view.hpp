@@ -18,8 +18,9 @@ struct TensorInfo {
   std::uint64_t byte_size = 0;
   std::optional<std::size_t> tied_to = {};  ///< The earlier tensor of which this is another name.
   std::size_t chunk_count = 0;
-  bool is_cast = false;      ///< It is stored in another dtype, so it shows no chunks.
-  bool is_computed = false;  ///< A plugin works its values out from other bytes.
+  bool is_cast = false;             ///< It is stored in another dtype, so it shows no chunks.
+  bool is_computed = false;         ///< A plugin works its values out from other bytes.
+  std::string_view made_from = {};  ///< What that plugin says of it, such as "GPTQ"; may be empty.
 };
 
 inline TensorInfo from_c(const ferry_tensor& tensor) {
@@ -32,7 +33,8 @@ inline TensorInfo from_c(const ferry_tensor& tensor) {
           tensor.tied_to == FERRY_NO_TENSOR ? std::nullopt : std::optional{tensor.tied_to},
           tensor.chunk_count,
           (tensor.flags & FERRY_TENSOR_CAST) != 0,
-          (tensor.flags & FERRY_TENSOR_COMPUTED) != 0};
+          (tensor.flags & FERRY_TENSOR_COMPUTED) != 0,
+          view(tensor.made_from)};
 }
 
 inline ferry_tensor to_c(const TensorInfo& tensor) {
@@ -45,7 +47,8 @@ inline ferry_tensor to_c(const TensorInfo& tensor) {
           to_c(tensor.location),
           tensor.byte_size,
           tensor.tied_to.value_or(FERRY_NO_TENSOR),
-          tensor.chunk_count};
+          tensor.chunk_count,
+          to_c(tensor.made_from)};
 }
 
 /// One box of a tensor and where its bytes are. Empty views mean the whole tensor, row-major.

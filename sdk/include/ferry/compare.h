@@ -1,6 +1,6 @@
-/* The embedding API: comparing two checkpoints, and digests of their tensors. The rules at the top of base.h apply.
- * Both functions read in parallel within the memory budget, verify the checksums that they touch, and may run on
- * several threads at once. Their callbacks run on the calling thread. */
+/* The embedding API: comparing two checkpoints, and statistics and digests of their tensors. The rules at the top of
+ * base.h apply. All three functions read in parallel within the memory budget, verify the checksums that they touch,
+ * and may run on several threads at once. Their callbacks run on the calling thread. */
 #ifndef FERRY_COMPARE_H
 #define FERRY_COMPARE_H
 
@@ -28,6 +28,10 @@ typedef struct ferry_comparison {
   uint64_t not_finite_count; /* Those of them with a NaN or an infinity on a side. They count for neither error. */
   double absolute_error;     /* The largest |first - second|. */
   double relative_error;     /* The largest |first - second| / |second|; infinite where only the second is 0. */
+  /* Since 1.1, and over the elements that are finite on both sides. All are 0 if no element differs at all. */
+  double difference_norm; /* The Euclidean norm of first - second. */
+  double second_norm;
+  double cosine; /* Of the angle between the two; 0 if one is all zeros. */
 } ferry_comparison;
 
 /* Two elements agree if |first - second| <= atol + rtol * |second|, or both are NaN, or the same infinity. */
@@ -46,6 +50,35 @@ typedef struct ferry_compare_options {
 /* Runs with the threads and memory of the first checkpoint's context. */
 FERRY_EXPORT ferry_error* ferry_compare(const ferry_checkpoint* first, const ferry_checkpoint* second,
                                         const ferry_compare_options* options);
+
+enum { FERRY_HISTOGRAM_BINS = 12 };
+
+/* What the values of a tensor are like. All but the first two counts leave out NaNs and infinities. */
+typedef struct ferry_statistics {
+  uint32_t struct_size;
+  size_t tensor;
+  uint64_t nan_count;
+  uint64_t infinity_count;
+  uint64_t zero_count;
+  double least;
+  double most;
+  double mean;
+  double deviation;                         /* The standard deviation of them all, not that of a sample. */
+  uint64_t histogram[FERRY_HISTOGRAM_BINS]; /* Bins of one width, from `least` to `most`. */
+} ferry_statistics;
+
+typedef struct ferry_statistics_options {
+  uint32_t struct_size;
+  void* user;
+  /* Once all is read: gets each tensor that holds real numbers, in order. They are taken as they are stored. */
+  ferry_error* (*visit)(void* user, const ferry_statistics* statistics);
+  /* Returning non-zero cancels. May be NULL. */
+  int (*on_progress)(void* user, uint64_t done_bytes, uint64_t total_bytes);
+} ferry_statistics_options;
+
+/* Since 1.1. */
+FERRY_EXPORT ferry_error* ferry_get_statistics(const ferry_checkpoint* checkpoint,
+                                               const ferry_statistics_options* options);
 
 typedef struct ferry_sha256 {
   unsigned char bytes[32];

@@ -14,28 +14,49 @@ struct CompareOptions {
   Progress on_progress = {};
 };
 
+namespace detail {
+
+/// Collects what a C function visits.
+template <class Result>
+struct Collector {
+  Progress on_progress;
+  std::vector<Result> found = {};
+
+  template <class Options>
+  void attach_to(Options& options) {
+    options.user = this;
+    options.visit = [](void* user, const Result* result) {
+      return guard([&] { as<Collector>(user).found.push_back(*result); });
+    };
+    if (!on_progress) return;
+    options.on_progress = [](void* user, std::uint64_t done, std::uint64_t total) {
+      return call_progress(&as<Collector>(user).on_progress, done, total);
+    };
+  }
+};
+
+}  // namespace detail
+
 /// One for each name of `first` in order, then for those that only `second` has. The names live as long as both.
 inline std::vector<ferry_comparison> compare(const CheckpointView& first, const CheckpointView& second,
                                              const CompareOptions& options = {}) {
-  struct State {
-    Progress on_progress;
-    std::vector<ferry_comparison> found;
-  } state{options.on_progress, {}};
+  detail::Collector<ferry_comparison> collector{options.on_progress};
   auto described = sized<ferry_compare_options>();
   described.ignore_dtypes = options.ignore_dtypes ? 1 : 0;
   described.atol = options.atol;
   described.rtol = options.rtol;
-  described.user = &state;
-  described.visit = [](void* user, const ferry_comparison* comparison) {
-    return guard([&] { detail::as<State>(user).found.push_back(*comparison); });
-  };
-  if (options.on_progress) {
-    described.on_progress = [](void* user, std::uint64_t done, std::uint64_t total) {
-      return detail::call_progress(&detail::as<State>(user).on_progress, done, total);
-    };
-  }
+  collector.attach_to(described);
   check(ferry_compare(first.handle(), second.handle(), &described));
-  return std::move(state.found);
+  return std::move(collector.found);
+}
+
+/// One for each tensor that holds real numbers, in order.
+inline std::vector<ferry_statistics> statistics(const CheckpointView& checkpoint, Progress on_progress = {}) {
+  detail::Collector<ferry_statistics> collector{std::move(on_progress)};
+  auto described = sized<ferry_statistics_options>();
+  collector.attach_to(described);
+  check(ferry_get_statistics(checkpoint.handle(), &described));
+  return std::move(collector.found);
 }
 
 /// Each is a SHA-256 in lower-case hexadecimal.

@@ -31,6 +31,8 @@ struct ScannedFile {
 struct VerifyOptions {
   bool finite = false;     ///< A NaN or an infinity is a finding too.
   std::string trust = {};  ///< PEM text of root certificates. If given, each file must be signed under one of them.
+  std::vector<std::string> includes = {};  ///< Globs. With these or the next, only those tensors are read.
+  std::vector<std::string> excludes = {};
 };
 
 struct Verification {
@@ -139,8 +141,16 @@ class Context {
       detail::as<Verification>(user).signatures.emplace_back(
           view(file), SignatureCheck{Signature{status}, std::string{view(account)}});
     };
-    const ferry_verify_options described{
-        sizeof described, options.finite ? 1U : 0U, to_c(options.trust), &found, on_finding, on_signature};
+    const std::vector<const char*> includes = detail::texts_to_c(options.includes);
+    const std::vector<const char*> excludes = detail::texts_to_c(options.excludes);
+    const ferry_verify_options described{sizeof described,
+                                         options.finite ? 1U : 0U,
+                                         to_c(options.trust),
+                                         &found,
+                                         on_finding,
+                                         on_signature,
+                                         {includes.data(), includes.size()},
+                                         {excludes.data(), excludes.size()}};
     Request request{opening};
     request.described.path = path.c_str();
     auto result = sized<ferry_verify_result>();

@@ -109,8 +109,7 @@ class CEdits {
 
  private:
   ferry_texts keep(const std::vector<std::string>& texts) {
-    auto& kept = texts_.emplace_back();
-    for (const std::string& text : texts) kept.push_back(text.c_str());
+    const auto& kept = texts_.emplace_back(texts_to_c(texts));
     return {kept.data(), kept.size()};
   }
 

@@ -10,6 +10,7 @@
 #include "ferry/edits.h"
 #include "ferry/load.h"
 #include "ferry/lora.h"
+#include "ferry/merge_method.h"
 #include "ferry/ranks.h"
 #include "ferry/save.h"
 #include "ferry/verify.h"

@@ -11,5 +11,6 @@
 #include "ferry/edits.hpp"
 #include "ferry/load.hpp"
 #include "ferry/lora.hpp"
+#include "ferry/merge.hpp"
 #include "ferry/ranks.hpp"
 #include "ferry/writer.hpp"

@@ -150,6 +150,25 @@ typedef struct ferry_format_identity {
   const char* folder_file_name; /* Its file's name in a model folder: "model.safetensors". */
 } ferry_format_identity;
 
+/* A model that the user has named, for `open_model`. */
+typedef struct ferry_model_request {
+  uint32_t struct_size;
+  ferry_str path;    /* Or a URL. */
+  ferry_str root;    /* If it is empty and one subtree looks like the weights, that one is taken. */
+  ferry_str adapter; /* The path of a LoRA adapter to fold in, or empty. */
+  /* An earlier result. The model gets its layout, and its config if it has none. NULL gives the layout that a model
+   * folder needs. */
+  const ferry_checkpoint* like;
+} ferry_model_request;
+
+/* A file that lies within another. */
+typedef struct ferry_member {
+  ferry_str name; /* With '/' between its parts. It may not lead out of the folder. */
+  const ferry_source* source;
+} ferry_member;
+
+struct ferry_merge_method; /* See merge_method.h. */
+
 typedef struct ferry_host {
   uint32_t struct_size;
 
@@ -345,6 +364,25 @@ typedef struct ferry_host {
    * with the weights that a config came with. Gives NULL if there is no such file. */
   ferry_error* (*open_companion_checkpoint)(const ferry_checkpoint* checkpoint, ferry_str name,
                                             const ferry_checkpoint** companion);
+
+  /* ---- Loading what is made of other checkpoints. Since 1.1. ---- */
+
+  /* Says in a few words what an added tensor is computed from, for listings and reports. */
+  ferry_error* (*explain)(ferry_catalog* catalog, size_t tensor, ferry_str made_from);
+  /* Opens a model with its weights dequantised, for close_child. Its sources live as long as the catalog's checkpoint.
+   * It can reach any path, so only the format that the user asked for by name may call it. */
+  ferry_error* (*open_model)(ferry_catalog* catalog, const ferry_model_request* request,
+                             const ferry_checkpoint** model);
+  /* Gives the catalog all companions of a result of open_model. */
+  ferry_error* (*take_companions)(ferry_catalog* catalog, const ferry_checkpoint* model);
+  /* Fails, listing the choices, if there is none of that name. The results live as long as the context. */
+  ferry_error* (*find_merge_method)(ferry_session* session, ferry_str name, struct ferry_merge_method* method,
+                                    void** self);
+  /* For an archive: from now on these files are the input's folder, for open_file and for children. */
+  ferry_error* (*mount_files)(ferry_catalog* catalog, const ferry_member* members, size_t count);
+  /* Loads one of those files in the input's place, by probing if `format` is NULL. A name that is empty or ends in '/'
+   * is that of a folder. Nothing else may be added to the catalog. */
+  ferry_error* (*load_instead)(ferry_catalog* catalog, ferry_str name, const char* format);
 } ferry_host;
 
 #ifdef __cplusplus

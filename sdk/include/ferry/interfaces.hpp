@@ -157,6 +157,7 @@ struct TransformInput {
   CheckpointView checkpoint;
   std::string_view dtype;  ///< What floats will be cast to afterwards, or empty.
   std::vector<Operand> operands;
+  bool only_dequantises = false;  ///< No cast follows: `dtype` only asks for quantised weights as floats.
 };
 
 class Transform {

@@ -45,6 +45,13 @@ inline std::vector<ferry_setting> settings_to_c(const Settings& settings) {
   return described;
 }
 
+inline std::vector<const char*> texts_to_c(const std::vector<std::string>& texts) {
+  std::vector<const char*> described;
+  described.reserve(texts.size());
+  for (const std::string& text : texts) described.push_back(text.c_str());
+  return described;
+}
+
 /// An on_progress callback, whose `user` is a Progress.
 inline int call_progress(void* user, std::uint64_t done, std::uint64_t total) {
   bool go_on = false;

@@ -172,6 +172,8 @@ typedef struct ferry_transform_call {
   ferry_str dtype;        /* What floating-point tensors will be cast to afterwards; empty for no cast. */
   const ferry_operand* operands;
   size_t operand_count;
+  /* No cast follows: `dtype` is set only to ask for quantised weights as floats. Since 1.1. */
+  uint32_t only_dequantises;
 } ferry_transform_call;
 
 /* Transforms run by priority when a checkpoint is edited or saved. */
@@ -211,7 +213,7 @@ typedef struct ferry_signer {
   ferry_error* (*check)(void* self, const ferry_signer_call* call, uint32_t* status, ferry_buffer* account);
 } ferry_signer;
 
-/* The kinds "store" and "executor" are in store.h and executor.h. */
+/* The kinds "store", "executor" and "merge-method" are in store.h, executor.h and merge_method.h. */
 
 /* ---- The plugin ---- */
 
@@ -225,11 +227,11 @@ typedef struct ferry_option {
   uint32_t direction;
 } ferry_option;
 
-/* Of transforms. */
 enum {
-  FERRY_EXTENSION_ON_REQUEST = 1,  /* It runs, and is loaded, only when it is asked for by name. */
-  FERRY_EXTENSION_EACH_CAST = 2,   /* An automatic one that runs again for each new cast, even on its own result. */
-  FERRY_EXTENSION_WANTS_FLOATS = 4 /* One on request whose input and operands are dequantised first. */
+  FERRY_EXTENSION_ON_REQUEST = 1, /* A transform, or a format that only reads, that is loaded and run only by name. */
+  FERRY_EXTENSION_EACH_CAST = 2, /* An automatic transform that runs again for each new cast, even on its own result. */
+  FERRY_EXTENSION_WANTS_FLOATS = 4, /* A transform on request whose input and operands are dequantised first. */
+  FERRY_EXTENSION_UNCOMMON = 8 /* A format that only reads, and is loaded and probed only if no other is certain. */
 };
 
 typedef struct ferry_extension {

@@ -22,6 +22,7 @@ enum class Verdict : std::uint32_t {
   allow = FERRY_VERDICT_ALLOW,
   inert = FERRY_VERDICT_INERT,
   deny = FERRY_VERDICT_DENY,
+  code = FERRY_VERDICT_CODE,
 };
 
 /// Converts among F64, F32, F16 and BF16 with the core's kernels. Any thread may use it while the plugin is loaded.
@@ -107,6 +108,7 @@ class Session {
 
   /// The C table, which lives as long as the plugin is loaded.
   const ferry_host* host() const { return host_; }
+  ferry_session* session_handle() const { return session_; }
 
  private:
   const ferry_host* host_;

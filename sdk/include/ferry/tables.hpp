@@ -144,7 +144,7 @@ inline ferry_transform transform_table(const char* operand_files) {
   const auto apply = [](void* self, const ferry_transform_call* call, int* applied) {
     return guard([&] {
       Catalog catalog{call->host, call->session, call->catalog};
-      TransformInput input{{call->host, call->input}, view(call->dtype), {}};
+      TransformInput input{{call->host, call->input}, view(call->dtype), {}, call->only_dequantises != 0};
       for (const ferry_operand& operand : std::span{call->operands, call->operand_count})
         input.operands.push_back({{call->host, operand.checkpoint}, operand.strength, view(operand.name)});
       *applied = as<Transform>(self).apply(input, catalog) ? 1 : 0;

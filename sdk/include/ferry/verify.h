@@ -3,6 +3,7 @@
 #define FERRY_VERIFY_H
 
 #include "ferry/checkpoint.h"
+#include "ferry/edits.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -18,6 +19,9 @@ typedef struct ferry_verify_options {
   void (*on_finding)(void* user, const ferry_error* finding);
   /* For each signed file. `status` is a FERRY_SIGNATURE_* constant. May be NULL. */
   void (*on_signature)(void* user, ferry_str file, uint32_t status, ferry_str account);
+  /* Globs, as in ferry_edits. With any, only those tensors are read. Since 1.1. */
+  ferry_texts includes;
+  ferry_texts excludes;
 } ferry_verify_options;
 
 typedef struct ferry_verify_result {

@@ -270,6 +270,7 @@ class View {
     std::vector<ferry_chunk> chunks;
     std::vector<const ferry_chunk*> pointers;
     chunks.reserve(pieces_.size());
+    pointers.reserve(pieces_.size());
     for (const Piece& piece : pieces_) pointers.push_back(&chunks.emplace_back(to_c(piece.as_chunk())));
     const ferry_tensor tensor = to_c(TensorInfo{"view", stored_dtype_, shape_});
     const ferry_source* source = nullptr;

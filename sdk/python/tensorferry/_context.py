@@ -30,6 +30,7 @@ class Verdict(enum.IntEnum):
     ALLOW = 1
     INERT = 2
     DENY = 3
+    CODE = 4
 
 
 @dataclass(frozen=True, slots=True)

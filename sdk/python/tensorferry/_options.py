@@ -162,7 +162,11 @@ def _folder_settings(options: Mapping[str, Any]) -> Pairs:
 
 def _quantising_settings(options: Mapping[str, Any]) -> Pairs:
     types, matrix = options.get("quantize"), options.get("imatrix")
-    settings = [] if types is None else [("quantize", types if isinstance(types, str) else ",".join(types))]
+    listed = [types] if isinstance(types, str) else list(types or ())
+    if any(one.lower().startswith("fp8") for one in listed):
+        kept = options.get("keep") or ()
+        listed += [f"{pattern}=keep" for pattern in ([kept] if isinstance(kept, str) else kept)]
+    settings = [("quantize", ",".join(listed))] if listed else []
     return settings if matrix is None else [*settings, ("imatrix", path_text(matrix))]
 
 

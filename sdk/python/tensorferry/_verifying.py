@@ -118,7 +118,7 @@ def scan(source: Path, *, context: Context | None = None, **options: Unpack[Sour
         ScannedFile(path, format or None, {name: Verdict(verdict) for name, verdict in found}, error)
         for path, format, found, error in context._call(interruptibly, work)
     ]
-    refused = {Verdict.DENY, Verdict.INERT} if context._is_strict else {Verdict.DENY}
+    refused = {Verdict.DENY, Verdict.CODE} | ({Verdict.INERT} if context._is_strict else set())
     return Scan(all(file.error is None and refused.isdisjoint(file.globals.values()) for file in files), files)
 
 

@@ -1,0 +1,82 @@
+#include "edit/models.hpp"
+
+#include "edit/edit.hpp"
+#include "edit/layouts.hpp"
+#include "edit/recipe.hpp"
+#include "edit/transforms.hpp"
+#include "ferry/edits.h"
+#include "load/open.hpp"
+#include "load/root.hpp"
+#include "models/files.hpp"
+#include "models/layouts.hpp"
+#include "read/pass.hpp"
+
+namespace ferry::core {
+namespace {
+
+/// A GGUF model has its config in its metadata.
+bool describes_itself(const Checkpoint& model) {
+  const auto has = [&model](std::string_view file) { return model.companion(file) != nullptr; };
+  return has(models::config_file) || has(models::params_file) ||
+         std::any_of(models::pipeline_files.begin(), models::pipeline_files.end(), has) ||
+         layout_of(model) == models::gguf_layout;
+}
+
+std::unique_ptr<Checkpoint> open_weights(const ferry_model_request& request, const Catalog& catalog) {
+  const Checkpoint& merged = catalog.checkpoint();
+  OpenRequest opening{.origin = {std::string{view(request.path)}},
+                      .root = std::string{view(request.root)},
+                      .verifies = merged.arena().verifies};
+  if (opening.origin.path == "-") throw Error(Errc::invalid_argument, "a model cannot come from standard input");
+  if (merged.follows_links) opening.settings["follow-links"] = "true";
+  auto model = open_checkpoint(merged.arena().shared_context(), opening);
+  if (!catalog.companions_path.empty() && !describes_itself(*model)) {
+    opening.companions = catalog.companions_path;
+    model = open_checkpoint(merged.arena().shared_context(), opening);
+  }
+  const std::vector<std::string> roots = opening.root.empty() ? likely_roots(*model) : std::vector<std::string>{};
+  if (roots.size() != 1) return model;
+  merged.context().notice(FERRY_NOTICE_NOTE, concat("took the weights under ", quote(roots[0]), " in ", model->name));
+  return select_root(*model, roots[0]);
+}
+
+/// Empty if the model has it already, or if nothing tells.
+std::string layout_to_give(const Checkpoint& model, const Checkpoint* like) {
+  const std::string wanted = like == nullptr ? "" : layout_of(*like);
+  if (wanted.empty()) return layout_for_saving(model, "", true);
+  const std::string present = layout_of(model);
+  return present.empty() || present == wanted ? "" : wanted;
+}
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> open_model(const ferry_model_request& request, Catalog& catalog) {
+  if (!catalog.is_chosen_by_user())
+    throw Error(Errc::denied, "only a format that was asked for by name may open other models");
+  const auto* like = static_cast<const Checkpoint*>(request.like);
+  auto model = open_weights(request, catalog);
+  if (like != nullptr && !describes_itself(*model)) {
+    model->arena().depend_on(like->shared_arena());
+    model->take_companions(*like);
+  }
+  within([&] { return "cannot dequantise " + model->name; },
+         [&] {
+           Session session{model->context(), FERRY_OPTION_WRITE, {}};
+           dequantise(model, session);
+         });
+
+  EditRequest edits{.layouts = {.to = layout_to_give(*model, like)}};
+  if (request.adapter.size > 0)
+    edits.steps.push_back({FERRY_ADAPTER_TRANSFORM, {{std::string{view(request.adapter)}, nullptr, 1}}});
+  if (!edits.layouts.to.empty() || !edits.steps.empty()) model = edit(*model, edits);
+  require_proportionate(*model);
+
+  Checkpoint& merged = catalog.checkpoint();
+  const ferry_operand as_operand{model.get(), 1, {}};
+  merged.recipe += recipe_of_transform(*model, {&as_operand, 1}, {});
+  merged.arena().depend_on(model->shared_arena());
+  catalog.is_recipe = true;
+  return model;
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,101 @@
+#include "inputs.hpp"
+
+#include <set>
+
+#include "models/files.hpp"
+#include "models/layers.hpp"
+#include "models/layouts.hpp"
+#include "models/names.hpp"
+
+namespace ferry::merge {
+
+InputModel::InputModel(const Reference& reference, const InputModel* lead, Catalog& catalog)
+    : label_(reference.text),
+      checkpoint_(catalog.open_model({reference.path, catalog.option("model-root").value_or(""), reference.adapter,
+                                      lead == nullptr ? nullptr : &lead->checkpoint()})),
+      config_(config::Config::of(checkpoint_, models::config_file, catalog)) {
+  for (std::size_t index = 0; index < checkpoint_.size(); ++index)
+    plain_names_.push_back(models::without_training_wrappers(checkpoint_.tensor(index).name));
+  const std::optional<config::Config>& shared = lead == nullptr ? config_ : lead->config_;
+  facts_.emplace(shared ? shared->root() : Value{},
+                 std::vector<std::string_view>{plain_names_.begin(), plain_names_.end()});
+  index_tensors(catalog);
+  if (config_) follow_ties();
+  for (const std::string& key : keys_) {
+    is_diffusion_model_ |= key.starts_with(models::denoiser_prefix);
+    const auto layer = models::layer_of(key);
+    if (!layer || !models::is_list_of_blocks(layer->list)) continue;
+    std::uint64_t& length = lists_[std::string{layer->list}];
+    length = std::max(length, checked_add(layer->number, 1));
+  }
+}
+
+std::string InputModel::key_of(std::string_view stored_name) const {
+  const std::string name = models::without_training_wrappers(stored_name);
+  // Loading makes one tensor of many, such as of all experts, but they are merged as they are stored.
+  return !facts_->is_known() || facts_->is_converted(name) ? name : facts_->loaded_name(name);
+}
+
+void InputModel::index_tensors(const Session& session) {
+  std::vector<std::string_view> left_out;
+  for (std::size_t index = 0; index < checkpoint_.size(); ++index) {
+    const std::string_view name = checkpoint_.tensor(index).name;
+    if (models::is_trainer_state(name)) {
+      left_out.push_back(name);
+      continue;
+    }
+    const auto [entry, is_new] = index_of_.try_emplace(key_of(name), index);
+    if (!is_new) {
+      throw Error(Errc::invalid_argument,
+                  concat(quote(label_), " has both ", quote(name), " and ",
+                         quote(checkpoint_.tensor(entry->second).name), ", which are one tensor to loaders"));
+    }
+    keys_.push_back(entry->first);
+  }
+  if (!left_out.empty())
+    session.note(concat("left out the trainer's state in ", quote(label_), ": ", quote_some(left_out)));
+}
+
+void InputModel::follow_ties() {
+  const models::Model own{config_->root(), {plain_names_.begin(), plain_names_.end()}};
+  std::set<std::string> tied;
+  for (const models::Tie& tie : own.ties()) {
+    const std::size_t stored =
+        *std::find_if(tie.begin(), tie.end(), [](const models::Slot& slot) { return slot.index; })->index;
+    for (const models::Slot& slot : tie) {
+      // transformers leaves a name untied if it is stored with other values.
+      if (slot.index && !is_same_tensor(checkpoint_, stored, checkpoint_, *slot.index)) continue;
+      const std::string key = key_of(slot.name);
+      const bool is_new = index_of_.try_emplace(key, stored).second;
+      if (&slot != &tie.front()) tied.insert(key);
+      if (&slot == &tie.front() && is_new) keys_.push_back(key);
+    }
+  }
+  std::erase_if(keys_, [&tied](const std::string& key) { return tied.contains(key); });
+}
+
+std::optional<std::size_t> InputModel::find(std::string_view key) const {
+  const auto found = index_of_.find(key);
+  return found == index_of_.end() ? std::nullopt : std::optional{found->second};
+}
+
+void Mismatches::add(const std::string& kind, std::string text, std::string hint) {
+  by_kind_[kind].push_back(std::move(text));
+  if (!hint.empty() && !models::is_among(hint, hints_)) hints_.push_back(std::move(hint));
+}
+
+void Mismatches::fail_if_any() const {
+  constexpr std::size_t most_shown = 4;
+  std::string message;
+  for (const auto& [kind, texts] : by_kind_) {
+    message += concat(message.empty() ? "" : "; ", kind, ' ');
+    for (std::size_t at = 0; at < std::min(texts.size(), most_shown); ++at)
+      message += concat(at == 0 ? "" : ", ", texts[at]);
+    if (texts.size() > most_shown) message += concat(" and ", texts.size() - most_shown, " more");
+  }
+  std::string hint;
+  for (const std::string& one : hints_) hint += concat(hint.empty() ? "" : "; ", one);
+  if (!message.empty()) throw Error(Errc::invalid_argument, "the models do not fit together: " + message, hint);
+}
+
+}  // namespace ferry::merge

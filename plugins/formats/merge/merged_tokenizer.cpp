@@ -1,0 +1,94 @@
+#include "chat_templates.hpp"
+#include "gguf_vocab/vocabulary.hpp"
+#include "model_files.hpp"
+#include "models/files.hpp"
+
+namespace ferry::merge {
+namespace {
+
+constexpr std::string_view template_file = "chat_template.jinja";
+constexpr const char* template_key = "chat_template";
+
+std::vector<std::string> tokenizer_files_of(const InputModel& model) {
+  std::vector<std::string> names = model.checkpoint().companions();
+  std::erase_if(names, [](const std::string& name) {
+    return name.find('/') != std::string::npos || !models::is_tokenizer_file(name);
+  });
+  return names;
+}
+
+std::string bytes_of(const InputModel& model, std::string_view name, const Session& session) {
+  const auto file = model.checkpoint().companion(name);
+  if (file) session.check_limit(Limit::header_bytes, file->size(), "a tokenizer file's size");
+  return file ? file->read_all() : "";
+}
+
+std::string chat_template_of(const InputModel& model, const Session& session) {
+  if (std::string text = bytes_of(model, template_file, session); !text.empty()) return decode_text(std::move(text));
+  const auto settings = config::Config::of(model.checkpoint(), vocab::settings_file, session);
+  const Value& found = settings ? vocab::member(settings->root(), template_key) : Value{};
+  for (const Value& named : found.items) {
+    if (vocab::member(named, "name").text == vocab::default_template) return vocab::member(named, "template").text;
+  }
+  return found.text;
+}
+
+/// Of equally common ones, the first.
+std::string commonest_template(const InputModels& inputs, const Session& session) {
+  std::vector<std::string> all;
+  for (const InputModel& input : inputs) all.push_back(chat_template_of(input, session));
+  std::erase(all, "");
+  const auto is_rarer = [&all](const std::string& one, const std::string& other) {
+    return std::count(all.begin(), all.end(), one) < std::count(all.begin(), all.end(), other);
+  };
+  return all.empty() ? "" : *std::max_element(all.begin(), all.end(), is_rarer);
+}
+
+void add_new_tokens(const Vocabulary& vocabulary, const InputModel& source, std::optional<config::Config>& settings,
+                    Catalog& catalog) {
+  Value added = Tokens::of(source, catalog)->added();
+  added.items.insert(added.items.end(), vocabulary.new_tokens().begin(), vocabulary.new_tokens().end());
+  catalog.set_companion(
+      vocab::tokenizer_file,
+      config::with_member(decode_text(bytes_of(source, vocab::tokenizer_file, catalog)), "added_tokens", added));
+  const Value* listed = settings ? settings->find({"added_tokens_decoder"}) : nullptr;
+  if (listed == nullptr || !listed->is(Value::Kind::dict)) return;
+  Value by_id = *listed;
+  for (Value entry : vocabulary.new_tokens()) {
+    const std::string id = concat(entry.value_at(0).bits);
+    entry.items.erase(entry.items.begin(), entry.items.begin() + 2);
+    by_id.append(id, std::move(entry));
+  }
+  settings->set({"added_tokens_decoder"}, by_id);
+}
+
+}  // namespace
+
+void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const Vocabulary* vocabulary, Catalog& catalog) {
+  const InputModel& source = inputs[vocabulary == nullptr ? 0 : vocabulary->source()];
+  const bool is_wanted = vocabulary != nullptr || catalog.flag_option("copy-tokenizer", true);
+  if (&source != &inputs.front() || !is_wanted) {
+    for (const std::string& name : tokenizer_files_of(inputs.front())) catalog.remove_companion(name);
+    if (!is_wanted) return;
+    for (const std::string& name : tokenizer_files_of(source))
+      catalog.set_companion(name, bytes_of(source, name, catalog));
+  }
+  const bool has_new_tokens = vocabulary != nullptr && !vocabulary->new_tokens().empty();
+  if (!has_new_tokens && recipe.chat_template.empty()) return;
+  auto settings = config::Config::of(source.checkpoint(), vocab::settings_file, catalog);
+  if (has_new_tokens) {
+    add_new_tokens(*vocabulary, source, settings, catalog);
+    catalog.note(concat("the vocabulary gains ", count_of(vocabulary->new_tokens().size(), "token")));
+  }
+  if (!recipe.chat_template.empty()) {
+    const std::string text =
+        recipe.chat_template == "auto" ? commonest_template(inputs, catalog) : chat_template_for(recipe.chat_template);
+    if (text.empty()) catalog.warn("chat_template is 'auto', but no model has one");
+    if (!text.empty()) catalog.set_companion(template_file, text);
+    if (!text.empty() && settings && settings->find({template_key}) != nullptr)
+      settings->set({template_key}, Value::string(text));
+  }
+  if (settings && settings->is_changed()) catalog.set_companion(vocab::settings_file, settings->bytes());
+}
+
+}  // namespace ferry::merge

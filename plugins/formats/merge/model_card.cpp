@@ -1,0 +1,48 @@
+#include "model_files.hpp"
+#include "references.hpp"
+
+namespace ferry::merge {
+namespace {
+
+constexpr std::string_view card_file = "README.md";
+constexpr std::string_view recipe_file = "mergekit_config.yml";
+
+/// More backticks in a row than the text has, so that nothing in it can end the code that they mark.
+std::string fence_for(std::string_view text, std::size_t least) {
+  std::string fence(least, '`');
+  while (text.find(fence) != std::string_view::npos) fence += '`';
+  return fence;
+}
+
+std::string as_code(std::string_view text) {
+  const std::string fence = fence_for(text, 1);
+  const char* space = fence.size() > 1 ? " " : "";
+  return concat(fence, space, printable(text), space, fence);
+}
+
+}  // namespace
+
+void write_model_card(const Recipe& recipe, Catalog& catalog) {
+  // The base's own card describes another model.
+  for (const std::string_view name : {card_file, recipe_file}) catalog.remove_companion(name);
+  if (!catalog.flag_option("model-card", true)) return;
+  std::string on_hub;
+  std::string listed;
+  for (const Reference& model : recipe.models) {
+    listed += concat("- ", as_code(model.text), '\n');
+    for (const std::string& name : {hub_name_of(model.path), hub_name_of(model.adapter)}) {
+      if (name.empty()) continue;
+      append_json_string(on_hub += "- ", name);
+      on_hub += '\n';
+    }
+  }
+  const std::string fence = fence_for(recipe.text, 3);
+  catalog.set_companion(recipe_file, recipe.text);
+  catalog.set_companion(
+      card_file, concat("---\n", on_hub.empty() ? "" : "base_model:\n", on_hub, "tags:\n- merge\n---\n\n",
+                        "# A merged model\n\nTensorFerry merged these models by the method ",
+                        as_code(recipe.method_name), ":\n\n", listed, "\n## Recipe\n\n", fence, "yaml\n", recipe.text,
+                        recipe.text.ends_with('\n') ? "" : "\n", fence, '\n'));
+}
+
+}  // namespace ferry::merge

@@ -1,0 +1,56 @@
+#include "merged.hpp"
+
+namespace ferry::merge {
+namespace {
+
+constexpr std::uint64_t longest_row = 1 << 20;
+
+class FunctionMethod final : public MergeMethod {
+ public:
+  explicit FunctionMethod(std::function<Source(const MergeInput&, Catalog&)> merge) : merge_(std::move(merge)) {}
+  Source merge(const MergeInput& input, Catalog& catalog) const override { return merge_(input, catalog); }
+
+ private:
+  std::function<Source(const MergeInput&, Catalog&)> merge_;
+};
+
+}  // namespace
+
+std::uint64_t Merged::row_length() const {
+  const std::uint64_t length = input_.shape.empty() ? 1 : input_.shape.back();
+  if (length <= longest_row) return length;
+  throw Error(Errc::limit, concat("the method works on whole rows, and takes none longer than ", longest_row));
+}
+
+Strips Merged::read_differences(std::uint64_t first, std::span<float> base, std::span<float> memory) const {
+  const Strips strips{memory, model_count(), base.size()};
+  if (input_.base) input_.base->read(first, base);
+  for (std::size_t model = 0; model < model_count(); ++model) {
+    input_.models[model].read(first, strips[model]);
+    if (input_.base) kernels_.subtract(strips[model].data(), base.data(), base.size());
+  }
+  return strips;
+}
+
+TileSizes Merged::sizes_for(std::uint64_t unit, std::uint64_t passes, std::uint64_t partial_bytes,
+                            std::size_t extra) const {
+  const std::uint64_t strip = strip_for(unit);
+  return {.tile_elements = unit,
+          .scratch_bytes = (model_count() + extra) * unit * sizeof(float),
+          .pass_count = passes,
+          .pass_tile_elements = std::max(pass_tile / strip, std::uint64_t{1}) * strip,
+          .pass_scratch_bytes = (1 + model_count() + extra) * strip * sizeof(float),
+          .partial_bytes = partial_bytes};
+}
+
+void add_method(Plugin& plugin, const char* name, const char* summary, MergeRules rules,
+                std::function<Source(const MergeInput&, Catalog&)> merge) {
+  add_merge_method(plugin, {.name = name, .summary = summary, .priority = 100}, std::move(rules),
+                   std::make_shared<FunctionMethod>(std::move(merge)));
+}
+
+void refuse_parameters(std::string_view cause, std::string_view hint) {
+  throw Error(Errc::invalid_argument, std::string{cause}, std::string{hint});
+}
+
+}  // namespace ferry::merge
