@@ -12,8 +12,8 @@ list(TRANSFORM plugins REPLACE ".*/" "")
 list(JOIN plugins "|" plugin_names)
 
 file(GLOB sources RELATIVE ${CORE} ${CORE}/*/*pp)
-# The command's help gives examples.
-list(FILTER sources EXCLUDE REGEX "^cli/grammar")
+# The command's help gives examples, and its merge verb writes a recipe.
+list(FILTER sources EXCLUDE REGEX "^cli/(grammar|merge)")
 if(NOT sources OR NOT plugins)
   message(FATAL_ERROR "there are no sources in '${CORE}', or no plugins beside it")
 endif()

@@ -62,7 +62,8 @@ ferry_error* ferry_get_extension(const ferry_context* context, size_t index, fer
                                    "",
                                    0,
                                    0,
-                                   0};
+                                   0,
+                                   extension.flags};
     if (extension.listed_suffixes) {
       described.suffixes = extension.listed_suffixes->c_str();
       described.reads = 1;

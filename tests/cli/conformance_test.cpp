@@ -62,6 +62,13 @@ TEST_CASE("every built-in plugin passes the conformance suite") {
   std::map<std::string, Names> samples = sound_fixtures(context);
   REQUIRE(samples["torch-zip"].size() > 1);
   samples["pickle"].push_back(dir.write("bare.pkl", bare_pickle));
+  const std::string model = dir / "model.safetensors";
+  const float value = 2;
+  Checkpoint one = context.create();
+  one.add_tensor({"w", dtype::f32, Shape{1}}, &value);
+  one.save(model);
+  samples["merge"].push_back(dir.write("recipe.json", concat(R"({"merge_method": "linear", "models": [{"model": ")",
+                                                             model, R"(", "parameters": {"weight": 1}}]})")));
   std::set<std::string> names;
   for (const ferry_extension_info& extension : context.extensions()) {
     if (view(extension.kind) != "core") names.insert(extension.name);

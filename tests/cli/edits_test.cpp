@@ -107,7 +107,7 @@ TEST_CASE("an FP8 weight is never cast without its scale") {
   job.save();
   CHECK_CONTAINS(job.refusal({"--dtype", "bf16"}), "no scale was found for the FP8 weights 'a.weight'");
   CHECK(job.convert({"--dtype", "f32", "-o", "fp8-unscaled=cast", "--metadata", "k=v"}).err ==
-        "note: dequantised 2 tensors\n");
+        "note: dequantised 2 tensors from FP8\n");
   CHECK(read_as<float>(job.output(), "a.weight") == std::vector<float>(16, 1));
   CHECK(read_as<float>(job.output(), "b.weight") == std::vector<float>(16, 2));
   CHECK_CONTAINS(job.refusal({"--dtype", "bf16", "--exclude", "a.*", "--keep", "b.*"}), "which --dtype dequantises");

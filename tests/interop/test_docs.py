@@ -290,7 +290,7 @@ def test_the_members_of_the_json_are_as_listed(line, run):
 
 
 def test_every_flag_and_option_is_documented():
-    verbs = ["", "convert", "inspect", "diff", "verify", "scan", "sign", "plugins check"]
+    verbs = ["", "convert", "merge", "inspect", "diff", "verify", "scan", "sign", "plugins check"]
     flags = {flag for verb in verbs for flag in re.findall(r"--[a-z-]+", ferry(*verb.split(), "--help").stdout)}
     options = {option["name"] for one in extensions() for option in one["options"]}
     words = set(re.findall(r"--[a-z-]+|(?<=-[io] )[\w-]+", "".join(PAGES.values())))

@@ -12,7 +12,7 @@ import safetensors.torch
 import tensorferry as tf
 import torch
 import transformers
-from harness import ROOT, assert_same_tensors
+from harness import ROOT, assert_same_tensors, ferry
 
 MERGEKIT = "mergekit==0.1.5"
 LIBRARY = ROOT / "build/release/lib"
@@ -111,3 +111,47 @@ def test_a_slerp_of_formats_that_mergekit_cannot_read_is_the_same(environment, m
     assert_same_tensors(loaded.state_dict(), tensors_in("theirs"))
     subprocess.run([sample, "slerp", "sample/", first, second, "--t", "0.3"], check=True)
     assert_close_to_mergekits("sample")
+
+
+@pytest.fixture(scope="module")
+def family(tmp_path_factory):
+    """A small base and three fine-tunes of it."""
+    folder = tmp_path_factory.mktemp("family")
+    config = transformers.LlamaConfig(
+        vocab_size=96, hidden_size=64, intermediate_size=96, num_hidden_layers=3, num_attention_heads=4
+    )
+    torch.manual_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder / "base")
+    for name in "abc":
+        model = transformers.LlamaForCausalLM.from_pretrained(folder / "base")
+        for parameter in model.parameters():
+            parameter.data += 0.01 * torch.randn_like(parameter)
+        model.save_pretrained(folder / name)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("method", "count", "of_models", "of_all"),
+    [
+        ("task_arithmetic", 3, {"weight": [0.2, 0.7]}, {}),
+        ("slerp", 1, {}, {"t": [{"filter": "mlp", "value": [0, 0.5, 1]}, {"value": 0.3}]}),
+        ("ties", 3, {"weight": 0.5, "density": 0.4}, {}),
+        ("breadcrumbs_ties", 2, {"weight": 0.5, "density": 0.6, "gamma": 0.05}, {}),
+        ("model_stock", 3, {}, {}),
+        ("nuslerp", 2, {"weight": 1}, {}),
+        ("multislerp", 3, {"weight": 1}, {}),
+        ("nearswap", 1, {}, {"t": 0.005}),
+        ("sce", 3, {}, {"select_topk": 0.5}),
+    ],
+)
+def test_the_merge_verb_agrees_with_mergekit(environment, family, method, count, of_models, of_all):
+    models = [{"model": str(family / name), "parameters": of_models} for name in "abc"[:count]]
+    described = {"merge_method": method, "base_model": str(family / "base"), "dtype": "float32"}
+    Path("recipe.yml").write_text(json.dumps(described | {"models": models, "parameters": of_all}))
+    subprocess.run([environment / "bin/mergekit-yaml", "recipe.yml", "theirs", "--no-copy-tokenizer"], check=True)
+    ferry("merge", "recipe.yml", "ours/", "--no-copy-tokenizer")
+    ours, theirs = tensors_in("ours"), tensors_in("theirs")
+    assert ours.keys() == theirs.keys()
+    for name, expected in theirs.items():
+        # Values of equal magnitude at a threshold may go either way.
+        assert (~torch.isclose(ours[name], expected, rtol=1e-4, atol=1e-6)).sum() <= 2, name

@@ -252,10 +252,10 @@ TEST_CASE("bad plugins: nonsense in an answer is refused by name") {
   }
   SUBCASE("a policy's unknown verdict") {
     bench.add("policy", "bad", ferry_policy{0, [](void*, ferry_str, ferry_str, std::uint32_t* verdict) -> ferry_error* {
-                                              *verdict = 4;
+                                              *verdict = 9;
                                               return nullptr;
                                             }});
-    CHECK_CONTAINS(message([&] { bench.ferry.open(fixture("checkpoint.pt")); }), "unknown verdict 4");
+    CHECK_CONTAINS(message([&] { bench.ferry.open(fixture("checkpoint.pt")); }), "unknown verdict 9");
   }
   SUBCASE("a location's buffer that is too small or not there") {
     static ferry_buffer given;

@@ -167,14 +167,14 @@ TEST_CASE("edits: dropped ties come back with their places in the tree") {
   CHECK(names_of(edit(ferry.open_memory(repeated.bytes()), {.drop_ties = true})).size() == 2);
 }
 
-TEST_CASE("edits: packed weights and their scales are never cast") {
+TEST_CASE("edits: packed weights that are kept are not cast and nor are their scales") {
   const Ferry ferry;
   Made made{ferry};
   made.add("gptq.qweight", dtype::i32, {2}).add("gptq.scales", dtype::f16, {2}).add("gptq.bias", dtype::f16, {2});
   made.add("bnb.weight", dtype::f32, {2}).add("bnb.weight.absmax", {1});
   made.add("mx_blocks", dtype::u8, {2}).add("mx_scales", {1});
   made.add("nv.weight", dtype::u8, {2}).add("nv.weight_scale", dtype::f8_e4m3, {1}).add("nv.weight_scale_2", {1});
-  CHECK(dtypes_of(edit(made, {.dtype = "bf16", .cast_all = true})) ==
+  CHECK(dtypes_of(edit(made, {.dtype = "bf16", .cast_all = true, .settings = {{"packed", "keep"}}})) ==
         replaced(dtypes_of(made), "bias:F16", "bias:BF16"));
   CHECK_CONTAINS(ferry.notices(), "kept the dtype of 5 tensors, as part of weights that stay quantised");
 }

@@ -328,19 +328,16 @@ TEST_CASE("lora: skipping is suggested only for a part that the base lacks") {
     CHECK(rig.failure(base, adapter).hint().find("--skip-unmatched") == std::string::npos);
 }
 
-TEST_CASE("lora: a hint names --dtype only where that helps and was not given") {
+TEST_CASE("lora: a base of codes that cannot be dequantised is refused") {
   Rig rig;
   const std::string adapter = rig.save(pair_for("m"));
-  const auto suggests_dtype = [&](const Dtype& stored, const std::string& given) {
+  for (const Dtype& stored : {dtype::f8_e4m3, dtype::u8}) {
     Checkpoint base = rig.ferry.create();
     const std::uint8_t code = 0x38;
     base.add_tensor({"m.weight", stored, Shape{1, 1}}, &code);
-    const Error error = failure_of([&] { edit(base, {.adapters = {{adapter}}, .dtype = given}); });
-    return error.hint().find("--dtype") != std::string::npos;
-  };
-  CHECK(suggests_dtype(dtype::f8_e4m3, ""));
-  CHECK_FALSE(suggests_dtype(dtype::f8_e4m3, "bf16"));
-  CHECK_FALSE(suggests_dtype(dtype::u8, ""));
+    CHECK_CONTAINS(failure_of([&] { edit(base, {.adapters = {{adapter}}}); }).message(),
+                   concat("'m.weight' is ", stored.name));
+  }
 }
 
 TEST_CASE("lora: alpha comes from the header, a config beside a renamed file, or the option") {
@@ -540,7 +537,7 @@ TEST_CASE("lora: wrong shapes and values are refused") {
   CHECK_CONTAINS(rig.refusal(base, {good[0], {"m.lora_B.weight", {2, 1}, {1, NAN}}}), "'m.lora_B.weight' holds a NaN");
 }
 
-TEST_CASE("lora: a quantised base is refused unless it is dequantised") {
+TEST_CASE("lora: a quantised base is dequantised first") {
   Rig rig;
   Checkpoint base = rig.ferry.create();
   const std::uint8_t code = 0x38;
@@ -549,9 +546,7 @@ TEST_CASE("lora: a quantised base is refused unless it is dequantised") {
   base.add_tensor({"m.weight_scale", dtype::f32, {}}, &scale);
   const Checkpoint wide = edit(base, {.adapters = {{rig.save(pair_for("m"))}}, .dtype = "f32"});
   CHECK(read_as<float>(wide, "m.weight") == Floats{7});
-  const Error error = failure_of([&] { edit(base, {.adapters = {{rig.save(pair_for("m"))}}}); });
-  CHECK_CONTAINS(error.message(), "'m.weight' is F8_E4M3");
-  CHECK_CONTAINS(error.hint(), "--dtype");
+  CHECK(read_as<float>(edit(base, {.adapters = {{rig.save(pair_for("m"))}}}), "m.weight") == Floats{7});
   CHECK_CONTAINS(rig.refusal(ones({"m.qweight"}), pair_for("m")), "GPTQ");
 }
 

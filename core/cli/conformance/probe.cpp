@@ -100,6 +100,7 @@ Match LoneProbe::match(const Path& file) {
 
 Conclusion check_probe(Trial& trial) {
   if (trial.extension().reads == 0) return {"it only writes", true};
+  if ((trial.extension().flags & FERRY_EXTENSION_ON_REQUEST) != 0) return {"it is only used by name", true};
   LoneProbe probe{trial};
   const std::size_t junk = require_ignores_junk(trial, probe);
   const std::size_t own = require_claims_own(trial, probe);

@@ -215,8 +215,7 @@ View Assembly::merged(const OutputTensor& tensor, std::span<const double> values
     throw Error(Errc::plugin,
                 concat("the method ", quote(recipe_.method_name), " gave no F32 values of the tensor's size"));
   // An input that passes through keeps its own bytes, and need not go by way of F32.
-  const View whole =
-      views.contains(result) ? views.at(result) : View{catalog_, dtype::f32, shape, {catalog_.host(), result}};
+  View whole = views.contains(result) ? views.at(result) : View{catalog_, dtype::f32, shape, {catalog_.host(), result}};
 
   const Ingredient& first = tensor.ingredients.front();
   const ShapeView full = info_of(first).shape;

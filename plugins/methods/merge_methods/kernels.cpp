@@ -80,7 +80,7 @@ std::size_t select_keys(const std::uint32_t* keys, std::size_t count, std::uint3
 void keep_between(float* values, std::size_t count, std::uint32_t least, std::uint32_t most) {
   for (std::size_t at = 0; at < count; ++at) {
     const std::uint32_t key = key_of(values[at]);
-    values[at] = ((key >= least) & (key <= most)) | (key > infinity_key) ? values[at] : 0;
+    values[at] = (((key >= least) & (key <= most)) | (key > infinity_key)) ? values[at] : 0;
   }
 }
 

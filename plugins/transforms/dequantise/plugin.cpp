@@ -52,6 +52,7 @@ void add_tensors(const CheckpointView& input, const Changes& changes, const Dtyp
     std::size_t added = 0;
     if (codes.has_data && element_count(expansion.shape) > 0) {
       std::vector<std::size_t> firsts;
+      firsts.reserve(expansion.inputs.size());
       for (const std::size_t read : expansion.inputs) firsts.push_back(input.tensor(read).tied_to.value_or(read));
       auto view = decoded_from.find(firsts);
       if (view == decoded_from.end())

@@ -62,6 +62,7 @@ typedef struct ferry_extension_info {
   uint32_t reads;
   uint32_t writes;
   uint32_t traits; /* FERRY_HOLDS_* flags, and FERRY_IS_CONTAINER. */
+  uint64_t flags;  /* FERRY_EXTENSION_* */
 } ferry_extension_info;
 
 /* By kind, then priority. */

@@ -32,9 +32,13 @@ class ShardedTensorIndex:
     """An open checkpoint, with the fields that mergekit looks at."""
 
     def __init__(self, checkpoint: Checkpoint, base_path: Path) -> None:
-        self.checkpoint = checkpoint
+        # The codes of quantised weights cannot be merged.
+        self.checkpoint = checkpoint.edit(write_options={"packed": "expand"})
         self.base_path = os.fspath(base_path)
-        self.tensor_paths = {name: os.path.basename(checkpoint.file_of(name)) for name in checkpoint}
+        files = {name: os.path.basename(checkpoint.file_of(name)) for name in checkpoint}
+        # An expanded weight may have a name that no file holds.
+        first_file = next(iter(files.values()), "")
+        self.tensor_paths = {name: files.get(name, first_file) for name in self.checkpoint}
         shards: dict[str, ShardInfo] = {}
         for name, file in self.tensor_paths.items():
             shards.setdefault(file, ShardInfo(file, [])).contained_keys.append(name)

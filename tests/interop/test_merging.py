@@ -1,0 +1,89 @@
+"""The merge verb, against torch's arithmetic and the model that transformers loads."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from harness import ferry
+from safetensors.torch import load_file, save_file
+from tensorferry.mergekit import LazyTensorLoader
+
+
+def save_model(folder, seed):
+    torch.manual_seed(seed)
+    config = transformers.Qwen2Config(
+        vocab_size=64,
+        hidden_size=32,
+        intermediate_size=48,
+        num_hidden_layers=3,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    model = transformers.Qwen2ForCausalLM(config)
+    model.save_pretrained(folder)
+    return model.state_dict()
+
+
+def loaded(folder):
+    model, info = transformers.AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
+    assert not any(info.values()), info
+    return model.state_dict()
+
+
+def test_weights_after_paths_make_a_weighted_average():
+    first, second = save_model("first", 0), save_model("second", 1)
+    ferry("merge", "first", "second:3", "out/")
+    torch.testing.assert_close(loaded("out"), {name: (first[name] + 3 * second[name]) / 4 for name in first})
+
+
+def test_an_average_of_a_trainers_checkpoints_keeps_integers_whole():
+    for name, value in [("a.pt", 1.0), ("b.pt", 4.0)]:
+        torch.save({"model": {"w": torch.full((3,), value), "steps": torch.tensor(7)}, "epoch": 1}, name)
+    ferry("merge", "a.pt", "b.pt", "out.safetensors", "--root", "model")
+    torch.testing.assert_close(load_file("out.safetensors"), {"w": torch.full((3,), 2.5), "steps": torch.tensor(7)})
+
+
+def test_stacked_slices_give_a_deeper_model():
+    first = save_model("first", 0)
+    slices = [{"sources": [{"model": "first", "layer_range": layers}]} for layers in ([0, 2], [1, 3])]
+    Path("recipe.yml").write_text(json.dumps({"merge_method": "passthrough", "slices": slices}))
+    assert "--cuda" in ferry("merge", "recipe.yml", "out/", "--cuda").stderr
+    name = "model.layers.{}.mlp.up_proj.weight"
+    stacked = loaded("out")
+    for layer, source in enumerate([0, 1, 1, 2]):
+        assert torch.equal(stacked[name.format(layer)], first[name.format(source)])
+
+
+@pytest.mark.parametrize("density", [0.1, 0.5])
+def test_dare_keeps_its_share_and_repeats_with_its_seed(density):
+    save_file({"w": torch.zeros(400, 250)}, "base.safetensors")
+    save_file({"w": torch.ones(400, 250)}, "tuned.safetensors")
+
+    def merged(seed):
+        flags = ["--method", "dare_linear", "--base", "base.safetensors", "--set", f"density={density}"]
+        ferry("merge", "tuned.safetensors", "out.safetensors", *flags, "--random-seed", seed, "--force")
+        return load_file("out.safetensors")["w"].clone()
+
+    values = merged("1")
+    assert (values != 0).float().mean().item() == pytest.approx(density, abs=0.01)
+    assert values.mean().item() == pytest.approx(1, abs=0.05)
+    assert torch.equal(merged("1"), values)
+    assert not torch.equal(merged("2"), values)
+
+
+def test_a_misspelt_parameter_is_refused_with_a_suggestion():
+    save_model("first", 0)
+    save_model("second", 1)
+    result = ferry("merge", "second", "out/", "--method", "ties", "--base", "first", "--set", "densty=0.5", status=2)
+    assert "'density'" in result.stderr
+    assert not Path("out").exists()
+
+
+def test_the_mergekit_shim_gives_the_real_values_of_quantised_weights():
+    codes = torch.tensor([[1.0, -2.0]]).to(torch.float8_e4m3fn)
+    save_file({"m.weight": codes, "m.weight_scale": torch.tensor(0.25)}, "model.safetensors")
+    loader = LazyTensorLoader.from_disk("model.safetensors")
+    assert list(loader.index.tensor_paths) == ["m.weight"]
+    assert loader.get_tensor("m.weight").tolist() == [[0.25, -0.5]]
