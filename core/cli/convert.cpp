@@ -29,6 +29,11 @@ ferry_save_result save(const Checkpoint& checkpoint, const std::string& path, Sa
   return checkpoint.save(path, options);
 }
 
+bool writes_fp8(const DestinationArguments& destination) {
+  return std::any_of(destination.quantised_types.begin(), destination.quantised_types.end(),
+                     [](const std::string& type) { return lower_case(type).starts_with("fp8"); });
+}
+
 /// These flags are short for their options.
 Settings writing_settings(const DestinationArguments& destination) {
   Settings settings = parse_settings(destination.settings, "-o");
@@ -42,8 +47,7 @@ Settings writing_settings(const DestinationArguments& destination) {
   };
   add_list("split", destination.splits);
   std::vector<std::string> types = destination.quantised_types;
-  const auto is_fp8 = [](const std::string& type) { return lower_case(type).starts_with("fp8"); };
-  if (std::any_of(types.begin(), types.end(), is_fp8)) {
+  if (writes_fp8(destination)) {
     for (const std::string& pattern : destination.edits.kept) types.push_back(pattern + "=keep");
   }
   add_list("quantize", types);
@@ -151,7 +155,10 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
   }
   if (!destination.report_file.empty()) check_report_file(destination);
   const Settings settings = writing_settings(destination);
-  const std::optional<Edits> edits = edits_of(destination.edits, destination.dtype, settings);
+  EditArguments typed_edits = destination.edits;
+  // Without a cast, --keep speaks to the quantiser alone.
+  if (writes_fp8(destination) && destination.dtype.empty()) typed_edits.kept.clear();
+  const std::optional<Edits> edits = edits_of(typed_edits, destination.dtype, settings);
   std::string report;
   SaveOptions options{.format = destination.format,
                       .dtype = edits ? "" : destination.dtype,

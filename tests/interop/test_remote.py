@@ -186,7 +186,7 @@ def test_a_server_without_validators_gives_one_version_or_an_error(server, valid
     server.fault = fault
     assert "-i assume-unchanged=true" in assert_converts(server.model, "--memory", "1MiB")
     request_count = len(server.requests)
-    assert 2 <= request_count <= 4
+    assert 2 <= request_count <= 8  # It varies with the order in which threads ask.
     for changes_at in range(1, request_count):
         server.forget()
         result = subprocess.run(

@@ -223,8 +223,19 @@ def test_a_dict_that_mirrors_its_items_in_attributes_names_them_once():
 
 def test_a_scale_stays_with_its_integers_and_is_not_cast():
     torch.save({"list": [torch.quantize_per_tensor(torch.ones(2), 1e-9, 0, torch.qint8)]}, "in.pt")
-    convert("in.pt", "out.safetensors", "--root", "list", "--dtype", "f16")
+    convert("in.pt", "out.safetensors", "--root", "list", "--dtype", "f16", "-o", "packed=keep")
     assert load_file("out.safetensors")["0_scale"].item() == 1e-9
+
+
+def test_a_cast_gives_the_values_of_quantised_tensors():
+    values, scales, zeros = torch.randn(3, 3, 3), torch.tensor([0.5, 0.25, 0.125]), torch.tensor([1, 9, 30])
+    tensors = {
+        f"axis{axis}": torch.quantize_per_channel(values, scales, zeros, axis, torch.quint8) for axis in range(3)
+    }
+    tensors["vector"] = torch.quantize_per_tensor(values[0, 0], 0.25, -3, torch.qint8)
+    torch.save(tensors, "in.pt")
+    convert("in.pt", "out.safetensors", "--dtype", "f32")
+    torch.testing.assert_close(load_file("out.safetensors"), {name: one.dequantize() for name, one in tensors.items()})
 
 
 def test_tensors_outside_the_state_dict_are_reported():

@@ -36,6 +36,24 @@ class WordSum final : public Tiled {
   std::uint32_t addend_;
 };
 
+template <typename Integer>
+class Converted final : public Tiled {
+ public:
+  explicit Converted(Source integers) : integers_(integers) {}
+
+  TileSizes sizes() const override { return {.scratch_bytes = sizeof(Integer)}; }
+  std::vector<Source> inputs() const override { return {integers_}; }
+  void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override {
+    const std::span<float> values = as_span<float>(out);
+    const std::span<Integer> integers = as_span<Integer>(scratch).first(values.size());
+    integers_.read(tile.first * sizeof(Integer), integers.data(), integers.size_bytes());
+    std::transform(integers.begin(), integers.end(), values.begin(), [](Integer one) { return float(one); });
+  }
+
+ private:
+  Source integers_;
+};
+
 /// The same bytes, read in large tiles that stay cached.
 class Cached final : public Tiled {
  public:
@@ -73,6 +91,14 @@ View Decoder::floats(const View& numbers) const {
   if (is_castable(type)) return numbers.rounded_to(dtype::f32);
   if (expander_for(type) != nullptr) return computed(numbers.shape(), read_fp8(numbers.bytes(), type));
   return fields(numbers, numbers.shape(), {.bits = 8, .is_signed = type == dtype::i8});
+}
+
+View Decoder::whole_numbers(const View& integers) const {
+  if (integers.dtype() == dtype::i64)
+    return computed(integers.shape(), std::make_unique<Converted<std::int64_t>>(integers.bytes()));
+  if (integers.dtype() == dtype::i32)
+    return computed(integers.shape(), std::make_unique<Converted<std::int32_t>>(integers.bytes()));
+  return floats(integers);
 }
 
 View Decoder::scale_floats(const View& scales) const {

@@ -17,6 +17,8 @@ class Decoder {
   View computed(const Shape& shape, std::unique_ptr<Tiled> tiled) const;
   View constant(const Shape& shape, float value) const;
 
+  /// The F32 values of integers of 8, 32 or 64 bits, which hold one number each.
+  View whole_numbers(const View& integers) const;
   /// The F32 values of any type that `can_widen`.
   View floats(const View& numbers) const;
   /// The same, but U8 is read as E8M0.

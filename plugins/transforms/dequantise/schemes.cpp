@@ -19,6 +19,7 @@ std::vector<Scheme> schemes() {
   return {
       {"ComfyUI", {""}, plan_comfy},
       {"bitsandbytes", {"bitsandbytes", ""}, plan_bitsandbytes},
+      {"torch's quantised tensors", {""}, plan_torch},
       {"torchao", {"torchao", ""}, plan_torchao},
       {"quanto", {"quanto", ""}, plan_quanto},
       {"MXFP4", {"mxfp4", ""}, plan_mxfp4},

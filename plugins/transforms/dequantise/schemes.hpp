@@ -13,6 +13,7 @@ void plan_component(Component& component);
 void plan_bitsandbytes(Component& component);
 void plan_comfy(Component& component);
 void plan_torchao(Component& component);
+void plan_torch(Component& component);
 void plan_quanto(Component& component);
 void plan_mxfp4(Component& component);
 void plan_compressed_tensors(Component& component);

@@ -244,6 +244,8 @@ class Checkpoint(Mapping[str, Any]):
         """Write it to a file, a folder or a file object, without holding it in memory."""
         _options.check_keys(options, SaveOptions)
         edits = _options.only(options, Edits)
+        if _options.writes_fp8(options) and not options.get("dtype"):
+            edits.pop("keep", None)  # Without a cast, it speaks to the quantiser alone.
         source = self.edit(**edits) if edits.keys() - {"write_options"} else self
         saving = Saving.of(options)._replace(dtype="")
         if isinstance(destination, str | os.PathLike):

@@ -160,12 +160,18 @@ def _folder_settings(options: Mapping[str, Any]) -> Pairs:
     return ([("config", lines)] if lines else []) + ([("partial", "true")] if options.get("partial") else [])
 
 
+def _listed(given: str | Iterable[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def writes_fp8(options: Mapping[str, Any]) -> bool:
+    return any(one.lower().startswith("fp8") for one in _listed(options.get("quantize")))
+
+
 def _quantising_settings(options: Mapping[str, Any]) -> Pairs:
-    types, matrix = options.get("quantize"), options.get("imatrix")
-    listed = [types] if isinstance(types, str) else list(types or ())
-    if any(one.lower().startswith("fp8") for one in listed):
-        kept = options.get("keep") or ()
-        listed += [f"{pattern}=keep" for pattern in ([kept] if isinstance(kept, str) else kept)]
+    listed, matrix = _listed(options.get("quantize")), options.get("imatrix")
+    if writes_fp8(options):
+        listed += [f"{pattern}=keep" for pattern in _listed(options.get("keep"))]
     settings = [("quantize", ",".join(listed))] if listed else []
     return settings if matrix is None else [*settings, ("imatrix", path_text(matrix))]
 

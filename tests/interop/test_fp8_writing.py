@@ -1,0 +1,39 @@
+"""FP8 folders: what is spared, and how far the codes are from the weights."""
+
+import json
+from pathlib import Path
+
+import tensorferry as tf
+import torch
+import transformers
+from harness import convert
+from safetensors.torch import load_file
+
+
+def test_each_row_is_scaled_to_the_largest_code_and_kept_layers_are_listed():
+    config = transformers.Qwen2Config(
+        vocab_size=64,
+        hidden_size=32,
+        intermediate_size=48,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    model = transformers.Qwen2ForCausalLM(config)
+    model.save_pretrained("model")
+    convert("model", "out/", "--quantize", "fp8", "--keep", "*.down_proj.weight")
+    written = load_file("out/model.safetensors")
+
+    name = "model.layers.0.mlp.up_proj.weight"
+    weight = model.state_dict()[name]
+    scale = weight.abs().amax(dim=1, keepdim=True) / 448
+    torch.testing.assert_close(written[name + "_scale"], scale)
+    assert torch.equal(written[name].float(), (weight / scale).to(torch.float8_e4m3fn).float())
+
+    spared = json.loads(Path("out/config.json").read_text())["quantization_config"]["ignore"]
+    for module in ("lm_head", "model.layers.0.mlp.down_proj"):
+        assert module in spared
+        assert written[module + ".weight"].dtype == torch.float32
+
+    tf.convert("model", "again/", quantize="fp8", keep=["*.down_proj.weight"])
+    assert Path("again/model.safetensors").read_bytes() == Path("out/model.safetensors").read_bytes()
