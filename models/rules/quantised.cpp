@@ -154,7 +154,8 @@ std::string scale_name_after(std::string_view scale, std::string_view old_weight
 }
 
 bool is_packed_name(std::string_view name) {
-  return name.ends_with("qweight") || name.ends_with("weight_packed") || name.ends_with("_blocks");
+  return name.ends_with("qweight") || name.ends_with("weight_packed") || name.ends_with("_blocks") ||
+         name.ends_with(".qdata") || name.ends_with("._data") || name.ends_with("._weight_qdata");
 }
 
 std::string unpacked_name(std::string_view name) {
