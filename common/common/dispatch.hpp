@@ -3,6 +3,8 @@
 #pragma once
 
 #define HWY_DISABLED_TARGETS (HWY_SSE4 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+// Highway's assertions, which the sanitizers would turn on, need its library. Only its headers are used.
+#define HWY_IS_DEBUG_BUILD 0
 #include <hwy/detect_targets.h>
 
 #include <vector>
