@@ -5,21 +5,13 @@ from pathlib import Path
 
 import tensorferry as tf
 import torch
-import transformers
 from harness import convert
 from safetensors.torch import load_file
+from tiny_models import tiny_qwen2
 
 
 def test_each_row_is_scaled_to_the_largest_code_and_kept_layers_are_listed():
-    config = transformers.Qwen2Config(
-        vocab_size=64,
-        hidden_size=32,
-        intermediate_size=48,
-        num_hidden_layers=1,
-        num_attention_heads=4,
-        num_key_value_heads=2,
-    )
-    model = transformers.Qwen2ForCausalLM(config)
+    model = tiny_qwen2(layers=1)
     model.save_pretrained("model")
     convert("model", "out/", "--quantize", "fp8", "--keep", "*.down_proj.weight")
     written = load_file("out/model.safetensors")

@@ -9,19 +9,11 @@ import transformers
 from harness import ferry
 from safetensors.torch import load_file, save_file
 from tensorferry.mergekit import LazyTensorLoader
+from tiny_models import tiny_qwen2
 
 
 def save_model(folder, seed):
-    torch.manual_seed(seed)
-    config = transformers.Qwen2Config(
-        vocab_size=64,
-        hidden_size=32,
-        intermediate_size=48,
-        num_hidden_layers=3,
-        num_attention_heads=4,
-        num_key_value_heads=2,
-    )
-    model = transformers.Qwen2ForCausalLM(config)
+    model = tiny_qwen2(seed)
     model.save_pretrained(folder)
     return model.state_dict()
 

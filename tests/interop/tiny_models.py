@@ -16,6 +16,19 @@ def tiny_llama(seed=0, **settings):
     return transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes | {"vocab_size": 99} | settings)).eval()
 
 
+def tiny_qwen2(seed=0, layers=3):
+    torch.manual_seed(seed)
+    config = transformers.Qwen2Config(
+        vocab_size=64,
+        hidden_size=32,
+        intermediate_size=48,
+        num_hidden_layers=layers,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    return transformers.Qwen2ForCausalLM(config)
+
+
 def tiny_pipeline(seed=0):
     torch.manual_seed(seed)
     blocks = {"block_out_channels": [8], "norm_num_groups": 2, "layers_per_block": 1}
