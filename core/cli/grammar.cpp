@@ -43,24 +43,16 @@ class Grammar {
     app_.get_formatter()->column_width(28);
     add_common(app_);
 
-    add_convert();
-    add_merge();
-    add_inspect();
-    add_diff();
-    add_verify();
-    add_sign();
-    add_sources(add_verb(
-        "scan", "List the globals of every pickle in a file or folder, with their verdicts", scan_footer, [this] {
-          return for_each_source(common_, source_, paths_, [this](const auto& one) { return scan(common_, one); });
-        }));
-    add_plugins();
-    add_verb("completion", "Print the script that completes this command in a shell", completion_footer,
-             [this] { return print_completion(common_, shell_, syntax_of(app_)); })
-        .add_option("SHELL", shell_, "The shell")
-        ->type_name("bash|zsh|fish")
-        ->required();
-    add_verb("manual", "Print the manual page, as roff", manual_footer,
-             [this] { return print_manual(common_, syntax_of(app_)); });
+    add_verb("convert", "Convert a checkpoint to another format, dtype or sharding", convert_footer, &Grammar::define_convert);
+    add_verb("merge", "Merge models, by a mergekit recipe or by their paths", merge_footer, &Grammar::define_merge);
+    add_verb("inspect", "List a checkpoint's tensors, from its headers alone", inspect_footer, &Grammar::define_inspect);
+    add_verb("diff", "Compare the names, shapes, dtypes and values of two checkpoints", diff_footer, &Grammar::define_diff);
+    add_verb("verify", "Read all of a checkpoint, and check its structure, checksums and signatures", verify_footer, &Grammar::define_verify);
+    add_verb("sign", "Append a signature to each file of a checkpoint", sign_footer, &Grammar::define_sign);
+    add_verb("scan", "List the globals of every pickle in a file or folder, with their verdicts", scan_footer, &Grammar::define_scan);
+    add_verb("plugins", "List the plugins and their options, or check one", plugins_footer, &Grammar::define_plugins);
+    add_verb("completion", "Print the script that completes this command in a shell", completion_footer, &Grammar::define_completion);
+    add_verb("manual", "Print the manual page, as roff", manual_footer, &Grammar::define_manual);
   }
 
   int run(int argc, char** argv) {
@@ -69,7 +61,7 @@ class Grammar {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
-      throw usage_error(error.what(), syntax_of(app_), app_.remaining(true), chosen_verbs());
+      throw usage_error(error.what(), whole_syntax(), app_.remaining(true), chosen_verbs());
     }
     if (chosen_) return chosen_();
     print_to_error_stream(app_.help());
@@ -77,6 +69,8 @@ class Grammar {
   }
 
  private:
+  using Definition = void (Grammar::*)(CLI::App&);
+
   std::vector<std::string> chosen_verbs() const {
     std::vector<std::string> names;
     for (auto verbs = app_.get_subcommands(); !verbs.empty(); verbs = verbs.front()->get_subcommands())
@@ -100,12 +94,28 @@ class Grammar {
         ->allow_extra_args(false);
   }
 
-  CLI::App& add_verb(const char* name, const char* summary, const char* footer, const std::function<int()>& action) {
+  /// Defining every verb's options would take a tenth of the start-up, so `define` runs only when they are needed.
+  void add_verb(const char* name, const char* summary, const char* footer, Definition define) {
     CLI::App& verb = *app_.add_subcommand(name, summary);
     verb.footer(footer);
-    verb.callback([this, action] { chosen_ = action; });
+    undefined_verbs_.emplace(&verb, define);
+    verb.preparse_callback([this, &verb](std::size_t /*arguments_left*/) { define_once(verb); });
+  }
+
+  void define_once(CLI::App& verb) {
+    const auto undefined = undefined_verbs_.extract(&verb);
+    if (!undefined) return;
     add_common(verb);
-    return verb;
+    (this->*undefined.mapped())(verb);
+  }
+
+  Syntax whole_syntax() {
+    while (!undefined_verbs_.empty()) define_once(*undefined_verbs_.begin()->first);
+    return syntax_of(app_);
+  }
+
+  void set_action(CLI::App& verb, const std::function<int()>& action) {
+    verb.callback([this, action] { chosen_ = action; });
   }
 
   static void add_path(CLI::App& verb, const char* name, std::string& path, const char* help) {
@@ -230,9 +240,8 @@ class Grammar {
         ->type_name("error|saturate|inf");
   }
 
-  void add_convert() {
-    CLI::App& verb = add_verb("convert", "Convert a checkpoint to another format, dtype or sharding", convert_footer,
-                              [this] { return run_convert(); });
+  void define_convert(CLI::App& verb) {
+    set_action(verb, [this] { return run_convert(); });
     add_path(verb, "SRC", source_.path, source_help);
     verb.add_option("DST", paths_, "A file, whose suffix picks the format; a folder; or - for standard output")
         ->type_name("");
@@ -259,9 +268,8 @@ class Grammar {
     return convert(common_, source_, destination_);
   }
 
-  void add_merge() {
-    CLI::App& verb = add_verb("merge", "Merge models, by a mergekit recipe or by their paths", merge_footer,
-                              [this] { return merge(common_, source_, merging_, destination_); });
+  void define_merge(CLI::App& verb) {
+    set_action(verb, [this] { return merge(common_, source_, merging_, destination_); });
     verb.add_option("PATHS", merging_.paths, "A recipe, or models as PATH[:WEIGHT]; then the destination")
         ->type_name("")
         ->required()
@@ -301,9 +309,8 @@ class Grammar {
     }
   }
 
-  void add_inspect() {
-    CLI::App& verb = add_verb("inspect", "List a checkpoint's tensors, from its headers alone", inspect_footer,
-                              [this] { return inspect(common_, source_, listing_); });
+  void define_inspect(CLI::App& verb) {
+    set_action(verb, [this] { return inspect(common_, source_, listing_); });
     add_source(verb);
     add_selection(verb);
     add_globs(verb);
@@ -314,9 +321,8 @@ class Grammar {
     add_budget(verb);
   }
 
-  void add_diff() {
-    CLI::App& verb = add_verb("diff", "Compare the names, shapes, dtypes and values of two checkpoints", diff_footer,
-                              [this] { return diff(common_, source_, comparing_); });
+  void define_diff(CLI::App& verb) {
+    set_action(verb, [this] { return diff(common_, source_, comparing_); });
     add_path(verb, "A", source_.path, source_help);
     add_path(verb, "B", comparing_.second_path, "Another, which relative errors refer to");
     verb.add_option("--atol", comparing_.atol, "The absolute tolerance (0 by default)")->type_name("NUMBER");
@@ -332,9 +338,8 @@ class Grammar {
     add_budget(verb);
   }
 
-  void add_verify() {
-    CLI::App& verb = add_verb(
-        "verify", "Read all of a checkpoint, and check its structure, checksums and signatures", verify_footer, [this] {
+  void define_verify(CLI::App& verb) {
+    set_action(verb, [this] {
           return for_each_source(common_, source_, paths_,
                                  [this](const auto& one) { return verify(common_, one, checks_); });
         });
@@ -346,9 +351,8 @@ class Grammar {
         ->type_name("ROOTS.pem");
   }
 
-  void add_sign() {
-    CLI::App& verb = add_verb("sign", "Append a signature to each file of a checkpoint", sign_footer,
-                              [this] { return sign(common_, source_, signer_); });
+  void define_sign(CLI::App& verb) {
+    set_action(verb, [this] { return sign(common_, source_, signer_); });
     add_source(verb);
     verb.add_option("--key", signer_.key_file, "The private key")->type_name("KEY.pem")->required();
     verb.add_option("--cert", signer_.certificate_file, "Its certificate, which intermediates may follow")
@@ -358,8 +362,24 @@ class Grammar {
     add_list(verb, "-o", signer_.settings, "KEY=VALUE", "A signing option; 'ferry plugins' lists them");
   }
 
-  void add_plugins() {
-    CLI::App& listing = add_verb("plugins", "List the plugins and their options, or check one", plugins_footer, [this] {
+  void define_scan(CLI::App& verb) {
+    set_action(verb, [this] {
+      return for_each_source(common_, source_, paths_, [this](const auto& one) { return scan(common_, one); });
+    });
+    add_sources(verb);
+  }
+
+  void define_completion(CLI::App& verb) {
+    set_action(verb, [this] { return print_completion(common_, shell_, whole_syntax()); });
+    verb.add_option("SHELL", shell_, "The shell")->type_name("bash|zsh|fish")->required();
+  }
+
+  void define_manual(CLI::App& verb) {
+    set_action(verb, [this] { return print_manual(common_, whole_syntax()); });
+  }
+
+  void define_plugins(CLI::App& listing) {
+    set_action(listing, [this] {
       const bool is_check = app_.get_subcommand("plugins")->got_subcommand("check");
       return is_check ? check_plugin(common_, conformance_) : list_plugins(common_);
     });
@@ -378,6 +398,7 @@ class Grammar {
   }
 
   CLI::App app_{"Converts model checkpoints, without running any code in them.", "ferry"};
+  std::map<CLI::App*, Definition> undefined_verbs_;
   CommonArguments& common_;
   SourceArguments source_;
   std::vector<std::string> paths_;  ///< Of a verb that takes any number.
