@@ -4,13 +4,19 @@ function(ferry_check_dependencies)
   set(headers
       boost/dll.hpp=libboost-dev
       CLI/CLI.hpp=libcli11-dev
+      archive.h=libarchive-dev
       curl/curl.h=libcurl4-openssl-dev
+      expat.h=libexpat1-dev
       fmt/core.h=libfmt-dev
+      hdf5.h=libhdf5-dev
       hwy/highway.h=libhwy-dev
       libdeflate.h=libdeflate-dev
+      lzma.h=liblzma-dev
       nlohmann/json.hpp=nlohmann-json3-dev
       openssl/evp.h=libssl-dev
+      protozero/pbf_reader.hpp=libprotozero-dev
       re2/re2.h=libre2-dev
+      yaml-cpp/yaml.h=libyaml-cpp-dev
       zlib.h=zlib1g-dev
       zstd.h=libzstd-dev)
   if(FERRY_BUILD_TESTS)
@@ -22,7 +28,7 @@ function(ferry_check_dependencies)
     string(REPLACE = ";" pair ${pair})
     list(POP_FRONT pair header package)
     unset(folder)
-    find_path(folder ${header} NO_CACHE)
+    find_path(folder ${header} PATH_SUFFIXES hdf5/serial NO_CACHE)
     if(NOT folder)
       string(APPEND missing " ${package}")
     endif()

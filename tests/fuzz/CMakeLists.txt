@@ -3,8 +3,8 @@ find_package(ZLIB REQUIRED)
 
 # Every format, and what their files need.
 file(GLOB plugins RELATIVE ${PROJECT_SOURCE_DIR}/plugins/formats ${PROJECT_SOURCE_DIR}/plugins/formats/*)
-list(APPEND plugins by_size byte_shuffle cpu deflate dequantise layout libarchive lora mega_signer merge_methods
-     safe_globals sha256 zstd)
+list(APPEND plugins by_size byte_shuffle cpu deflate dequantise layout libarchive lora lzma mega_signer
+     merge_methods safe_globals sha256 zstd)
 list(JOIN plugins " " plugin_names)
 list(TRANSFORM plugins PREPEND plugin_)
 

@@ -130,6 +130,22 @@ def test_an_lzma_window_is_bounded():
     assert "window of more than 128 MiB" in refusal(written("a", data[:1] + bytes([0, 0, 0, 64]) + data[5:]), "out.pt")
 
 
+def test_an_xz_window_is_bounded_in_every_stream():
+    def with_window(size):
+        return piped("xz", f"--lzma2=preset=0,dict={size}", "-c")(save(STATE))
+
+    assert_gives(STATE, written("a", with_window("128MiB")))
+    for data in (with_window("192MiB"), lzma.compress(b"") + with_window("192MiB")):
+        assert "window of more than 128 MiB" in refusal(written("a", data), "refused.pt")
+
+
+@pytest.mark.parametrize("pack", ["xz", "lzma", "bz2", "lz4"])
+def test_only_zeros_may_follow_the_last_stream(pack):
+    data = COMPRESSORS[pack](save(STATE))
+    assert_gives(STATE, written("a", data + bytes(512)))
+    assert "is damaged" in refusal(written("a", data + bytes(512) + b"more than zeros."), "refused.pt")
+
+
 # An .lzma file has no checksum.
 @pytest.mark.parametrize("pack", ["gz", "zst", "xz", "bz2", "z", "lz4", "zip", "stored zip"])
 def test_damage_never_gives_other_values(pack):
@@ -426,5 +442,5 @@ def test_an_ordinary_open_loads_none_of_this():
         loaded = libraries(path)
         assert not [name for name in ("archive.so", "pt2.so", "unread.so", "torch_tar.so") if name in loaded]
     assert "libarchive" not in libraries(written("a.tgz", gzip.compress(tarred({"a.pt": saved(STATE)}))))
-    assert "libarchive.so.1" in libraries(written("a.xz", lzma.compress(saved(STATE))))
-    assert inspect("a.xz")["format"] == "torch-zip"
+    assert "libarchive.so.1" in libraries(written("a.bz2", COMPRESSORS["bz2"](saved(STATE))))
+    assert inspect("a.bz2")["format"] == "torch-zip"

@@ -1,0 +1,2 @@
+find_package(LibLZMA REQUIRED)
+ferry_builtin_plugin(LIBRARIES LibLZMA::LibLZMA)
