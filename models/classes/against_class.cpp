@@ -186,6 +186,8 @@ class ClassComparison {
           continue;
         // A pooler's attention has an out_proj too.
         if (name.find("attn.") != std::string::npos) continue;
+        // A head may count something else that the config states, such as speakers.
+        if (const auto sizes = stated_shape(model_, name); !sizes.empty() && sizes.front()) return;
         const std::uint64_t labels = label_count(config_.root());
         if (shape->front() == labels) return;
         found_.misshapen[name] = concat(quote(group.tensors.front()->name), " has ", count_of(shape->front(), "row"),

@@ -150,7 +150,7 @@ class Describer:
         is_torch = type(module).__module__.startswith("torch.nn.modules.")
         for name, tensor in module._parameters.items():
             if is_torch:
-                has_switch = self.birth(module).site.has_switch
+                has_switch = self.birth(module).site.has_switch or (module, name) in self.trace.added_later
                 is_plain_weight = name == "weight" and "Norm" not in type(module).__name__
                 is_certain = name in ("weight", "bias") and (is_plain_weight or not has_switch)
             else:

@@ -68,6 +68,8 @@ class Birth:
 class Trace:
     births: dict[nn.Module, Birth] = field(default_factory=dict)
     assignments: dict[tuple[nn.Module, str], Site] = field(default_factory=dict)
+    # Parameters that a module was built without, and that its owner then gave it.
+    added_later: set[tuple[nn.Module, str]] = field(default_factory=set)
     sizes: dict[int, tuple[torch.Tensor, tuple[int, ...]]] = field(default_factory=dict)  # By storage.
     turns: dict[FrameType, list[tuple[tuple[str, ...], int]]] = field(default_factory=dict)
 
@@ -166,6 +168,8 @@ def tracing(most_layers: int) -> Iterator[Trace]:
         frame = next((one for one in callers() if is_model_code(one) and one.f_code.co_name != "__setattr__"), None)
         is_own = frame is not None and frame.f_locals.get("self") is module and (module, name) not in trace.assignments
         trace.assignments[module, name] = site_of(frame) if frame is not None and is_own else Site()
+        if name in module._parameters and module._parameters[name] is None:
+            trace.added_later.add((module, name))
 
     def counted_range(*bounds: Any) -> Any:
         if len(bounds) == 1 and isinstance(bounds[0], Traced) and site_of(sys._getframe(1)).is_looped:

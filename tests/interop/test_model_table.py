@@ -25,6 +25,7 @@ CLASSES = [name for name in TABLE if name != "version" and not {":", "/"} & set(
 SAMPLE = [
     "BartForConditionalGeneration",
     "BertForMaskedLM",
+    "Blip2VisionModel",
     "CLIPModel",
     "DeepseekV3ForCausalLM",
     "GPT2LMHeadModel",
@@ -33,6 +34,7 @@ SAMPLE = [
     "LlavaForConditionalGeneration",
     "MarianMTModel",
     "MixtralForCausalLM",
+    "Nemotron3DiarizationForAudioFrameClassification",
     "Qwen2VLForConditionalGeneration",
     "SwitchTransformersForConditionalGeneration",
     "T5ForConditionalGeneration",
