@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import tensorferry as tf
 import torch
-from harness import convert, ferry, inspect, refusal
-from packing import SCHEMES, save_packed
+from harness import assert_same_tensors, convert, ferry, inspect, refusal
+from packing import E2M1, SCHEMES, save_packed
 from safetensors.torch import load_file, save_file
 
 SHAPES = {"layers.0.up": (48, 256), "layers.1.up": (1040, 384)}
@@ -135,3 +135,15 @@ def test_a_merge_takes_real_values(plain):
     ferry("merge", "packed", "plain.safetensors", "out.safetensors", "--dtype", "f32")
     # Beside BF16 norms, the plain model is taken to be BF16.
     torch.testing.assert_close(load_file("out.safetensors"), plain, rtol=2**-8, atol=0)
+
+
+@pytest.mark.parametrize("budget", [[], ["--threads", "3", "--memory", "64KiB"]])
+def test_mxfp4_is_exact_for_every_code_and_scale(budget):
+    save_packed("mxfp4", "packed", {"layers.0.up": (2, 32)})
+    codes = torch.arange(32, dtype=torch.uint8).remainder(16).expand(1, 255, 3, 32)
+    exponents = torch.stack([torch.arange(255).roll(70 * group) for group in range(3)], 1)[None].to(torch.uint8)
+    stored = {"w_blocks": codes[..., ::2] | codes[..., 1::2] << 4, "w_scales": exponents}
+    change_tensors(lambda tensors: tensors.update(stored))
+    convert("packed", "out/", "--dtype", "bf16", *budget)
+    expected = torch.tensor(E2M1).double()[codes.int()] * 2 ** (exponents.double() - 127)[..., None]
+    assert_same_tensors({"w": load_file("out/model.safetensors")["w"]}, {"w": expected.flatten(2).mT.bfloat16()})

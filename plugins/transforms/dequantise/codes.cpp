@@ -1,6 +1,7 @@
 #include "codes.hpp"
 
 #include "fp8_codes.hpp"
+#include "rows.hpp"
 
 namespace ferry::dequantise {
 namespace {
@@ -84,20 +85,11 @@ class NibbleRowReader final : public Tiled {
   std::vector<Source> inputs() const override { return {words_}; }
 
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
-    std::vector<std::uint32_t> words;
-    std::uint64_t held = UINT64_MAX;  // The index of the first of those.
-    for (std::span<float> rest = as_span<float>(out); !rest.empty();) {
-      const std::uint64_t element = tile.first + tile.count - rest.size();
-      const std::uint64_t row = element / columns_;
-      const std::size_t count = std::min<std::uint64_t>(rest.size(), columns_ - element % columns_);
-      const std::uint64_t first = row / 8 * columns_ + element % columns_;
-      if (std::exchange(held, first) != first || words.size() < count) {
-        words.resize(count);
-        words_.read(first * sizeof(std::uint32_t), words.data(), count * sizeof(std::uint32_t));
-      }
-      kernels_.pick_nibbles(words.data(), count, 4 * order_[row % 8], table_, rest.data());
-      rest = rest.subspan(count);
-    }
+    HeldRow<std::uint32_t> words{words_, std::min<std::uint64_t>(columns_, tile.count)};
+    for_each_row(tile, columns_, as_span<float>(out), [&](std::uint64_t row, std::uint64_t column, std::span<float> values) {
+      words.move_to(row / 8 * columns_ + column, values.size());
+      kernels_.pick_nibbles(words.data(), values.size(), 4 * order_[row % 8], table_, values.data());
+    });
   }
 
  private:

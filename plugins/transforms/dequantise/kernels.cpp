@@ -69,20 +69,26 @@ void pick_nibbles(const std::uint32_t* words, std::size_t count, int shift, cons
   for (; at < count; ++at) out[at] = table[words[at] >> shift & 15U];
 }
 
-void pick_scaled_nibbles(const std::uint32_t* words, const float* scales, std::size_t count, int shift,
-                         const NibbleTable& given, std::uint16_t* out) {
-  const NibbleTable table = given;
-  const hn::Rebind<std::int16_t, decltype(floats)> halves;
-  std::size_t at = 0;
-  for (; at + lanes <= count; at += lanes) {
-    const IntegerVector loaded = hn::LoadU(integers, reinterpret_cast<const std::int32_t*>(words + at));
-    const FloatVector product =
-        hn::Mul(look_up(table, hn::ShiftRightSame(loaded, shift)), hn::LoadU(floats, scales + at));
-    hn::StoreU(hn::DemoteTo(halves, hn::ShiftRight<16>(hn::BitCast(integers, product))), halves,
-               reinterpret_cast<std::int16_t*>(out + at));
+// From 1 on, the three bits of an E2M1 magnitude are the low bits of a BF16's exponent and the first of its fraction, so
+// scaling is an addition. 0.5 is one step lower than that rule says.
+void scale_e2m1(const std::uint16_t* __restrict words, const std::uint8_t* __restrict exponents, std::size_t count, int shift,
+                std::uint16_t* __restrict out) {
+  constexpr std::uint16_t step = 0x40;
+  // A product moves the nibble to the top. The compiler would widen the words for a shift.
+  const auto to_top = std::uint16_t(0x1000 >> shift);
+  for (std::size_t at = 0; at < count; ++at) {
+    const auto code = std::uint16_t(words[at] * to_top);
+    const auto steps = std::uint16_t(code >> 6U & 7U * step);
+    const auto half = std::uint16_t((exponents[at] - 1U) << 7U);
+    const auto magnitude = std::uint16_t(half + (steps == step ? 0 : steps));
+    out[at] = std::uint16_t((steps == 0 ? 0 : magnitude) | (code & 0x8000U));
   }
-  for (; at < count; ++at)
-    out[at] = std::uint16_t(__builtin_bit_cast(std::uint32_t, table[words[at] >> shift & 15U] * scales[at]) >> 16U);
+}
+
+bool has_extreme_exponent(const std::uint8_t* exponents, std::size_t count) {
+  std::uint8_t found = 0;
+  for (std::size_t at = 0; at < count; ++at) found |= std::uint8_t(is_extreme_exponent(exponents[at]));
+  return found != 0;
 }
 
 void widen_bytes(const std::uint8_t* __restrict bytes, std::size_t count, int flip, int offset, float* __restrict out) {
@@ -132,7 +138,7 @@ HWY_AFTER_NAMESPACE();
 namespace ferry::dequantise::HWY_NAMESPACE {
 
 constexpr Kernels table(const char* instruction_set) {
-  return {instruction_set, expand_nibbles, pick_nibbles, pick_scaled_nibbles, widen_bytes, scale};
+  return {instruction_set, expand_nibbles, pick_nibbles, scale_e2m1, has_extreme_exponent, widen_bytes, scale};
 }
 
 }  // namespace ferry::dequantise::HWY_NAMESPACE

@@ -20,6 +20,9 @@ struct Groups {
   bool divides;
 };
 
+/// Whether an E8M0 scale can make an E2M1 value subnormal, infinite or NaN.
+constexpr bool is_extreme_exponent(std::uint8_t exponent) { return std::uint8_t(exponent - 2) > 250; }
+
 struct Kernels {
   const char* instruction_set;
   /// Looks up the eight nibbles of each 32-bit word. `is_high_first` swaps the two of each byte.
@@ -27,9 +30,9 @@ struct Kernels {
                          const NibbleTable& table, float* out);
   /// Looks up one nibble of each word.
   void (*pick_nibbles)(const std::uint32_t* words, std::size_t count, int shift, const NibbleTable& table, float* out);
-  /// The same, times a scale for each, as BF16. The products must be exact in that type.
-  void (*pick_scaled_nibbles)(const std::uint32_t* words, const float* scales, std::size_t count, int shift,
-                              const NibbleTable& table, std::uint16_t* out);
+  /// Reads one nibble of each word as E2M1, and gives it as BF16, times 2^(exponent - 127). Wrong for an extreme exponent.
+  void (*scale_e2m1)(const std::uint16_t* words, const std::uint8_t* exponents, std::size_t count, int shift, std::uint16_t* out);
+  bool (*has_extreme_exponent)(const std::uint8_t* exponents, std::size_t count);
   /// Gives `(byte ^ flip) - offset`.
   void (*widen_bytes)(const std::uint8_t* bytes, std::size_t count, int flip, int offset, float* out);
   void (*scale)(const Groups& groups);

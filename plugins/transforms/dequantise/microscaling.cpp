@@ -1,5 +1,6 @@
 // Floats of 4 bits with a scale for each short block: gpt-oss's MXFP4, and NVFP4.
 #include "fp8_codes.hpp"
+#include "rows.hpp"
 #include "schemes.hpp"
 
 namespace ferry::dequantise {
@@ -13,46 +14,51 @@ constexpr std::uint64_t tile_rows = 128;
 constexpr std::uint64_t tile_columns = 4;
 constexpr std::uint64_t quarter_rows = 32;
 
-/// MXFP4's products are exact in BF16, so they are made in that type, in one step. A row of `words` holds the codes of
-/// eight rows of the result, and a row of `exponents` the scales of 32.
+/// MXFP4's products are exact in BF16, so they are made in that type, in one step. A row of `words`, which have 16 bits,
+/// holds the codes of four rows of the result, and a row of `exponents` the scales of 32.
 class Mxfp4Rows final : public Tiled {
  public:
+  static constexpr std::uint64_t codes_per_word = 4;
+
   Mxfp4Rows(Source words, Source exponents, std::uint64_t columns)
       : words_(words), exponents_(exponents), columns_(columns) {}
 
   std::vector<Source> inputs() const override { return {words_, exponents_}; }
 
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
-    constexpr std::uint64_t nibbles = 8;
-    std::vector<std::uint32_t> words;
-    std::vector<float> scales;
-    // The index of the first of each of those.
-    std::uint64_t first_word = UINT64_MAX;
-    std::uint64_t first_scale = UINT64_MAX;
-    for (std::span<std::uint16_t> rest = as_span<std::uint16_t>(out); !rest.empty();) {
-      const std::uint64_t element = tile.first + tile.count - rest.size();
-      const std::uint64_t row = element / columns_;
-      const std::uint64_t column = element % columns_;
-      const std::size_t count = std::min<std::uint64_t>(rest.size(), columns_ - column);
-      if (const std::uint64_t wanted = row / nibbles * columns_ + column;
-          std::exchange(first_word, wanted) != wanted || words.size() < count) {
-        words.resize(count);
-        words_.read(wanted * sizeof(std::uint32_t), words.data(), count * sizeof(std::uint32_t));
+    const std::size_t longest = std::min<std::uint64_t>(columns_, tile.count);
+    HeldRow<std::uint16_t> words{words_, longest};
+    HeldRow<std::uint8_t> exponents{exponents_, longest};
+    std::vector<std::size_t> extremes;
+    for_each_row(tile, columns_, as_span<std::uint16_t>(out), [&](std::uint64_t row, std::uint64_t column, std::span<std::uint16_t> values) {
+      words.move_to(row / codes_per_word * columns_ + column, values.size());
+      if (exponents.move_to(row / mxfp4_block * columns_ + column, values.size()))
+        extremes = places_of_extremes({exponents.data(), values.size()});
+      const auto shift = int(4 * (row % codes_per_word));
+      kernels_.scale_e2m1(words.data(), exponents.data(), values.size(), shift, values.data());
+      for (const std::size_t at : extremes) {
+        if (at < values.size()) values[at] = product(words.data()[at] >> shift & 15U, exponents.data()[at]);
       }
-      if (const std::uint64_t wanted = row / mxfp4_block * columns_ + column;
-          std::exchange(first_scale, wanted) != wanted || scales.size() < count) {
-        scales.resize(count);
-        const std::string codes = exponents_.read(wanted, count);
-        expand_(reinterpret_cast<const std::uint8_t*>(codes.data()), count,
-                reinterpret_cast<std::byte*>(scales.data()));
-      }
-      kernels_.pick_scaled_nibbles(words.data(), scales.data(), count, int(4 * (row % nibbles)), e2m1_values,
-                                   rest.data());
-      rest = rest.subspan(count);
-    }
+    });
   }
 
  private:
+  /// Where the kernel's results must be replaced.
+  std::vector<std::size_t> places_of_extremes(std::span<const std::uint8_t> exponents) const {
+    std::vector<std::size_t> places;
+    if (!kernels_.has_extreme_exponent(exponents.data(), exponents.size())) return places;
+    for (std::size_t at = 0; at < exponents.size(); ++at) {
+      if (is_extreme_exponent(exponents[at])) places.push_back(at);
+    }
+    return places;
+  }
+
+  std::uint16_t product(unsigned code, std::uint8_t exponent) const {
+    float scale = 0;
+    expand_(&exponent, 1, reinterpret_cast<std::byte*>(&scale));
+    return std::uint16_t(std::bit_cast<std::uint32_t>(e2m1_values[code] * scale) >> 16U);
+  }
+
   Source words_;
   Source exponents_;
   std::uint64_t columns_;
@@ -75,7 +81,7 @@ void plan_mxfp4(Component& component) {
     // The plain weight is transposed. Turning the packed words moves an eighth of what turning the floats would.
     const std::uint64_t inputs = groups * mxfp4_block;
     const auto decode = [=, &catalog = component.catalog()](const Decoder& decoder) {
-      const View words{catalog, dtype::u32, {experts, outputs, inputs / 8}, decoder.stored(blocks.index).bytes()};
+      const View words{catalog, dtype::u16, {experts, outputs, inputs / Mxfp4Rows::codes_per_word}, decoder.stored(blocks.index).bytes()};
       const Shape shape{experts, inputs, outputs};
       auto rows = std::make_unique<Mxfp4Rows>(decoder.transposed(words).bytes(),
                                               decoder.transposed(decoder.stored(scales.index)).bytes(), outputs);
