@@ -2,6 +2,7 @@
 
 #include "api/handles.hpp"
 #include "edit/transform_catalog.hpp"
+#include "fill/banded_source.hpp"
 #include "fill/tensor_reader.hpp"
 #include "fill/tiled_source.hpp"
 #include "io/plain_sources.hpp"
@@ -72,7 +73,7 @@ ferry_error* host_get_float_source(const ferry_checkpoint* handle, std::size_t i
     Tensor tensor = checkpoint.tensor(index);
     const std::string_view wanted = view(required(type, "dtype").name);
     round_to(tensor, wanted.empty() ? tensor.stored_dtype.name : wanted);
-    required(source, "source") = &checkpoint.arena().keep(make_tensor_source(checkpoint.arena(), tensor));
+    required(source, "source") = &source_for_computing(checkpoint.arena(), tensor);
     *type = to_c(tensor.dtype);
   });
 }
