@@ -38,6 +38,37 @@ void shorten_layer_lists(Path path, std::uint64_t old_count, std::uint64_t count
   }
 }
 
+Path beside(Path path, std::initializer_list<const char*> keys) {
+  path.pop_back();
+  path.insert(path.end(), keys.begin(), keys.end());
+  return path;
+}
+
+/// transformers takes a rope setting from "rope_scaling" or "rope_parameters" before one that stands by itself, so an
+/// edit of the latter must reach those too.
+void follow_rope_setting(const Path& path, const Value& value, Config& config) {
+  const std::string& key = path.back();
+  for (const char* holder : {"rope_parameters", "rope_scaling"}) {
+    const Path outer = beside(path, {holder});
+    for (const Path& inner : config.paths_to(key)) {
+      if (inner.size() <= outer.size() || !std::equal(outer.begin(), outer.end(), inner.begin())) continue;
+      if (inner.size() > outer.size() + 1) {
+        std::string dotted;
+        for (const std::string& word : inner) dotted += concat(dotted.empty() ? "" : ".", word);
+        throw Error(Errc::invalid_argument, concat("the config has a ", key, " for each kind of layer"),
+                    concat("name the one that is meant, as in --config ", printable(dotted), '=', python_json(value)));
+      }
+      config.set(inner, value);
+    }
+  }
+}
+
+/// transformers reads "rope_scaling" in place of all of "rope_parameters", and the base would fall back to its default.
+void keep_rope_base(const Path& path_of_scaling, Config& config) {
+  if (const Value* base = config.find(beside(path_of_scaling, {"rope_parameters", "rope_theta"})))
+    config.set(beside(path_of_scaling, {"rope_theta"}), Value{*base});
+}
+
 }  // namespace
 
 std::vector<Edit> parse_edits(std::string_view lines) {
@@ -71,6 +102,9 @@ void apply(const Edit& edit, Config& config) {
   if (path.back() == "num_hidden_layers" && old != nullptr && edit.value->is(Value::Kind::integer) &&
       edit.value->bits < old->bits)
     shorten_layer_lists(path, old->bits, edit.value->bits, config);
+  if (path.back() == "rope_theta" || path.back() == "partial_rotary_factor") follow_rope_setting(path, *edit.value, config);
+  if (const auto scaling = std::find(path.begin(), path.end(), "rope_scaling"); scaling != path.end() && !edit.value->is(Value::Kind::null))
+    keep_rope_base({path.begin(), scaling + 1}, config);
   config.set(path, *edit.value);
 }
 

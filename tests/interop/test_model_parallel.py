@@ -124,7 +124,7 @@ def test_a_saved_argument_that_the_config_does_not_describe_is_named(setting, va
 
 def test_the_config_can_be_corrected():
     edit(rank_files(), lambda state: setattr(state["args"], "rotary_base", 5000))
-    convert(*EXPORT, "--config", "rope_parameters.rope_theta=5000")
+    convert(*EXPORT, "--config", "rope_theta=5000")
     assert json.loads(Path("out/config.json").read_text())["rope_parameters"]["rope_theta"] == 5000
 
 

@@ -7,6 +7,8 @@ sizes:
   is_llama_3: shape('tok_embeddings.weight', 0) == 128256
   # The code of Llama 3 has another default than that of Llama 2.
   default_theta: 500000 if is_llama_3 else 10000
+  # params.json does not say how far the rope is scaled. The published configs of Llama 3.2's 1B and 3B have 32.
+  scaled_rope_factor: "32 if [dim or hidden_size, n_layers or num_hidden_layers] in [[2048, 16], [3072, 28]] else 8"
 settings:
   file: params.json
   known_keys: [dim, n_layers, n_heads, n_kv_heads, vocab_size, multiple_of, ffn_dim_multiplier, norm_eps, rope_theta,
@@ -26,7 +28,7 @@ settings:
     rms_norm_eps: norm_eps or 1e-5
     rope_theta: float(rope_theta or default_theta)
     rope_scaling.rope_type?: "'llama3' if use_scaled_rope else null"
-    rope_scaling.factor?: 8.0 if use_scaled_rope else null
+    rope_scaling.factor?: float(scaled_rope_factor) if use_scaled_rope else null
     rope_scaling.low_freq_factor?: 1.0 if use_scaled_rope else null
     rope_scaling.high_freq_factor?: 4.0 if use_scaled_rope else null
     rope_scaling.original_max_position_embeddings?: 8192 if use_scaled_rope else null
@@ -40,12 +42,13 @@ settings:
     - that: (hidden_act or 'silu') == 'silu'
       else: Meta's code has no hidden_act but silu
     - that: >-
-        rope_type == 'default' or rope_type == 'llama3' and [8, 1, 4, 8192] in [
+        rope_type == 'default' or rope_type == 'llama3' and [scaled_rope_factor, 1, 4, 8192] in [
         [rope_scaling.factor, rope_scaling.low_freq_factor, rope_scaling.high_freq_factor,
         rope_scaling.original_max_position_embeddings],
         [rope_parameters.factor, rope_parameters.low_freq_factor, rope_parameters.high_freq_factor,
         rope_parameters.original_max_position_embeddings]]
-      else: Meta's code has no rope scaling but that of Llama 3.1, with the factor 8
+      else: params.json can record no rope scaling but that of Llama 3, whose factor for a model of this size is
+      about: scaled_rope_factor
     - {that: is_causal != false, else: "Meta's code has only causal attention, and is_causal is false"}
   from_config:
     dim: hidden_size

@@ -54,8 +54,7 @@ requires:
       corrects that
   - that: saved('args.rotary_base') in [null, rope_base]
     else: >-
-      the saved rotary_base is not the config's rope_theta; --config rope_parameters.rope_theta=X corrects that, or in a
-      config without rope_parameters --config rope_theta=X
+      the saved rotary_base is not the config's rope_theta; --config rope_theta=X corrects that
   - that: saved('args.use_rope_scaling') in [null, rope_type == 'llama3']
     else: the saved use_rope_scaling contradicts the config, whose rope_type is llama3 if and only if that is set
   - that: not saved('args.use_rope_scaling') or (saved('args.rope_scaling_factor') or 8) == rope_factor
