@@ -78,7 +78,7 @@ std::unique_ptr<Checkpoint> select_root(const Checkpoint& checkpoint, std::strin
   selected->find_ties();
   std::erase_if(selected->withheld_values, [root](const std::string& name) { return !is_under(name, root); });
   for (std::string& name : selected->withheld_values) name = without_root(name, root);
-  for (Ledger::DroppedTie& tie : record_moves(checkpoint, *selected, moved_to, "root").dropped_ties)
+  for (Ledger::DroppedTie& tie : record_moves(checkpoint, *selected, moved_to, dropped_by_root).dropped_ties)
     tie.name = without_root(tie.name, root);
   return selected;
 }

@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 from gguf_families import TEXTS, outputs_of, rope, save_family, save_tokenizer
-from harness import convert, inspect, refusal
+from harness import convert, ferry, inspect, refusal
 from test_gguf_runs import assert_close, embeddings_in_llama_cpp, last_logits_in_llama_cpp
 from tiny_models import load_whole
 from tokenizers import AddedToken, Tokenizer
@@ -92,6 +92,19 @@ def test_an_embedding_model_without_prefix_and_head_converts(family):
     convert("model", "m.gguf")
     convert("m.gguf", "back/")
     torch.testing.assert_close(outputs_of(load_whole("back").model, ids), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("command", [["convert", "model"], ["merge", "model", "other"]], ids=["convert", "merge"])
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_a_root_may_leave_out_only_a_tied_head(command, is_tied):
+    model, _ = save_family("llama", tie_word_embeddings=is_tied)
+    Path("model/model.safetensors").unlink()
+    torch.save(model.state_dict(), "model/pytorch_model.bin")
+    shutil.copytree("model", "other")
+    said = ferry(*command, "m.gguf", "--root", "model", status=0 if is_tied else 2).stderr
+    assert ("the root leaves out 'lm_head.weight'" in said) != is_tied
+    ferry(*command, "whole.gguf")
+    assert ("output.weight" in [tensor["name"] for tensor in inspect("whole.gguf")["tensors"]]) != is_tied
 
 
 @pytest.mark.full
