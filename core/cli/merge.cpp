@@ -5,6 +5,20 @@
 #include "merge_recipe.hpp"
 
 namespace ferry::cli {
+namespace {
+
+/// The library is given the recipe that the flags stand for as a stream of one line, which the user has never seen.
+Error without_the_recipe(const Error& error) {
+  std::string message = error.message();
+  for (const auto& [said, meant] : {std::pair<std::string_view, std::string_view>{"cannot open the stream: line 1:", "cannot merge:"},
+                                    {"cannot open the stream:", "cannot merge:"},
+                                    {"cannot convert the stream to", "cannot merge into"}}) {
+    if (message.starts_with(said)) message.replace(0, said.size(), meant);
+  }
+  return {error.code(), message, error.hint()};
+}
+
+}  // namespace
 
 int merge(const CommonArguments& common, SourceArguments source, const MergeArguments& arguments,
           DestinationArguments destination) {
@@ -31,7 +45,11 @@ int merge(const CommonArguments& common, SourceArguments source, const MergeArgu
   if (!arguments.is_safe_serialization && destination.format.empty()) destination.format = "pt";
   for (const std::string& flag : arguments.idle_flags)
     destination.notes.push_back(flag + " tunes mergekit's engine, and has no effect here");
-  return convert(common, source, destination);
+  try {
+    return convert(common, source, destination);
+  } catch (const Error& error) {
+    throw has_recipe ? error : without_the_recipe(error);
+  }
 }
 
 }  // namespace ferry::cli

@@ -116,12 +116,33 @@ void follow_tokens(const TokenChanges& tokens, const InputModels& inputs, std::s
   cut_token_ids(*tokens.cut, own ? own : source.config(), config);
 }
 
+/// Wherever the config has it, which changed with transformers 5.
+std::vector<double> rope_bases_of(const InputModel& model) {
+  std::set<double> bases;
+  for (const config::Path& path : model.config() ? model.config()->paths_to("rope_theta") : std::vector<config::Path>{}) {
+    const Value& base = *model.config()->find(path);
+    if (base.is(Value::Kind::real)) bases.insert(base.as_real());
+    if (base.is(Value::Kind::integer)) bases.insert(double(base.as_integer()));
+  }
+  return {bases.begin(), bases.end()};
+}
+
+/// Long-context fine-tunes are merged with their bases on purpose, and no base is right for both.
+void warn_of_other_rope(const InputModel& lead, const InputModel& input, const Session& session) {
+  const std::vector<double> own = rope_bases_of(input);
+  const std::vector<double> kept = rope_bases_of(lead);
+  if (own.empty() || kept.empty() || own == kept) return;
+  session.warn(concat(quote(input.label()), " was trained with another rope_theta than ", quote(lead.label()),
+                      ", whose config the merge has; --config rope_theta=X sets another"));
+}
+
 }  // namespace
 
 void compare_configs(const InputModels& inputs, Mismatches& mismatches, const Session& session) {
   const InputModel& lead = inputs.front();
   if (!lead.config() || session.flag_option("mix-architectures", false)) return;
   for (const InputModel& input : inputs) {
+    warn_of_other_rope(lead, input, session);
     for (const char* key : {"model_type", "num_attention_heads", "n_head"}) {
       for (const config::Path& path : lead.config()->paths_to(key)) {
         const Value* own = input.config() ? input.config()->find(path) : nullptr;

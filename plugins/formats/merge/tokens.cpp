@@ -8,7 +8,7 @@ namespace {
 // Ten times the largest in use.
 constexpr std::uint64_t most_tokens = 3'000'000;
 constexpr const char* tokenizer_hint =
-    "add 'tokenizer_source: base' or 'tokenizer_source: union' to match the rows by their tokens";
+    "merge by a recipe with 'tokenizer_source: base' or 'tokenizer_source: union', to match the rows by their tokens";
 
 /// Makers leave such tokens for fine-tunes to rename.
 bool is_placeholder(std::string_view token) {
