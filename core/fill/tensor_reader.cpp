@@ -13,20 +13,22 @@ namespace {
 class TensorSource final : public FunctionSource {
  public:
   TensorSource(Arena& arena, Tensor tensor, std::vector<const Source*> inputs)
-      : FunctionSource(
-            arena, tensor.byte_size(),
-            [this, block_bytes = arena.context().budget.block_bytes](std::uint64_t offset, Bytes out) {
-              TensorReader{block_bytes}.read(tensor_, offset, out);
-            },
-            std::move(inputs)),
-        tensor_(std::move(tensor)) {}
+      : FunctionSource(arena, tensor.byte_size(), {}, std::move(inputs)),
+        tensor_(std::move(tensor)),
+        block_bytes_(arena.context().budget.block_bytes) {}
 
   void expect(std::uint64_t /*offset*/, std::uint64_t count) const override {
     if (count == size()) core::expect(tensor_);
   }
 
  private:
+  // It keeps nothing that it reads, so the checks for a changed file may wait.
+  void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {
+    TensorReader{block_bytes_}.read(tensor_, offset, buffer);
+  }
+
   Tensor tensor_;
+  std::size_t block_bytes_;
 };
 
 }  // namespace
@@ -62,6 +64,9 @@ void TensorReader::read_and_cast(const Tensor& tensor, std::uint64_t offset, Byt
 
 void TensorReader::read_linear(const Tensor& tensor, std::uint64_t offset, Bytes out, const Verifier::Claim& claim) {
   const Chunk& chunk = tensor.chunks.front();
+  if (tensor.dtype == dtype::bf16 && tensor.stored_dtype == dtype::f32 && chunk.flags == 0 && !claim &&
+      chunk.source->try_read_as_bf16(chunk.byte_offset + 2 * offset, out))
+    return;
   read_and_cast(tensor, offset, out, [&](std::uint64_t stored_offset, Bytes stored) {
     chunk.source->read(chunk.byte_offset + stored_offset, stored);
     claim.show(stored_offset, stored);

@@ -12,6 +12,7 @@
 #include "context/context.hpp"
 #include "fill/measuring.hpp"
 #include "io/plain_sources.hpp"
+#include "kernels/vector.hpp"
 
 namespace ferry::core {
 namespace {
@@ -32,6 +33,31 @@ class TiledSource final : public FunctionSource {
         tile_bytes_(byte_size(from_c(tiled.dtype), Shape{tiled.tile_elements})),
         measuring_(tiled_) {}
   ~TiledSource() override { cache_.drop_all_of(this); }
+
+  bool try_read_as_bf16(std::uint64_t offset, Bytes buffer) const override {
+    constexpr std::size_t width = sizeof(std::uint16_t);
+    const bool is_aligned = offset % sizeof(float) == 0 && reinterpret_cast<std::uintptr_t>(buffer.data()) % width == 0;
+    if (tiled_.compute_bf16 == nullptr || !is_aligned) return false;
+    require(offset, 2 * buffer.size(), "a read");
+    {
+      const DeferredChecks::Suspended keeps_what_it_finds;
+      measuring_.finish();
+    }
+    // No block of F32 is needed, so the inputs get its room too, and are read in fewer calls.
+    const std::size_t most = std::max<std::size_t>(2 * budget_.block_bytes / std::max<std::uint64_t>(width, tiled_.scratch_bytes), 1);
+    Scratch scratch;
+    for (std::uint64_t first = offset / sizeof(float); !buffer.empty(); first += most) {
+      const std::size_t count = std::min(buffer.size() / width, most);
+      const Bytes out = buffer.first(count * width);
+      const Bytes work = scratch.get(count * tiled_.scratch_bytes);
+      const ferry_tile tile{sizeof(ferry_tile), 0, first, count, out.data(), out.size(), work.data(), work.size()};
+      check(tiled_.compute_bf16(tiled_.self, &tile));
+      // What becomes of a NaN, and of a value that is too large, is for the cast to decide.
+      if (!kernels().are_finite_bf16(reinterpret_cast<const std::uint16_t*>(out.data()), count)) return false;
+      buffer = buffer.subspan(out.size());
+    }
+    return true;
+  }
 
  private:
   bool is_reread() const { return (tiled_.flags & FERRY_TILED_REREAD) != 0; }
@@ -149,6 +175,8 @@ std::unique_ptr<Source> make_tiled_source(Arena& arena, const ferry_tiled& tiled
   require(
       tiled.pass_count == 0 || (tiled.measure != nullptr && tiled.combine != nullptr && tiled.pass_tile_elements > 0),
       "measure and combine functions, and a tile size, for its passes");
+  require(tiled.compute_bf16 == nullptr || (from_c(tiled.dtype) == dtype::f32 && tiled.tile_elements == 1),
+          "tiles of one F32 value, if it can round them itself");
   return std::make_unique<TiledSource>(arena, tiled, std::move(self), std::move(inputs));
 }
 

@@ -55,8 +55,7 @@ void ChangeWatch::accept_append(const os::File& file) {
 }
 
 void DeferredChecks::settle() {
-  const std::shared_ptr<const os::File> file = std::move(file_);
-  if (const std::shared_ptr<ChangeWatch> watch = std::move(watch_)) watch->require_unchanged(*file);
+  for (const auto& [watch, file] : std::exchange(owed_, {})) watch->require_unchanged(*file);
 }
 
 }  // namespace ferry::core

@@ -55,7 +55,7 @@ class ChangeWatch : public std::enable_shared_from_this<ChangeWatch> {
   bool has_changed_ = false;
 };
 
-/// While it lives, this thread's reads of one file in a row share one check, so that a small read stays one system
+/// While it lives, this thread's reads of a few files share one check for each, so that a small read stays one system
 /// call.
 class DeferredChecks {
  public:
@@ -64,7 +64,7 @@ class DeferredChecks {
   DeferredChecks& operator=(const DeferredChecks&) = delete;
   ~DeferredChecks() { current() = outer_; }
 
-  /// Makes the check that is still owed. Call it before what was read is handed on.
+  /// Makes the checks that are still owed. Call it before what was read is handed on.
   void settle();
 
   /// While it lives, each read is checked at once again. For code that keeps what it reads for later calls.
@@ -86,9 +86,15 @@ class DeferredChecks {
     return innermost;
   }
 
+  struct Owed {
+    std::shared_ptr<ChangeWatch> watch;
+    std::shared_ptr<const os::File> file;
+  };
+  // Enough for the models of most merges, which are read in turns. Each keeps its file open.
+  static constexpr std::size_t most_owed = 6;
+
   DeferredChecks* outer_;
-  std::shared_ptr<ChangeWatch> watch_;  // Of the file whose check is owed; null if none is.
-  std::shared_ptr<const os::File> file_;
+  std::vector<Owed> owed_;
 };
 
 template <class Open>
@@ -97,10 +103,11 @@ void ChangeWatch::after_read(std::uint64_t offset, ConstBytes bytes, const Open&
   sample_if_first_in_stretch(offset, bytes);
   DeferredChecks* deferred = DeferredChecks::current();
   if (deferred == nullptr) return require_unchanged(*open());
-  if (deferred->watch_.get() == this) return;
-  deferred->settle();
-  deferred->file_ = open();
-  deferred->watch_ = shared_from_this();
+  for (const DeferredChecks::Owed& owed : deferred->owed_) {
+    if (owed.watch.get() == this) return;
+  }
+  if (deferred->owed_.size() == DeferredChecks::most_owed) deferred->settle();
+  deferred->owed_.push_back({shared_from_this(), open()});
 }
 
 }  // namespace ferry::core

@@ -38,6 +38,10 @@ class Source : public ferry_source {
     if (!buffer.empty()) read_within_bounds(offset, buffer);
   }
 
+  /// For a source of F32 that can round its own values: fills `buffer` with BF16, from the value at byte `offset` on.
+  /// Returns false if the values must be read and cast instead.
+  virtual bool try_read_as_bf16(std::uint64_t /*offset*/, Bytes /*buffer*/) const { return false; }
+
   /// Says that a range will be read soon, after those that were expected before it. A distant source fetches ahead.
   virtual void expect(std::uint64_t /*offset*/, std::uint64_t /*count*/) const {}
   /// Whether reading in order is much cheaper than jumping about.

@@ -129,6 +129,14 @@ inline bool cast_narrow_types(Float from, Float to, const std::byte* in, std::by
   return from == Float::bf16 ? cast_from<BF16>(to, in, out, count) : cast_from<F32>(to, in, out, count);
 }
 
+inline bool are_finite_bf16(const std::uint16_t* values, std::size_t count) {
+  constexpr std::uint16_t exponent_bits = 0x7F80;
+  std::int16_t largest = 0;
+#pragma GCC unroll 4
+  for (std::size_t at = 0; at < count; ++at) largest = std::max(largest, std::int16_t(values[at] & exponent_bits));
+  return largest != exponent_bits;
+}
+
 /// Rounding to odd keeps the fact that bits were lost, so that a second rounding gives what one would have.
 /// The loop has no branches, so the compiler vectorises it for the target.
 template <bool to_odd>

@@ -40,4 +40,19 @@ void require_same_at_any_offset(const Checkpoint& fresh, const Checkpoint& expec
   }
 }
 
+void require_same_as_bf16(const Checkpoint& computed, const Context& context) {
+  const Edits narrowing{.dtype = "bf16", .cast_all = true, .on_overflow = OnOverflow::infinity};
+  const Checkpoint narrowed = edit(computed, narrowing);
+  for (std::size_t index = 0; index < computed.size(); ++index) {
+    const TensorInfo tensor = computed.tensor(index);
+    const auto twin = narrowed.find(tensor.name);
+    if (tensor.dtype != dtype::f32 || !tensor.has_data || !twin || narrowed.tensor(*twin).dtype != dtype::bf16) continue;
+    const std::string floats = computed.tensor_source(index).read_all();
+    Checkpoint stored = context.create();
+    stored.add_tensor({"values", dtype::f32, tensor.shape}, floats.data());
+    if (!has_same_bytes(narrowed.tensor_source(*twin), edit(stored, narrowing).tensor_source(0)))
+      fail("tensor ", quote(tensor.name), " has other values as BF16 than its F32 values give when they are rounded");
+  }
+}
+
 }  // namespace ferry::cli::conformance

@@ -15,4 +15,7 @@ Case weights_of_several_tiles(std::size_t variant);
 /// Fails unless odd ranges of `fresh`, which has not been read yet, have the bytes of `expected`'s whole tensors.
 void require_same_at_any_offset(const Checkpoint& fresh, const Checkpoint& expected);
 
+/// A tiled computation may round its own values. Fails unless it does so as the core would.
+void require_same_as_bf16(const Checkpoint& computed, const Context& context);
+
 }  // namespace ferry::cli::conformance

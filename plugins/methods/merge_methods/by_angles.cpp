@@ -1,5 +1,7 @@
 #include "by_angles.hpp"
 
+#include <cmath>
+
 namespace ferry::merge {
 namespace {
 
@@ -30,7 +32,7 @@ class ByWholeTensors final : public WeightedSum {
   }
 
   void measure(const Tile& tile, std::span<std::byte> partial, std::span<std::byte> scratch) const override {
-    if (is_bf16() && !input().base && model_count() == 2) return measure_pair(tile, as_span<double>(partial), scratch);
+    if (is_bf16() && !input().base && model_count() == 2 && try_measure_pair(tile, as_span<double>(partial), scratch)) return;
     for_each_strip(tile, strip_for(1), scratch,
                    [&](std::uint64_t /*first*/, std::span<float> /*base*/, const Strips& strips) {
                      add_dot_products(kernels(), strips, model_count(), 0, strips.count(), as_span<double>(partial));
@@ -43,17 +45,22 @@ class ByWholeTensors final : public WeightedSum {
   }
 
  private:
-  /// The commonest merge of all, SLERP of two BF16 models, takes one sweep and no F32 copies.
-  void measure_pair(const Tile& tile, std::span<double> sums, std::span<std::byte> scratch) const {
+  /// The commonest merge of all, SLERP of two BF16 models, takes one sweep and no F32 copies. Returns false if the
+  /// squares are too large for that.
+  bool try_measure_pair(const Tile& tile, std::span<double> sums, std::span<std::byte> scratch) const {
     // The scratch memory has room for three strips of F32.
     const std::uint64_t strip = 3 * strip_for(1);
+    PairProducts total{};
     for (std::uint64_t done = 0; done < tile.count; done += strip) {
       const PairProducts found =
           kernels().dot_bf16(read_bf16(tile.first + done, std::min(strip, tile.count - done), scratch));
-      sums[0] += found.first;
-      sums[1] += found.both;
-      sums[3] += found.second;
+      total = {total.first + found.first, total.both + found.both, total.second + found.second};
     }
+    if (!std::isfinite(total.first + total.second)) return false;
+    sums[0] = total.first;
+    sums[1] = total.both;
+    sums[3] = total.second;
+    return true;
   }
 
   ChooseWeights choose_;

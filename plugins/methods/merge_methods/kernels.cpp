@@ -1,6 +1,9 @@
 // Highway includes this file once for each instruction set. The compiler vectorises the plain loops for each.
 #include "kernels.hpp"
 
+#include <algorithm>
+#include <cstring>
+
 #include "common/dispatch.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -55,78 +58,147 @@ double sum_magnitudes(const float* values, std::size_t count) {
   return sum_of(count, [=](std::size_t at) HWY_ATTR { return double(__builtin_fabsf(values[at])); });
 }
 
-template <class Tag>
-HWY_INLINE auto load_bf16(Tag floats, const std::uint16_t* values) {
-  const hn::RebindToUnsigned<Tag> words;
-  return hn::BitCast(floats,
-                     hn::ShiftLeft<16>(hn::PromoteTo(words, hn::LoadU(hn::Rebind<std::uint16_t, Tag>{}, values))));
-}
+/// Vectors of neighbouring BF16 values, and where their F32 sums go.
+struct InOrder {
+  float* sums;
 
-/// Several vectors at a time share the work of stepping from one input to the next.
-template <bool has_base, std::size_t vectors, class Tag>
-HWY_INLINE void weigh_at(Tag tag, std::size_t at, float* sums, const Bf16Stack& stack, const float* weights) {
-  const std::uint16_t* values = stack.values + at;
-  hn::Vec<Tag> first[vectors];
-  hn::Vec<Tag> sum[vectors];
-  for (std::size_t part = 0; part < vectors; ++part) {
-    first[part] = load_bf16(tag, values + part * hn::Lanes(tag));
-    sum[part] = has_base ? first[part] : hn::Mul(first[part], hn::Set(tag, weights[0]));
+  template <class Tag>
+  static HWY_INLINE hn::Vec<Tag> load(Tag tag, const std::uint16_t* values, std::size_t part) {
+    const auto halves = hn::LoadU(hn::Rebind<std::uint16_t, Tag>{}, values + part * hn::Lanes(tag));
+    return hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<Tag>{}, halves)));
   }
-  for (std::size_t input = 1; input < stack.inputs; ++input) {
-    values += stack.count;
-    const auto weight = hn::Set(tag, weights[has_base ? input - 1 : input]);
-    for (std::size_t part = 0; part < vectors; ++part) {
-      const auto value = load_bf16(tag, values + part * hn::Lanes(tag));
-      sum[part] = hn::Add(sum[part], hn::Mul(weight, has_base ? hn::Sub(value, first[part]) : value));
+
+  template <class Tag, std::size_t vectors>
+  HWY_INLINE void store(Tag tag, const hn::Vec<Tag> (&sum)[vectors], std::size_t at) const {
+    for (std::size_t part = 0; part < vectors; ++part) hn::StoreU(sum[part], tag, sums + at + part * hn::Lanes(tag));
+  }
+};
+
+/// One vector of the even values and one of the odd ones. Two values share a 32-bit lane, so neither widening them nor
+/// rounding them back to BF16 moves anything between lanes.
+struct EvenAndOdd {
+  std::uint16_t* sums;
+
+  template <class Tag>
+  static HWY_INLINE hn::Vec<Tag> load(Tag tag, const std::uint16_t* values, std::size_t part) {
+    const hn::RebindToUnsigned<Tag> words;
+    const auto pairs = hn::LoadU(words, reinterpret_cast<const std::uint32_t*>(values) + part / 2 * hn::Lanes(tag));
+    return hn::BitCast(tag, part % 2 == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(words, upper_half)));
+  }
+
+  template <class Tag, std::size_t vectors>
+  HWY_INLINE void store(Tag tag, const hn::Vec<Tag> (&sum)[vectors], std::size_t at) const {
+    const hn::RebindToUnsigned<Tag> words;
+    for (std::size_t part = 0; part < vectors; part += 2) {
+      const auto pairs = hn::Or(hn::ShiftRight<16>(rounded(words, sum[part])),
+                                hn::And(rounded(words, sum[part + 1]), hn::Set(words, upper_half)));
+      hn::StoreU(pairs, words, reinterpret_cast<std::uint32_t*>(sums + at) + part / 2 * hn::Lanes(tag));
     }
   }
-  for (std::size_t part = 0; part < vectors; ++part) hn::StoreU(sum[part], tag, sums + at + part * hn::Lanes(tag));
+
+ private:
+  static constexpr std::uint32_t upper_half = 0xFFFF0000;
+
+  /// The upper half is the nearest BF16. A NaN that came of BF16 values has no lower bits, and so stays one.
+  template <class Words, class Floats>
+  static HWY_INLINE hn::Vec<Words> rounded(Words words, Floats values) {
+    const auto bits = hn::BitCast(words, values);
+    return hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1)));
+  }
+};
+
+constexpr hn::CappedTag<float, 16> floats;
+// Several vectors at a time share the work of stepping from one input to the next.
+constexpr std::size_t vectors_per_step = 4;
+constexpr std::size_t values_per_step = vectors_per_step * hn::MaxLanes(floats);
+
+/// Weighs the first `count` values, which must be a multiple of `values_per_step`.
+template <bool has_base, class Order>
+void weigh_steps(const Order order, const Bf16Stack stack, std::size_t count, const float* weights) {
+  for (std::size_t at = 0; at < count; at += values_per_step) {
+    const std::uint16_t* values = stack.values + at;
+    hn::Vec<decltype(floats)> first[vectors_per_step];
+    hn::Vec<decltype(floats)> sum[vectors_per_step];
+    for (std::size_t part = 0; part < vectors_per_step; ++part) {
+      first[part] = Order::load(floats, values, part);
+      sum[part] = has_base ? first[part] : hn::Mul(first[part], hn::Set(floats, weights[0]));
+    }
+    for (std::size_t input = 1; input < stack.inputs; ++input) {
+      values += stack.count;
+      const auto weight = hn::Set(floats, weights[has_base ? input - 1 : input]);
+      for (std::size_t part = 0; part < vectors_per_step; ++part) {
+        const auto value = Order::load(floats, values, part);
+        sum[part] = hn::Add(sum[part], hn::Mul(weight, has_base ? hn::Sub(value, first[part]) : value));
+      }
+    }
+    order.store(floats, sum, at);
+  }
 }
 
-template <bool has_base>
-void weigh_all(float* sums, const Bf16Stack stack, const float* weights) {
-  constexpr std::size_t vectors = 4;
-  const hn::CappedTag<float, 16> tag;
-  const std::size_t step = vectors * hn::Lanes(tag);
-  std::size_t at = 0;
-  for (; at + step <= stack.count; at += step) weigh_at<has_base, vectors>(tag, at, sums, stack, weights);
-  for (; at < stack.count; ++at) weigh_at<has_base, 1>(hn::CappedTag<float, 1>{}, at, sums, stack, weights);
+/// The values after the last whole step are padded to one more.
+template <class Order, class Sum>
+void weigh_all(Sum* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
+  const auto weigh = has_base ? weigh_steps<true, Order> : weigh_steps<false, Order>;
+  const std::size_t rest = stack.count % values_per_step;
+  const std::size_t whole = stack.count - rest;
+  weigh({sums}, stack, whole, weights);
+  if (rest == 0) return;
+  std::vector<std::uint16_t> padded(stack.inputs * values_per_step);
+  for (std::size_t input = 0; input < stack.inputs; ++input)
+    std::copy_n(stack.values + input * stack.count + whole, rest, &padded[input * values_per_step]);
+  Sum last[values_per_step];
+  weigh({last}, {padded.data(), stack.inputs, values_per_step}, values_per_step, weights);
+  std::memcpy(sums + whole, last, rest * sizeof(Sum));
 }
 
 void weigh_bf16(float* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
-  (has_base ? weigh_all<true> : weigh_all<false>)(sums, stack, weights);
+  weigh_all<InOrder>(sums, stack, has_base, weights);
+}
+
+void weigh_and_round_bf16(std::uint16_t* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
+  weigh_all<EvenAndOdd>(sums, stack, has_base, weights);
 }
 
 PairProducts dot_bf16(const Bf16Stack& stack) {
+  // Each place sums the products of one even and one odd value of a step. After a run its sum is added to one in F64.
   constexpr std::size_t places = 16;
-  const hn::CappedTag<double, places / 2> doubles;
-  const hn::Rebind<float, decltype(doubles)> floats;
-  constexpr std::size_t lanes = hn::MaxLanes(doubles);
+  constexpr std::size_t step = 2 * places;
+  constexpr std::size_t run = 32 * step;
+  constexpr std::size_t parts = places / hn::MaxLanes(floats);
   const std::uint16_t* ones = stack.values;
   const std::uint16_t* others = stack.values + stack.count;
-  hn::Vec<decltype(doubles)> sums[3][places / lanes];
-  for (auto& of_product : sums) {
-    for (auto& sum : of_product) sum = hn::Zero(doubles);
-  }
+  double totals[3][places] = {};
   std::size_t at = 0;
-  for (; at + places <= stack.count; at += places) {
-    for (std::size_t part = 0; part < places / lanes; ++part) {
-      // These products are exact, so it makes no difference whether the processor fuses them with the sums.
-      const auto one = hn::PromoteTo(doubles, load_bf16(floats, ones + at + part * lanes));
-      const auto other = hn::PromoteTo(doubles, load_bf16(floats, others + at + part * lanes));
-      sums[0][part] = hn::MulAdd(one, one, sums[0][part]);
-      sums[1][part] = hn::MulAdd(one, other, sums[1][part]);
-      sums[2][part] = hn::MulAdd(other, other, sums[2][part]);
+  while (at + run <= stack.count) {
+    hn::Vec<decltype(floats)> sums[3][parts];
+    for (auto& of_product : sums) {
+      for (auto& sum : of_product) sum = hn::Zero(floats);
+    }
+    for (const std::size_t end = at + run; at < end; at += step) {
+      for (std::size_t part = 0; part < parts; ++part) {
+        const auto products = [&](const std::uint16_t* left, const std::uint16_t* right) HWY_ATTR {
+          const auto of = [&](std::size_t vector) HWY_ATTR {
+            return hn::Mul(EvenAndOdd::load(floats, left + at, vector), EvenAndOdd::load(floats, right + at, vector));
+          };
+          return hn::Add(of(2 * part), of(2 * part + 1));
+        };
+        sums[0][part] = hn::Add(sums[0][part], products(ones, ones));
+        sums[1][part] = hn::Add(sums[1][part], products(ones, others));
+        sums[2][part] = hn::Add(sums[2][part], products(others, others));
+      }
+    }
+    for (std::size_t product = 0; product < 3; ++product) {
+      float by_place[places];
+      for (std::size_t part = 0; part < parts; ++part)
+        hn::StoreU(sums[product][part], floats, by_place + part * hn::Lanes(floats));
+      for (std::size_t place = 0; place < places; ++place) totals[product][place] += double(by_place[place]);
     }
   }
   const auto total_of = [&](std::size_t product, const std::uint16_t* left, const std::uint16_t* right) HWY_ATTR {
     const auto widened = [](std::uint32_t bits) { return double(__builtin_bit_cast(float, bits << 16U)); };
-    double by_place[places];
-    for (std::size_t part = 0; part < places / lanes; ++part)
-      hn::StoreU(sums[product][part], doubles, by_place + part * lanes);
     double total = 0;
     for (std::size_t rest = at; rest < stack.count; ++rest) total += widened(left[rest]) * widened(right[rest]);
-    for (const double sum : by_place) total += sum;
+    for (const double sum : totals[product]) total += sum;
     return total;
   };
   return {total_of(0, ones, ones), total_of(1, ones, others), total_of(2, others, others)};
@@ -226,7 +298,7 @@ HWY_AFTER_NAMESPACE();
 namespace ferry::merge::HWY_NAMESPACE {
 
 constexpr Kernels table(const char* instruction_set) {
-  return {instruction_set, scale,          add_scaled,  add_difference, subtract, dot,        weigh_bf16, dot_bf16,
+  return {instruction_set, scale,          add_scaled,  add_difference, subtract, dot,        weigh_bf16, weigh_and_round_bf16, dot_bf16,
           sum_magnitudes,  magnitude_keys, select_keys, keep_between,   draw,     keep_drawn, add_elected};
 }
 

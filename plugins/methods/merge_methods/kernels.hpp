@@ -46,7 +46,9 @@ struct Kernels {
   double (*dot)(const float* one, const float* other, std::size_t count);
   /// As `scale` and `add_scaled` give it, or with `has_base` as `add_difference` does, but in one sweep.
   void (*weigh_bf16)(float* sums, const Bf16Stack& stack, bool has_base, const float* weights);
-  /// Of a stack of two.
+  /// The same sums, rounded to BF16.
+  void (*weigh_and_round_bf16)(std::uint16_t* sums, const Bf16Stack& stack, bool has_base, const float* weights);
+  /// Of a stack of two. Short runs are summed in F32, so huge values give a result that is not finite.
   PairProducts (*dot_bf16)(const Bf16Stack& stack);
   double (*sum_magnitudes)(const float* values, std::size_t count);
   /// Keys that have the order of the magnitudes.

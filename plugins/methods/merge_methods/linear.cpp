@@ -70,6 +70,12 @@ void WeightedSum::compute(const Tile& tile, std::span<std::byte> out, std::span<
                          float(weights_[model]));
 }
 
+void WeightedSum::compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const {
+  const std::vector<float> weights{weights_.begin(), weights_.end()};
+  kernels().weigh_and_round_bf16(as_span<std::uint16_t>(out).data(), read_bf16(tile.first, tile.count, scratch),
+                                 input().base.has_value(), weights.data());
+}
+
 std::vector<double> weights_of(const MergeInput& input) {
   std::vector<double> weights(input.models.size());
   for (std::size_t model = 0; model < weights.size(); ++model) weights[model] = input.value("weight", model);

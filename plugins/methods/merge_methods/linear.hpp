@@ -12,6 +12,8 @@ class WeightedSum : public Merged {
 
   TileSizes sizes() const override;
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
+  bool can_compute_bf16() const override { return is_bf16(); }
+  void compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
 
  protected:
   void set_weights(std::vector<double> weights) { weights_ = std::move(weights); }

@@ -84,6 +84,9 @@ typedef struct ferry_tiled {
   /* Takes in the partial result in `out`. Called once for each tile, in order, and by one thread at a time. */
   ferry_error* (*combine)(void* self, const ferry_tile* tile);
   void (*release)(void* self); /* Called once, also when source_tiled fails. May be NULL. */
+  /* Fills `out` with what `compute` gives, rounded to BF16 with ties to even, which saves the core a cast. A value that
+   * is not finite may be given as any that is not. May be NULL, and needs the dtype F32 and tiles of one element. */
+  ferry_error* (*compute_bf16)(void* self, const ferry_tile* tile);
 } ferry_tiled;
 
 typedef struct ferry_budget {

@@ -101,7 +101,8 @@ class Source {
 };
 
 inline bool has_same_bytes(const Source& one, const Source& other) {
-  constexpr std::uint64_t step = 256 << 10;
+  // Larger blocks would each be mapped and cleared anew by the allocator.
+  constexpr std::uint64_t step = 32 << 10;
   if (one.size() != other.size()) return false;
   for (std::uint64_t at = 0; at < one.size(); at += step) {
     const std::uint64_t count = std::min(step, one.size() - at);

@@ -42,6 +42,10 @@ class Tiled {
   /// Fills `out` for one tile or several in a row. Called from many threads at once.
   virtual void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const = 0;
 
+  /// Whether `compute_bf16` may be called instead when the values are wanted as BF16. host.h has the rules.
+  virtual bool can_compute_bf16() const { return false; }
+  virtual void compute_bf16(const Tile& /*tile*/, std::span<std::byte> /*out*/, std::span<std::byte> /*scratch*/) const {}
+
   /// Fills `partial`, which starts as zeros, with what a pass finds in one tile. Called from many threads at once.
   virtual void measure(const Tile& /*tile*/, std::span<std::byte> /*partial*/, std::span<std::byte> /*scratch*/) const {
   }
@@ -89,6 +93,11 @@ inline Source compute_tiles(Catalog& catalog, const Dtype& type, std::uint64_t c
   described.combine = [](void* self, const ferry_tile* tile) {
     return guard([&] { as<Tiled>(self).combine(tile_of(*tile), out_of(*tile)); });
   };
+  if (tiled->can_compute_bf16()) {
+    described.compute_bf16 = [](void* self, const ferry_tile* tile) {
+      return guard([&] { as<Tiled>(self).compute_bf16(tile_of(*tile), out_of(*tile), scratch_of(*tile)); });
+    };
+  }
   described.release = [](void* self) { delete static_cast<Tiled*>(self); };
   described.self = tiled.release();
 
