@@ -33,9 +33,9 @@ FENCED = re.compile(r"^ *```(.*?)\n(.*?)^ *```\n", re.DOTALL | re.MULTILINE)
 # By page and tag: how many blocks, from the first on, another test runs.
 RUN_ELSEWHERE = {
     ("docs/recipes.md", "sh"): math.inf,  # test_recipes.py
-    ("docs/python.md", "python"): math.inf,  # test_python_docs.py
+    ("docs/reference/python.md", "python"): math.inf,  # test_python_docs.py
     # tests/install/run.sh
-    **{(f"docs/{page}.md", tag): 1 for page in ("plugins", "transforms") for tag in ("cmake", "cpp", "bash")},
+    **{(f"docs/reference/{page}.md", tag): 1 for page in ("plugins", "transforms") for tag in ("cmake", "cpp", "bash")},
 }
 
 # A block with one of these commands is not run.
@@ -286,7 +286,7 @@ def extensions():
 
 def test_the_table_of_formats_is_the_products():
     rows = re.findall(
-        r"^\| \[`(.+?)`\].*?\|.*?\|(.*?)\| (yes|no) \| (yes|no) \|", PAGES["docs/formats.md"], re.MULTILINE
+        r"^\| \[`(.+?)`\].*?\|.*?\|(.*?)\| (yes|no) \| (yes|no) \|", PAGES["docs/reference/formats.md"], re.MULTILINE
     )
     documented = {
         name: (suffixes.replace("`", "").split(), reads == "yes", writes == "yes")
@@ -303,7 +303,7 @@ def test_the_members_of_the_json_are_as_listed(line, run):
     members = []
     for name, value in json.loads(run(f"ferry {line} --json")).items():
         members += [name, *(value[0] if name in ("tensors", "files") else [])]
-    row = re.search(rf"^\| `{line.split()[0]}` \|(.*)", PAGES["docs/cli.md"], re.MULTILINE)[1]
+    row = re.search(rf"^\| `{line.split()[0]}` \|(.*)", PAGES["docs/reference/cli.md"], re.MULTILINE)[1]
     assert re.findall(r"\w+", row) == members
 
 

@@ -1,4 +1,4 @@
-"""The examples of docs/python.md, run in order as one program."""
+"""The examples of docs/reference/python.md, run in order as one program."""
 
 import re
 
@@ -12,6 +12,6 @@ from harness import ROOT
 def test_the_examples_run():
     adapter = {"layers.1.lora_A.weight": torch.randn(2, 8), "layers.1.lora_B.weight": torch.randn(8, 2)}
     safetensors.torch.save_file(adapter, "style.safetensors")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.DOTALL)
     assert examples
     exec("\n".join(examples), {})

@@ -332,7 +332,7 @@ def test_perplexity_with_a_real_importance_matrix_is_no_worse(real_model, mix, f
         return float(re.search(r"PPL = ([\d.]+)", said.stdout + said.stderr)[1])
 
     short = ["-c", 256, "-b", 256, "--chunks", 3]
-    text = ROOT / "docs/architecture.md"
+    text = ROOT / "docs/internals/architecture.md"
     llama_cpp.run("llama-imatrix", "-m", real_model, "-f", text, "-o", "imatrix", "--output-format", form, *short)
     convert(real_model, "ours.gguf", "--quantize", mix, "--imatrix", "imatrix")
     llama_cpp.run("llama-quantize", "--imatrix", "imatrix", real_model, "theirs.gguf", mix)

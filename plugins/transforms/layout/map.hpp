@@ -1,4 +1,4 @@
-// A map file, checked and parsed. docs/maps.md describes the format.
+// A map file, checked and parsed. docs/reference/maps.md describes the format.
 #pragma once
 
 #include <map>
