@@ -1,4 +1,4 @@
-// The list by which files are moved into place one by one. docs/internals/architecture.md has its format.
+// The list by which files are moved into place one by one. docs/internals/publishing.md has its format.
 #pragma once
 
 #include <vector>

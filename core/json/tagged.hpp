@@ -1,4 +1,4 @@
-// Values as JSON text, losing nothing. docs/reference/round-trips.md gives the encoding.
+// Values as JSON text, losing nothing. docs/internals/ferry-tree.md gives the encoding.
 #pragma once
 
 #include "ferry/value.hpp"

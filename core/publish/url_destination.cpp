@@ -114,7 +114,7 @@ std::set<std::string> UrlDestination::names_in_index(const std::string& name) co
   return names;
 }
 
-// The rules are those of a folder on disk, which docs/internals/architecture.md gives under "What is replaced".
+// The rules are those of a folder on disk, which docs/reference/destinations.md gives under "What is replaced".
 void UrlDestination::find_old_files() {
   std::vector<std::string> names = superseded_;
   for (const OutgoingSink& file : sinks_) names.push_back(file.name());

@@ -1,4 +1,4 @@
-// The plans and results that a caller carries between ranks. docs/reference/distributed.md gives their format.
+// The plans and results that a caller carries between ranks. docs/internals/records.md gives their format.
 #pragma once
 
 #include "context/limits.hpp"

@@ -1,4 +1,4 @@
-// The record of how far a save has come, from which a later run continues. docs/reference/resuming.md gives its format.
+// The record of how far a save has come, from which a later run continues. docs/internals/records.md gives its format.
 #pragma once
 
 #include "save/saving.hpp"

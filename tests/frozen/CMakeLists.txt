@@ -1,4 +1,4 @@
-# What release 1.0 promised, held against today's code. docs/reference/compatibility.md says how it is kept.
+# What release 1.0 promised, held against today's code. docs/internals/frozen-tests.md says how it is kept.
 set(kept ${CMAKE_CURRENT_SOURCE_DIR}/1.0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -123,7 +123,7 @@ def test_the_hash_is_as_documented_in_every_format_order_and_sharding():
     torch.save(tensors, "model.pt")
     save_file({name: tensor.clone().contiguous() for name, tensor in tensors.items()}, "model.safetensors")
     documented = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/inspecting.md").read_text(), re.S)[1], documented)
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/internals/records.md").read_text(), re.S)[1], documented)
     names = {torch.float32: "F32", torch.float16: "F16", torch.int64: "I64"}
     expected = documented["ferry_hash"]({k: (names[v.dtype], v.shape, raw(v)) for k, v in tensors.items()})
 
