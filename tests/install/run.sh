@@ -8,7 +8,9 @@ fixtures=$source_folder/tests/fixtures
 source "$source_folder/tests/install/common.sh"
 
 # tutorial LANGUAGE [PAGE]: the first block of code in that language, by default in plugins.md.
-tutorial() { awk -v start='```'"$1" 'on && /^```/ {exit} on; $0 == start {on = 1}' "$source_folder/docs/reference/${2:-plugins.md}"; }
+tutorial() {
+  awk -v start='```'"$1" 'on && /^```/ {exit} on; $0 == start {on = 1}' "$source_folder/docs/reference/${2:-plugins.md}"
+}
 
 cmake --install "$build_folder" --prefix "$work/first" >/dev/null
 mv first moved

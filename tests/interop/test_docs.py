@@ -16,11 +16,11 @@ from pathlib import Path
 import pytest
 import s3_server
 import torch
-from gguf_families import save_family
+from gguf_families import ROWS, save_family, save_tokenizer
 from harness import FERRY, ROOT, ferry
 from safetensors.torch import save_file
 from test_quantise import write_model as write_gguf_model
-from tiny_models import add_adapter, save_dcp, tiny_llama
+from tiny_models import add_adapter, save_dcp, tiny_llama, tiny_pipeline
 from web_server import Hub, Server
 
 PAGES = {
@@ -128,19 +128,58 @@ def as_one_program(blocks):
     return "".join(includes) + bodies + f"int main(int, char** argv) {{ int chosen = std::stoi(argv[1]); {cases} }}"
 
 
+def language_model():
+    """It has a row for each token of the tokenizer that `save_language_model` gives it."""
+    return tiny_llama(vocab_size=ROWS)
+
+
+def fine_tune(seed):
+    model = language_model()
+    torch.manual_seed(seed)
+    for parameter in model.parameters():
+        parameter.data += 0.002 * torch.randn_like(parameter)
+    return model
+
+
+def save_language_model(model, folder):
+    model.save_pretrained(folder, max_shard_size="100KB")
+    save_tokenizer("smollm", folder)
+
+
+def save_kohya_style(module, size, path):
+    save_file(
+        {f"{module}.lora_down.weight": torch.randn(2, size), f"{module}.lora_up.weight": torch.randn(size, 2)}, path
+    )
+
+
+def save_yaml_blocks(folder):
+    """Each starts with a comment that names its file, which a command of the docs must use."""
+    for block in tagged("yaml"):
+        name = re.match(r"# (\S+)\n", block.text)[1]
+        assert any(name in script.text for script in tagged("sh")), f"{block.place} is never run"
+        (folder / name).write_text(block.text)
+
+
 def make_scene(folder):
-    model = tiny_llama()
+    model = language_model()
     weights = model.state_dict()
-    model.save_pretrained(folder / "base", max_shard_size="60KB")
+    save_language_model(model, folder / "base")
+    save_language_model(fine_tune(1), folder / "maths")
+    save_language_model(fine_tune(2), folder / "code")
     torch.save(weights, folder / "model.pt")
     wrapped = {"module." + name: tensor for name, tensor in (weights | dict(model.named_buffers())).items()}
     torch.save({"epoch": 3, "state_dict": wrapped}, folder / "last.ckpt")
     save_dcp({"model": weights, "step": 1000}, folder / "step-1000")
-    add_adapter(tiny_llama(), folder / "adapter")
-    module = "diffusion_model.layers.1.self_attn.q_proj"
-    style = {f"{module}.lora_down.weight": torch.randn(2, 32), f"{module}.lora_up.weight": torch.randn(32, 2)}
-    save_file(style, folder / "style.safetensors")
-    (folder / "fuse.yaml").write_text(next(block.text for block in BLOCKS if block.tag == "yaml"))
+    save_dcp({"model": fine_tune(3).state_dict(), "step": 900}, folder / "step-900")
+    ferry("convert", folder / "base", f"{folder}/megatron-run/", "--layout", "megatron")
+    ferry("convert", folder / "base", f"{folder}/llama/", "--layout", "meta")
+    ferry("convert", folder / "base", f"{folder}/quantised/", "--quantize", "fp8")
+    add_adapter(language_model(), folder / "adapter")
+    save_kohya_style("diffusion_model.layers.1.self_attn.q_proj", 32, folder / "style.safetensors")
+    tiny_pipeline().save_pretrained(folder / "pipeline")
+    attention = "lora_unet_mid_block_attentions_0_transformer_blocks_0_attn1_to_q"
+    save_kohya_style(attention, 8, folder / "watercolour.safetensors")
+    save_yaml_blocks(folder)
     save_family("llama", folder / "chat")
     (folder / "downloads").mkdir()
     write_gguf_model(folder / "model-F32.gguf")
@@ -230,6 +269,7 @@ def test_c_runs(block, run):
 
 @each(tagged("python"))
 @pytest.mark.usefixtures("run")
+@pytest.mark.filterwarnings("error::tensorferry.FerryWarning")
 def test_python_runs(block):
     exec(block.text, {})
 
@@ -278,6 +318,13 @@ def test_the_readme_leads_to_every_page():
     for page in reached:
         reached += {path for path, _ in links_of(page) if path in PAGES and path not in reached}
     assert set(reached) == set(PAGES)
+
+
+def test_each_page_of_the_guide_starts_with_an_example():
+    guide = [page for page in PAGES if page.startswith("docs/guide/")]
+    assert guide
+    for page in guide:
+        assert FENCED.search(PAGES[page].split("\n## ")[0]), page
 
 
 def extensions():
