@@ -36,6 +36,11 @@ add_custom_target(product)
 
 include(cmake/BuildSpeed.cmake)
 
+# For a quick start: a file is mapped in half as many pieces, and holds no code and needs no library that it does not use.
+set(FERRY_LOADS_QUICKLY LINKER:-z,noseparate-code LINKER:--gc-sections LINKER:--as-needed)
+# For the static libraries of which each plugin uses only some functions.
+set(FERRY_LINKED_IN_PART -ffunction-sections -fdata-sections)
+
 add_subdirectory(sdk)
 add_subdirectory(common)
 add_subdirectory(models)

@@ -38,7 +38,7 @@ ferry_core_part(steering "${FERRY_RUNS_ONCE}" blocks context edit json os publis
 set_source_files_properties(
   context/library.cpp PROPERTIES COMPILE_DEFINITIONS "BOOST_DLL_USE_STD_FS;FERRY_PLUGIN_FOLDER=\"${FERRY_PLUGIN_FOLDER}\"")
 set_source_files_properties(api/context_api.cpp PROPERTIES COMPILE_DEFINITIONS "FERRY_VERSION=\"${PROJECT_VERSION}\"")
-target_link_options(ferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+target_link_options(ferry PRIVATE ${FERRY_LOADS_QUICKLY} LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 install(TARGETS ferry EXPORT TensorFerry)
 

@@ -24,3 +24,4 @@ target_link_libraries(ferry_models PUBLIC TensorFerry::sdk PRIVATE ferry_common 
 ferry_unity_by_folder(ferry_models)
 ferry_use_precompiled_headers(ferry_models plugin)
 target_compile_options(ferry_models PRIVATE ${FERRY_RUNS_PER_TENSOR})
+target_compile_options(ferry_models PRIVATE ${FERRY_LINKED_IN_PART})

@@ -43,8 +43,8 @@ function(ferry_builtin_plugin)
                    DESTINATION ${CMAKE_INSTALL_LIBDIR}/${FERRY_PLUGIN_FOLDER} SOURCES ${sources}
                    ${plugin_UNPARSED_ARGUMENTS})
   target_link_libraries(plugin_${name} PRIVATE ferry_common)
-  # Each start loads every format, and this maps one in half as many pieces.
-  target_link_options(plugin_${name} PRIVATE LINKER:-z,noseparate-code LINKER:--as-needed)
+  # Each start loads the common formats. Unmapping them is left to the exit.
+  target_link_options(plugin_${name} PRIVATE ${FERRY_LOADS_QUICKLY} LINKER:-z,nodelete)
   # As for the command: no library may come from the working folder.
   set_target_properties(plugin_${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   ferry_use_precompiled_headers(plugin_${name} plugin)
@@ -62,6 +62,7 @@ function(ferry_support_library)
   add_library(support_${name} STATIC ${sources})
   target_include_directories(support_${name} PUBLIC ..)
   target_link_libraries(support_${name} PUBLIC TensorFerry::sdk ferry_common ${ARGN})
+  target_compile_options(support_${name} PRIVATE ${FERRY_LINKED_IN_PART})
   ferry_use_precompiled_headers(support_${name} plugin)
   ferry_choose_optimisation(support_${name})
 endfunction()

@@ -26,12 +26,14 @@ void write_extension(JsonWriter& json, const ferry_extension& extension) {
   }
   if (view(extension.kind) == "format")
     json.member("suffixes", view(static_cast<const ferry_format*>(extension.table)->suffixes));
-  json.key("options").begin_array();
+  // Every start reads every manifest, so nothing is in one that need not be.
+  if (extension.option_count > 0) json.key("options").begin_array();
   for (const ferry_option& option : std::span{extension.options, extension.option_count}) {
     if ((option.direction & FERRY_OPTION_READ) != 0) write_option(json, option, "read");
     if ((option.direction & FERRY_OPTION_WRITE) != 0) write_option(json, option, "write");
   }
-  json.end().end();
+  if (extension.option_count > 0) json.end();
+  json.end();
 }
 
 int fail(const char* cause) {

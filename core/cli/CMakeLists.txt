@@ -13,6 +13,7 @@ ferry_use_precompiled_headers(ferry_commands core)
 
 add_executable(ferry_cli)
 target_link_libraries(ferry_cli PRIVATE ferry_commands)
+target_link_options(ferry_cli PRIVATE ${FERRY_LOADS_QUICKLY})
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 # The build tree's library is in lib/, wherever it is to be installed.
 set(library_folders "$ORIGIN/${bin_to_lib}" "$ORIGIN/../lib")

@@ -39,13 +39,14 @@ Error load_failure(std::string_view what) {
 
 StartedPlugin adopt_plugin(const ferry_plugin* plugin) { return start(plugin, nullptr); }
 
-StartedPlugin load_plugin(const os::Path& shared_object, const ferry_host* host) {
+StartedPlugin load_plugin(const os::Path& shared_object, const ferry_host* host, Binding binding) {
   constexpr const char* entry = "ferry_plugin_entry";
   auto library = std::make_shared<boost::dll::shared_library>();
   try {
-    // An absolute path keeps the loader from searching; binding now finds a missing symbol before it is called.
+    using Mode = boost::dll::load_mode::type;
+    // An absolute path keeps the loader from searching.
     library->load(std::filesystem::absolute(shared_object),
-                  boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
+                  (binding == Binding::now ? Mode::rtld_now : Mode::rtld_lazy) | Mode::rtld_local);
   } catch (const std::system_error& error) {
     throw load_failure(error.what());
   }
@@ -55,7 +56,10 @@ StartedPlugin load_plugin(const os::Path& shared_object, const ferry_host* host)
   return start(plugin, std::move(library));
 }
 
-bool is_shared_object_name(const os::Path& path) { return path.extension() == boost::dll::shared_library::suffix(); }
+bool is_shared_object_name(std::string_view name) {
+  const std::string suffix = boost::dll::shared_library::suffix();
+  return name.size() > suffix.size() && name.ends_with(suffix);
+}
 
 os::Path installed_plugin_folder() {
   std::error_code ignored;

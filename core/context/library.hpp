@@ -11,9 +11,13 @@ using StartedPlugin = std::shared_ptr<const ferry_plugin>;
 
 /// Takes over a plugin that is part of the program.
 StartedPlugin adopt_plugin(const ferry_plugin* plugin);
-StartedPlugin load_plugin(const os::Path& shared_object, const ferry_host* host);
+/// Binding a plugin's symbols at once finds a missing one before it is called, and takes most of the time of loading.
+/// The plugins that every start loads need not be: ferry_add_plugin links none that lacks a symbol.
+enum class Binding { now, on_first_call };
 
-bool is_shared_object_name(const os::Path& path);
+StartedPlugin load_plugin(const os::Path& shared_object, const ferry_host* host, Binding binding = Binding::now);
+
+bool is_shared_object_name(std::string_view name);
 /// Found relative to the library, so that an installed tree can be moved.
 os::Path installed_plugin_folder();
 

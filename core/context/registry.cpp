@@ -31,33 +31,35 @@ void Registry::load_defaults() {
       if (place.is_relative()) {
         throw Error(Errc::invalid_argument, concat("FERRY_PLUGIN_PATH entry ", quote(place.native()), " is relative"));
       }
-      load(place);
+      load(place, &place == &places.back() ? Binding::on_first_call : Binding::now);
     } catch (const Error& error) {
       warn_(error.message() + "; skipped");
     }
   }
 }
 
-void Registry::load(const os::Path& file_or_folder) {
+void Registry::load(const os::Path& file_or_folder, Binding binding) {
   const auto status = os::status(file_or_folder);
   if (!status) throw Error(Errc::not_found, "there is no plugin or folder at " + quote(file_or_folder.native()));
-  if (status->kind != os::Status::Kind::folder) return load_file(file_or_folder);
-  for (const std::string& name : os::list_folder(file_or_folder)) {
+  if (status->kind != os::Status::Kind::folder) return load_file(file_or_folder, os::name_exists(manifest_path(file_or_folder)), binding);
+  const std::vector<std::string> names = os::list_folder(file_or_folder);
+  for (const std::string& name : names) {
+    if (!is_shared_object_name(name)) continue;
     try {
-      if (is_shared_object_name(name)) load_file(file_or_folder / name);
+      load_file(file_or_folder / name, std::binary_search(names.begin(), names.end(), manifest_path(name).native()), binding);
     } catch (const Error& error) {
       warn_(error.message() + "; skipped");
     }
   }
 }
 
-void Registry::load_file(const os::Path& path) {
+void Registry::load_file(const os::Path& path, bool has_manifest, Binding binding) {
   const auto status = os::status(path);
   const std::pair identity = status ? std::pair{status->device, status->inode} : std::pair{0UL, 0UL};
   if (loaded_files_.contains(identity)) return;
   within([&] { return "cannot load plugin " + quote(path.native()); },
          [&] {
-           if (!os::name_exists(manifest_path(path))) return add(load_plugin(path, host_), path);
+           if (!has_manifest) return add(load_plugin(path, host_, binding), path);
            const auto promised =
                within([] { return "its manifest"; }, [&] { return read_manifest(path, host_, warn_); });
            // Every open asks every format, so one that cannot load must be skipped now and not fail them all.

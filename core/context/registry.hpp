@@ -20,7 +20,7 @@ class Registry {
   /// The installed plugins and those on FERRY_PLUGIN_PATH.
   void load_defaults();
   /// A broken plugin is an error when named, and a warning when found in a folder.
-  void load(const os::Path& file_or_folder);
+  void load(const os::Path& file_or_folder, Binding binding = Binding::now);
   void add(StartedPlugin plugin, const std::string& origin);
 
   /// By kind, then priority, then the order in which they were added.
@@ -31,7 +31,7 @@ class Registry {
   const Extension& require(ExtensionKind kind, std::string_view name) const;
 
  private:
-  void load_file(const os::Path& path);
+  void load_file(const os::Path& path, bool has_manifest, Binding binding);
   void insert(Extension extension);
 
   const ferry_host* host_;

@@ -57,8 +57,9 @@ def main() -> None:
     for name in options.jobs or jobs:
         job = measured[name] = jobs[name]()
         ours = job.contenders[0]
-        if options.against and ours.command[0] == BUILD / "bin/ferry":
-            job.contenders.append(Contender(OTHER_BUILD, [options.against, *ours.command[1:]], uncached=ours.uncached))
+        if options.against and BUILD / "bin/ferry" in ours.command:
+            command = [options.against if word == BUILD / "bin/ferry" else word for word in ours.command]
+            job.contenders.append(Contender(OTHER_BUILD, command, ours.prints_own_time, ours.uncached))
         bench.measure(job, options.runs)
         if not report(job):
             missed.append(name)
