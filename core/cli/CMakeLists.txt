@@ -5,7 +5,7 @@ find_package(fmt REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(ferry_commands OBJECT ${sources})
 target_include_directories(ferry_commands PRIVATE .)
-target_link_libraries(ferry_commands PUBLIC TensorFerry::ferry ferry_common ferry_models CLI11::CLI11 fmt::fmt
+target_link_libraries(ferry_commands PUBLIC TensorFerry::ferry ferry_common ferry_models CLI11::CLI11 fmt::fmt-header-only
                                             Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(ferry_commands PRIVATE ${FERRY_RUNS_ONCE})
 ferry_unity_by_folder(ferry_commands)

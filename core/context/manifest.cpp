@@ -1,5 +1,6 @@
 #include "context/manifest.hpp"
 
+#include <forward_list>
 #include <map>
 #include <mutex>
 
@@ -16,6 +17,9 @@ constexpr std::uint64_t largest_manifest = 1 << 20;
 class DeferredPlugin {
  public:
   DeferredPlugin(const os::Path& path, const ferry_host* host) : path_(std::filesystem::absolute(path)), host_(host) {}
+
+  /// A copy of a text from the manifest, which lives as long as this does.
+  const char* keep(const std::string& text) { return texts_.emplace_front(text).c_str(); }
 
   ferry_extension resolve(ExtensionKind kind, const std::string& name) {
     const std::lock_guard lock{mutex_};
@@ -39,6 +43,7 @@ class DeferredPlugin {
 
   os::Path path_;
   const ferry_host* host_;
+  std::forward_list<std::string> texts_;
   std::mutex mutex_;
   StartedPlugin plugin_;
   std::map<std::pair<ExtensionKind, std::string>, ferry_extension> resolved_;
@@ -48,13 +53,13 @@ const std::string& text_field(const Value& object, const char* key) {
   return object.require(key, Value::Kind::string).text;
 }
 
-std::vector<ferry_option> options_of(const Value& entry) {
+std::vector<ferry_option> options_of(const Value& entry, DeferredPlugin& plugin) {
   std::vector<ferry_option> options;
   if (entry.find("options") == nullptr) return options;
   for (const Value& option : entry.require("options", Value::Kind::list).items) {
     const bool reads = text_field(option, "direction") == "read";
-    options.push_back({text_field(option, "name").c_str(), text_field(option, "values").c_str(),
-                       text_field(option, "help").c_str(),
+    options.push_back({plugin.keep(text_field(option, "name")), plugin.keep(text_field(option, "values")),
+                       plugin.keep(text_field(option, "help")),
                        reads ? unsigned{FERRY_OPTION_READ} : unsigned{FERRY_OPTION_WRITE}});
   }
   return options;
@@ -70,16 +75,20 @@ std::uint64_t flags_of(const Value& entry) {
 
 }  // namespace
 
-os::Path manifest_path(const os::Path& shared_object) { return os::Path{shared_object}.replace_extension(".json"); }
+std::string manifest_path(std::string_view shared_object) {
+  const std::size_t last = shared_object.find_last_of("./");
+  const bool has_suffix = last != std::string_view::npos && shared_object[last] == '.';
+  return concat(shared_object.substr(0, has_suffix ? last : std::string_view::npos), ".json");
+}
 
 std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_host* host,
                                      const std::function<void(std::string_view)>& warn) {
-  std::string text = os::File{manifest_path(shared_object), os::File::Mode::read}.read_up_to(largest_manifest);
-  const auto manifest = std::make_shared<const Value>(read_json(decode_text(std::move(text)), largest_manifest));
+  std::string text = os::File{manifest_path(shared_object.native()), os::File::Mode::read}.read_up_to(largest_manifest);
+  const Value manifest = read_json(decode_text(std::move(text)), largest_manifest);
 
   const auto plugin = std::make_shared<DeferredPlugin>(shared_object, host);
   std::vector<Extension> extensions;
-  for (const Value& entry : manifest->require("extensions", Value::Kind::list).items) {
+  for (const Value& entry : manifest.require("extensions", Value::Kind::list).items) {
     const std::string& name = text_field(entry, "name");
     const auto kind = kind_named(text_field(entry, "kind"));
     if (!kind) {
@@ -89,8 +98,8 @@ std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_
     }
     extensions.push_back(
         {*kind, name, text_field(entry, "summary"),
-         std::int32_t(entry.require("priority", Value::Kind::integer).as_integer()), shared_object, options_of(entry),
-         [plugin, manifest, kind = *kind, name] { return plugin->resolve(kind, name); }, flags_of(entry)});
+         std::int32_t(entry.require("priority", Value::Kind::integer).as_integer()), shared_object, options_of(entry, *plugin),
+         [plugin, kind = *kind, name] { return plugin->resolve(kind, name); }, flags_of(entry)});
     if (entry.find("suffixes") != nullptr) extensions.back().listed_suffixes = text_field(entry, "suffixes");
   }
   return extensions;

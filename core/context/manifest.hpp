@@ -6,7 +6,7 @@
 
 namespace ferry::core {
 
-os::Path manifest_path(const os::Path& shared_object);
+std::string manifest_path(std::string_view shared_object);
 
 /// The extensions that the manifest promises. Resolving one loads the shared object.
 std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_host* host,

@@ -41,12 +41,12 @@ void Registry::load_defaults() {
 void Registry::load(const os::Path& file_or_folder, Binding binding) {
   const auto status = os::status(file_or_folder);
   if (!status) throw Error(Errc::not_found, "there is no plugin or folder at " + quote(file_or_folder.native()));
-  if (status->kind != os::Status::Kind::folder) return load_file(file_or_folder, os::name_exists(manifest_path(file_or_folder)), binding);
+  if (status->kind != os::Status::Kind::folder) return load_file(file_or_folder, os::name_exists(manifest_path(file_or_folder.native())), binding);
   const std::vector<std::string> names = os::list_folder(file_or_folder);
   for (const std::string& name : names) {
     if (!is_shared_object_name(name)) continue;
     try {
-      load_file(file_or_folder / name, std::binary_search(names.begin(), names.end(), manifest_path(name).native()), binding);
+      load_file(file_or_folder / name, std::binary_search(names.begin(), names.end(), manifest_path(name)), binding);
     } catch (const Error& error) {
       warn_(error.message() + "; skipped");
     }

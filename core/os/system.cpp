@@ -1,5 +1,6 @@
 #include "os/system.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -50,12 +51,18 @@ std::map<std::string, std::string> extended_attributes(const Path& path) {
 }  // namespace
 
 std::vector<std::string> list_folder(const Path& folder) {
+  // std::filesystem would make a whole path of each name, which every start would pay for with the plugins' folder.
+  const auto close = [](DIR* open) { ::closedir(open); };
+  const std::unique_ptr<DIR, decltype(close)> listing{::opendir(folder.c_str())};
+  if (const int problem = errno; !listing) fail(problem, "list " + quote(folder.native()));
   std::vector<std::string> names;
-  std::error_code problem;
-  for (std::filesystem::directory_iterator entry{folder, problem}, end; entry != end; entry.increment(problem)) {
-    names.push_back(entry->path().filename());
+  for (;;) {
+    errno = 0;
+    const dirent* entry = ::readdir(listing.get());  // NOLINT(concurrency-mt-unsafe): no other thread has this listing.
+    if (entry == nullptr) break;
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
   }
-  if (problem) fail(problem.value(), "list " + quote(folder.native()));
+  if (const int problem = errno; problem != 0) fail(problem, "list " + quote(folder.native()));
   std::sort(names.begin(), names.end());
   return names;
 }
