@@ -8,13 +8,14 @@ from measure import HERE, MIB, Bench, Command, Contender, Job, Jobs
 sys.path.append(str(HERE.parent / "interop"))
 
 MOST_RATIOS = {"nf4": 1.5, "mxfp4": 1.5, "w4a16": 1.5, "gptq": 2.5, "awq": 2.5}
-LIBRARIES = {"nf4": "bitsandbytes", "mxfp4": "transformers", "w4a16": "compressed-tensors"}
+LIBRARIES = {"nf4": "bitsandbytes", "mxfp4": "transformers", "w4a16": "compressed-tensors", "gptq": "GPTQModel", "awq": "AutoAWQ"}
 
 
 def library(bench: Bench, name: str, job: str, folder: str) -> Contender:
     import apart
 
-    script: Command = ["env", f"PYTHONPATH={apart.installed('quantisers')}", sys.executable, HERE / "peer_packed.py"]
+    packages, side = ("gptq-awq", apart.HERE / "gptq_awq_side.py") if job in ("gptq", "awq") else ("quantisers", HERE / "peer_packed.py")
+    script: Command = ["env", f"PYTHONPATH={apart.installed(packages)}", sys.executable, side]
     source = bench.input(folder) / "model.safetensors"
     return Contender(name, [*script, job, source, bench.out / "peer"], prints_own_time=True, is_slow=True)
 
@@ -24,7 +25,7 @@ def expand(bench: Bench, scheme: str) -> Job:
     for name in (source, result):
         bench.input(name, "inputs_packed.py")
     contenders = [bench.ferry(source, "x/", "--dtype", "bf16"), bench.bare("copy", result)]
-    if bench.with_peers and scheme in LIBRARIES:
+    if bench.with_peers:
         contenders.append(library(bench, LIBRARIES[scheme], scheme, source))
     return Job(f"{scheme.upper()} to BF16, against a copy of the result", contenders, MOST_RATIOS[scheme], 64 * MIB)
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 from harness import assert_same_tensors, convert
+from packing import save_packed
 from safetensors.torch import load_file
 from tiny_models import load_whole
 
@@ -174,3 +175,13 @@ def test_a_qlora_fold_is_pefts_adapter_on_the_dequantised_base(plain):
     assert not torch.allclose(untuned, expected, atol=1e-2)
     convert("packed", "out/", "--lora", "adapter")
     torch.testing.assert_close(load_whole("out")(tokens).logits, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("scheme", ["gptq", "awq"])
+def test_gptq_and_awq_expand_as_in_their_libraries(scheme):
+    save_packed(scheme, "packed", {"layers.0.up": (64, 256), "layers.1.up": (1056, 384)})
+    side = apart.HERE / "gptq_awq_side.py"
+    apart.python(side, scheme, "packed/model.safetensors", "expected.safetensors", packages="gptq-awq")
+    convert("packed", "out/", "--dtype", "f16")
+    expected = {name: weight.half() for name, weight in load_file("expected.safetensors").items()}
+    torch.testing.assert_close(load_file("out/model.safetensors"), expected, rtol=0, atol=0)
