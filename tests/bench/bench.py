@@ -6,9 +6,7 @@ import statistics
 from pathlib import Path
 
 from chart import draw
-from measure import BUILD, HERE, MIB, Bench, Contender, Job, Jobs
-
-OTHER_BUILD = "the other build"
+from measure import BUILD, HERE, MIB, OTHER_BUILD, Bench, Contender, Job, Jobs
 
 
 def report(job: Job) -> bool:

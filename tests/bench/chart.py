@@ -4,30 +4,30 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from measure import MIB, Job
+from measure import MIB, OTHER_BUILD, Job
 
 LABELS = {
     "zip": ".pt to safetensors",
-    "to-pt": "safetensors to .pt",
-    "reshard": "Resharding",
-    "bf16": "F32 to BF16",
     "hf-shards": "Consolidating 4 ranks",
+    "to-fused": "Fusing experts (a layout)",
     "lora": "Folding a LoRA adapter",
+    "q4_k_m-steps": "GGUF in Q4_K_M",
+    "task_arithmetic": "Merging four models",
 }
 BAR = 0.38
 
 
 def draw(measured: dict[str, Job], path: Path) -> None:
-    """A job's peer is its last contender."""
+    """A job's peer is its last contender, apart from another build of ferry."""
     jobs = {label: measured[name] for name, label in LABELS.items() if name in measured}
     figure = Figure(figsize=(8, 3.2), layout="constrained")
     time, memory = figure.subplots(1, 2, sharey=True)
     for shift, index, label, colour in (
         (-BAR / 2, 0, "ferry", "#0b6fb8"),
-        (BAR / 2, -1, "torch, safetensors or PEFT, without their imports", "#b4b4b4"),
+        (BAR / 2, -1, "torch, transformers, PEFT, llama.cpp or mergekit", "#b4b4b4"),
     ):
         rows = [row + shift for row in range(len(jobs))]
-        contenders = [job.contenders[index] for job in jobs.values()]
+        contenders = [[one for one in job.contenders if one.name != OTHER_BUILD][index] for job in jobs.values()]
         seconds = time.barh(rows, [one.median() for one in contenders], BAR, color=colour, label=label)
         time.bar_label(seconds, fmt="{:.2f}", padding=3, fontsize=8)
         peaks = memory.barh(rows, [one.peak_bytes / MIB for one in contenders], BAR, color=colour)

@@ -1,8 +1,9 @@
 """Changing layouts, reading column views, and planning for a very large model."""
 
+import sys
 from pathlib import Path
 
-from measure import BUILD, MIB, Bench, Contender, Job, Jobs
+from measure import BUILD, HERE, MIB, Bench, Command, Contender, Job, Jobs
 
 MAKER = "inputs_layouts.py"
 
@@ -18,6 +19,14 @@ def relayout(bench: Bench, title: str, source: str, model: str, *options: str) -
     """`model` is the same model as a folder, which gives the config, and the bytes for the bare loop."""
     ours = converting(bench, source, "x/", "--companions", bench.input(model, MAKER), *options)
     return Job(title, [ours, bench.bare("copy", f"{model}/model.safetensors")], 1.3, 64 * MIB)
+
+
+def fusing(bench: Bench) -> Job:
+    job = relayout(bench, "separate experts to fused", "mixture", "mixture", "--layout", "hf-fused")
+    if bench.with_peers:
+        peer: Command = [sys.executable, HERE / "peer_layouts.py", bench.input("mixture"), bench.out / "peer"]
+        job.contenders.append(Contender("transformers", peer, prints_own_time=True))
+    return job
 
 
 def columns(bench: Bench, side: int) -> Job:
@@ -45,7 +54,7 @@ def jobs(bench: Bench) -> Jobs:
         "from-fused": lambda: relayout(
             bench, "fused experts to separate", "mixture-fused", "mixture", "--layout", "hf"
         ),
-        "to-fused": lambda: relayout(bench, "separate experts to fused", "mixture", "mixture", "--layout", "hf-fused"),
+        "to-fused": lambda: fusing(bench),
         "columns-small": lambda: columns(bench, 1500),
         "columns": lambda: columns(bench, 8192),
         "plan": lambda: planning(bench, "as it is", "deepseek"),

@@ -13,6 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build/release"
 MIB = 1 << 20
+OTHER_BUILD = "the other build"
 THREADS = min(len(os.sched_getaffinity(0)), 8)
 
 Command = list[str | Path]

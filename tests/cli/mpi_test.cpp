@@ -66,6 +66,33 @@ TEST_CASE("MPI ranks quantise as one process does, and the report has every erro
   CHECK(outcome.out.find(R"("error":0.0)") != outcome.out.rfind(R"("error":0.0)"));
 }
 
+TEST_CASE("MPI ranks merge as one process does" * doctest::skip(lacks_mpi) * doctest::description(why_skipped)) {
+  const TempDir dir;
+  std::vector<float> weights(1'500'000);
+  for (std::size_t at = 0; at < weights.size(); ++at) weights[at] = float(at * at % 1009) - 500;
+  const Ferry ferry;
+  for (const int model : {0, 1, 2}) {
+    Checkpoint checkpoint = ferry.create();
+    checkpoint.add_tensor({"large.weight", dtype::f32, Shape{1100, 1280}}, weights.data() + model);
+    checkpoint.add_tensor({"small.weight", dtype::f32, Shape{3, 256}}, weights.data() + model + 5);
+    edit(checkpoint, {.dtype = "bf16"}).save(dir / concat(model, ".safetensors"));
+  }
+
+  // One method needs a threshold, one draws at random, and one needs an angle.
+  for (const std::string method : {"ties", "dare_ties", "nuslerp"}) {
+    CAPTURE(method);
+    const auto merging = [&](const char* name, const Names& more) {
+      Names arguments{"merge", dir / "1.safetensors", dir / "2.safetensors", dir / name, "--force", "--base", dir / "0.safetensors", "--method", method};
+      if (method != "nuslerp") arguments.insert(arguments.end(), {"--set", "density=0.4"});
+      arguments.insert(arguments.end(), more.begin(), more.end());
+      return arguments;
+    };
+    ferry_ok(merging("alone.safetensors", {}));
+    ferry_ok(merging("shared.safetensors", {"--executor", "mpi"}), {.launcher = mpirun({"-n", "3"})});
+    CHECK(read_file(dir / "shared.safetensors") == read_file(dir / "alone.safetensors"));
+  }
+}
+
 TEST_CASE("when an MPI rank is killed nothing is published" * doctest::skip(lacks_mpi) *
           doctest::description(why_skipped)) {
   const TempDir dir;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -166,3 +167,59 @@ def test_bf16_models_give_the_f32_result_rounded_once(method):
     assert wide["huge"].isfinite().all()
     assert not torch.equal(wide["long"], narrow["long"].float())
     torch.testing.assert_close(narrow, {name: one.bfloat16() for name, one in wide.items()}, rtol=0, atol=0, equal_nan=True)
+
+
+class Interrupted(Exception):
+    pass
+
+
+def save_large_inputs(count):
+    torch.manual_seed(0)
+    paths = [f"{index}.safetensors" for index in range(count)]
+    for path in paths:
+        save_file({f"w{part}": torch.randn(512, 1024).bfloat16() for part in range(6)}, path)
+    return paths
+
+
+def slowly(when_begun):
+    """A progress function that holds the only thread up, so that it is called again while the work is unfinished."""
+
+    def progress(done, total):
+        time.sleep(0.06)
+        if total / 3 < done < total:
+            when_begun()
+
+    return progress
+
+
+def test_a_resumed_merge_has_the_same_bytes():
+    base, *models = save_large_inputs(3)
+    recipe = {"merge_method": "dare_ties", "base_model": base, "models": [{"model": path} for path in models]}
+    recipe["parameters"] = {"weight": 0.5, "density": 0.4}
+    Path("recipe.yml").write_text(json.dumps(recipe))
+    ferry("merge", "recipe.yml", "whole/", "--max-shard-size", "1MB")
+
+    def interrupt():
+        raise Interrupted
+
+    with tf.merge("recipe.yml", context=tf.Context(threads=1)) as merged, pytest.raises(Interrupted):
+        merged.save("out/", max_shard_size="1MB", resume=True, progress=slowly(interrupt))
+    assert "resum" in ferry("merge", "recipe.yml", "out/", "--max-shard-size", "1MB", "--random-seed", "0", "--resume").stderr
+    assert len(list(Path("whole").glob("*.safetensors"))) == 6
+    for shard in Path("whole").glob("*.safetensors"):
+        assert Path("out", shard.name).read_bytes() == shard.read_bytes()
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_a_model_that_is_rewritten_during_a_merge_fails_it(count):
+    paths = save_large_inputs(count)
+    recipe = {"merge_method": "linear", "models": [{"model": path} for path in paths], "parameters": {"weight": 1}}
+
+    def rewrite():
+        with Path(paths[0]).open("r+b") as file:
+            file.seek(-2, os.SEEK_END)
+            file.write(b"\x80\x3f")
+
+    with tf.merge(recipe, context=tf.Context(threads=1)) as merged, pytest.raises(OSError, match="changed while"):
+        merged.save("out.safetensors", progress=slowly(rewrite))
+    assert not Path("out.safetensors").exists()

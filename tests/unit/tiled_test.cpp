@@ -81,6 +81,39 @@ TEST_CASE("tiled: reads at any offset get whole, aligned tiles") {
   }
 }
 
+/// Gives 1 as F32 and 2 as BF16, which shows who rounded. Its last value is too large for BF16.
+class SelfRounding final : public Tiled {
+ public:
+  static constexpr std::uint64_t count = 1'000'000;
+
+  std::vector<Source> inputs() const override { return {}; }
+  void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
+    std::ranges::fill(ferry::as_span<float>(out), 1.0F);
+    if (tile.first + tile.count == count) ferry::as_span<float>(out).back() = std::numeric_limits<float>::max();
+  }
+  bool can_compute_bf16() const override { return true; }
+  void compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
+    std::ranges::fill(ferry::as_span<std::uint16_t>(out), 0x4000);
+    if (tile.first + tile.count == count) ferry::as_span<std::uint16_t>(out).back() = 0x7F80;
+  }
+};
+
+TEST_CASE("tiled: a computation rounds to BF16 itself, but the core judges what overflows") {
+  Ferry ferry;
+  add_transform(ferry, {.name = "round"}, [](const TransformInput& /*input*/, Catalog& catalog) {
+    const Source values = compute_tiles(catalog, dtype::f32, SelfRounding::count, std::make_unique<SelfRounding>());
+    catalog.add_dense("w", dtype::f32, {SelfRounding::count}, values, 0);
+  });
+  const auto as = [&ferry](const char* type, OnOverflow on_overflow) {
+    return edit(ferry.create(), {.steps = {{"round"}}, .dtype = type, .on_overflow = on_overflow});
+  };
+  const std::string narrow = read_bytes(as("bf16", OnOverflow::saturate), "w");
+  CHECK(load_le<std::uint16_t>(narrow.data()) == 0x4000);
+  CHECK(load_le<std::uint16_t>(&narrow[narrow.size() - 2]) == 0x7F7F);
+  CHECK(load_le<std::uint16_t>(read_bytes(as("f16", OnOverflow::saturate), "w").data()) == 0x3C00);
+  CHECK_THROWS_AS(read_bytes(as("bf16", OnOverflow::error), "w"), Error);
+}
+
 TEST_CASE("tiled: a tile that many reads cut through is computed once") {
   Log log;
   Ferry ferry{1, 64 << 10};
