@@ -1,6 +1,6 @@
 #include "http/connection.hpp"
 
-#include "http/environment.hpp"
+#include "http/trust.hpp"
 
 namespace ferry::http {
 namespace {
@@ -125,12 +125,7 @@ void Connection::set_options(const Request& request) {
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, timeout_seconds_);
   curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, timeout_seconds_ * request.patience);
   curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  // The curl command reads these variables, but its library does not.
-  const std::string issuers =
-      request.trusted_issuers.empty() ? first_set({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) : request.trusted_issuers;
-  if (!issuers.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, issuers.c_str());
-  if (const std::string folder = environment("SSL_CERT_DIR"); !folder.empty())
-    curl_easy_setopt(handle, CURLOPT_CAPATH, folder.c_str());
+  set_trusted_issuers(handle, request.trusted_issuers);
 
   if (request.method == "HEAD") curl_easy_setopt(handle, CURLOPT_NOBODY, 1L);
   if (request.method != "GET") curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request.method.c_str());

@@ -104,7 +104,8 @@ Response Transport::persist(const std::string& action, const Poll& poll, const R
       throw Error(Errc::io,
                   concat(action, ": ", outcome_of(made),
                          failures == 0 ? "" : concat(", after ", count_of(failures + 1, "attempt"))),
-                  is_untrusted      ? "if you trust its issuer, name that one's certificate in SSL_CERT_FILE"
+                  is_untrusted      ? "if you trust its issuer, name that one's certificate in SSL_CERT_FILE; for a "
+                                      "public server, check that the package ca-certificates is installed"
                   : made.is_passing ? concat("try again later, or raise ", option_flag_, " retries=N or ", option_flag_,
                                              " timeout=SECONDS")
                                     : "check the address and the network");
