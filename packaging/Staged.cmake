@@ -16,7 +16,7 @@ if(EXISTS ${prefix}/share/man)
 endif()
 
 # CPack's own run of dpkg-shlibdeps would require MPI, whose plugin is loaded only for --executor mpi.
-file(GLOB_RECURSE required ${prefix}/*.so)
+file(GLOB_RECURSE required ${prefix}/*.so ${prefix}/hdf5-reader)
 file(GLOB_RECURSE optional ${prefix}/mpi.so)
 list(REMOVE_ITEM required ${optional} "")
 set(source_package ${CPACK_TOPLEVEL_DIRECTORY}/shlibdeps)

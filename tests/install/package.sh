@@ -16,6 +16,7 @@ if [[ $generator == DEB ]]; then
   dpkg-deb --raw-extract made/*.deb unpacked
   prefix=$work/unpacked/usr
   says 0 "libdeflate" grep ^Depends: unpacked/DEBIAN/control
+  says 0 "libhdf5" grep ^Depends: unpacked/DEBIAN/control
   says 1 "" grep -E '^Depends:.*(mpi|cuda|tensorferry|-dev)' unpacked/DEBIAN/control
   says 0 "ldconfig" cat unpacked/DEBIAN/triggers
   ls "$prefix"/share/{man/man1/ferry.1.gz,zsh/vendor-completions/_ferry,doc/tensorferry/copyright}
@@ -29,7 +30,7 @@ says 0 "safetensors" cat "$prefix/share/bash-completion/completions/ferry"
 says 0 "safetensors" cat "$prefix/share/fish/vendor_completions.d/ferry.fish"
 
 echo "== The binaries are stripped, and look for nothing in the build tree"
-find "$prefix/bin" "$prefix"/lib* -type f \( -name ferry -o -name '*.so*' \) -exec readelf -dSW {} + >elf.txt
+find "$prefix/bin" "$prefix"/lib* -type f \( -name ferry -o -name hdf5-reader -o -name '*.so*' \) -exec readelf -dSW {} + >elf.txt
 says 0 "libferry.so.1" grep NEEDED elf.txt
 says 1 "" grep -F -e .symtab -e "$build_folder" elf.txt
 
