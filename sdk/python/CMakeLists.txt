@@ -1,13 +1,13 @@
 # The Python package. A wheel holds the whole installed tree in the package's folder. Any other build lays the package
 # out in python/ of the build folder, with links to its sources.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/tensorferry)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
-nanobind_add_module(python_native NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tensorferry ${sources})
+nanobind_add_module(python_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tensorferry ${sources})
 target_link_libraries(python_native PRIVATE TensorFerry::ferry)
 set_target_properties(python_native PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
                                                INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
@@ -15,8 +15,10 @@ set_target_properties(python_native PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPU
 # could then not be imported.
 target_link_options(python_native PRIVATE LINKER:--disable-new-dtags)
 # nanobind's own sources are not ours to check.
-set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
-target_compile_options(nanobind-static PRIVATE -w)
+get_target_property(nanobind_library python_native LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind-static")
+set_target_properties(${nanobind_library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
+target_compile_options(${nanobind_library} PRIVATE -w)
 add_dependencies(product python_native)
 
 if(SKBUILD)

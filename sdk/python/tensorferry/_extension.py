@@ -14,7 +14,7 @@ except ImportError as error:
     raise ImportError(
         f"TensorFerry needs the system library {missing[1]}, which is not installed. On Debian or Ubuntu, run:\n"
         f"  sudo apt-get install {_PACKAGES[missing[2]].format(missing[3])}\n"
-        "If there is no such package, this wheel was built for another system: build one here with 'pip install .'",
+        "If there is no such package, this wheel was built for another system: install the one from './dev package'",
         name=error.name,
         path=error.path,
     ) from None
