@@ -43,15 +43,21 @@ class Grammar {
     app_.get_formatter()->column_width(28);
     add_common(app_);
 
-    add_verb("convert", "Convert a checkpoint to another format, dtype or sharding", convert_footer, &Grammar::define_convert);
+    add_verb("convert", "Convert a checkpoint to another format, dtype or sharding", convert_footer,
+             &Grammar::define_convert);
     add_verb("merge", "Merge models, by a mergekit recipe or by their paths", merge_footer, &Grammar::define_merge);
-    add_verb("inspect", "List a checkpoint's tensors, from its headers alone", inspect_footer, &Grammar::define_inspect);
-    add_verb("diff", "Compare the names, shapes, dtypes and values of two checkpoints", diff_footer, &Grammar::define_diff);
-    add_verb("verify", "Read all of a checkpoint, and check its structure, checksums and signatures", verify_footer, &Grammar::define_verify);
+    add_verb("inspect", "List a checkpoint's tensors, from its headers alone", inspect_footer,
+             &Grammar::define_inspect);
+    add_verb("diff", "Compare the names, shapes, dtypes and values of two checkpoints", diff_footer,
+             &Grammar::define_diff);
+    add_verb("verify", "Read all of a checkpoint, and check its structure, checksums and signatures", verify_footer,
+             &Grammar::define_verify);
     add_verb("sign", "Append a signature to each file of a checkpoint", sign_footer, &Grammar::define_sign);
-    add_verb("scan", "List the globals of every pickle in a file or folder, with their verdicts", scan_footer, &Grammar::define_scan);
+    add_verb("scan", "List the globals of every pickle in a file or folder, with their verdicts", scan_footer,
+             &Grammar::define_scan);
     add_verb("plugins", "List the plugins and their options, or check one", plugins_footer, &Grammar::define_plugins);
-    add_verb("completion", "Print the script that completes this command in a shell", completion_footer, &Grammar::define_completion);
+    add_verb("completion", "Print the script that completes this command in a shell", completion_footer,
+             &Grammar::define_completion);
     add_verb("manual", "Print the manual page, as roff", manual_footer, &Grammar::define_manual);
   }
 
@@ -340,9 +346,9 @@ class Grammar {
 
   void define_verify(CLI::App& verb) {
     set_action(verb, [this] {
-          return for_each_source(common_, source_, paths_,
-                                 [this](const auto& one) { return verify(common_, one, checks_); });
-        });
+      return for_each_source(common_, source_, paths_,
+                             [this](const auto& one) { return verify(common_, one, checks_); });
+    });
     add_sources(verb);
     verb.add_option("--root", source_.root, "Take only this subtree, such as state_dict")->type_name("KEY");
     add_globs(verb);

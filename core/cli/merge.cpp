@@ -10,9 +10,10 @@ namespace {
 /// The library is given the recipe that the flags stand for as a stream of one line, which the user has never seen.
 Error without_the_recipe(const Error& error) {
   std::string message = error.message();
-  for (const auto& [said, meant] : {std::pair<std::string_view, std::string_view>{"cannot open the stream: line 1:", "cannot merge:"},
-                                    {"cannot open the stream:", "cannot merge:"},
-                                    {"cannot convert the stream to", "cannot merge into"}}) {
+  for (const auto& [said, meant] :
+       {std::pair<std::string_view, std::string_view>{"cannot open the stream: line 1:", "cannot merge:"},
+        {"cannot open the stream:", "cannot merge:"},
+        {"cannot convert the stream to", "cannot merge into"}}) {
     if (message.starts_with(said)) message.replace(0, said.size(), meant);
   }
   return {error.code(), message, error.hint()};

@@ -96,10 +96,10 @@ std::vector<Extension> read_manifest(const os::Path& shared_object, const ferry_
                   ", which this version does not know; skipped"));
       continue;
     }
-    extensions.push_back(
-        {*kind, name, text_field(entry, "summary"),
-         std::int32_t(entry.require("priority", Value::Kind::integer).as_integer()), shared_object, options_of(entry, *plugin),
-         [plugin, kind = *kind, name] { return plugin->resolve(kind, name); }, flags_of(entry)});
+    extensions.push_back({*kind, name, text_field(entry, "summary"),
+                          std::int32_t(entry.require("priority", Value::Kind::integer).as_integer()), shared_object,
+                          options_of(entry, *plugin),
+                          [plugin, kind = *kind, name] { return plugin->resolve(kind, name); }, flags_of(entry)});
     if (entry.find("suffixes") != nullptr) extensions.back().listed_suffixes = text_field(entry, "suffixes");
   }
   return extensions;

@@ -41,7 +41,8 @@ void Registry::load_defaults() {
 void Registry::load(const os::Path& file_or_folder, Binding binding) {
   const auto status = os::status(file_or_folder);
   if (!status) throw Error(Errc::not_found, "there is no plugin or folder at " + quote(file_or_folder.native()));
-  if (status->kind != os::Status::Kind::folder) return load_file(file_or_folder, os::name_exists(manifest_path(file_or_folder.native())), binding);
+  if (status->kind != os::Status::Kind::folder)
+    return load_file(file_or_folder, os::name_exists(manifest_path(file_or_folder.native())), binding);
   const std::vector<std::string> names = os::list_folder(file_or_folder);
   for (const std::string& name : names) {
     if (!is_shared_object_name(name)) continue;

@@ -65,7 +65,9 @@ void require_optional_gguf_tensors(const Checkpoint& checkpoint) {
 
 /// Whether the model has a head that is neither stored nor tied to something that is.
 bool lacks_head(const models::Model& model) {
-  const auto has_head = [&model](const models::Tie& tie) { return std::count(tie.begin(), tie.end(), *model.head()) > 0; };
+  const auto has_head = [&model](const models::Tie& tie) {
+    return std::count(tie.begin(), tie.end(), *model.head()) > 0;
+  };
   return model.head() && !model.head()->index && std::none_of(model.ties().begin(), model.ties().end(), has_head);
 }
 
@@ -119,9 +121,10 @@ void require_head_within_root(const Checkpoint& checkpoint, const Session& sessi
     return entry.dropped_by == dropped_by_root && models::usual_role(entry.name) == models::TokenRole::head;
   });
   if (head == opened.end() || !lacks_head(model_facts(checkpoint, session))) return;
-  throw Error(Errc::invalid_argument,
-              concat("the root leaves out ", quote(head->name), ", and the config says that the model has a head of its own"),
-              "give a root that holds the head too, or leave out --root if the names begin with it");
+  throw Error(
+      Errc::invalid_argument,
+      concat("the root leaves out ", quote(head->name), ", and the config says that the model has a head of its own"),
+      "give a root that holds the head too, or leave out --root if the names begin with it");
 }
 
 void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,

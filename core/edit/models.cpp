@@ -59,7 +59,10 @@ std::unique_ptr<Checkpoint> open_model(const ferry_model_request& request, Catal
     model->arena().depend_on(like->shared_arena());
     model->take_companions(*like);
   }
-  within([&] { return "in " + model->name; }, [&] { require_head_within_root(*model, {model->context(), FERRY_OPTION_WRITE, {}}); });
+  within([&] { return "in " + model->name; },
+         [&] {
+           require_head_within_root(*model, {model->context(), FERRY_OPTION_WRITE, {}});
+         });
   within([&] { return "cannot dequantise " + model->name; },
          [&] {
            Session session{model->context(), FERRY_OPTION_WRITE, {}};

@@ -44,7 +44,8 @@ class TiledSource final : public FunctionSource {
       measuring_.finish();
     }
     // No block of F32 is needed, so the inputs get its room too, and are read in fewer calls.
-    const std::size_t most = std::max<std::size_t>(2 * budget_.block_bytes / std::max<std::uint64_t>(width, tiled_.scratch_bytes), 1);
+    const std::size_t most =
+        std::max<std::size_t>(2 * budget_.block_bytes / std::max<std::uint64_t>(width, tiled_.scratch_bytes), 1);
     Scratch scratch;
     for (std::uint64_t first = offset / sizeof(float); !buffer.empty(); first += most) {
       const std::size_t count = std::min(buffer.size() / width, most);

@@ -20,7 +20,9 @@
 
 namespace ferry::core::HWY_NAMESPACE {
 
-constexpr VectorKernels table(const char* instruction_set) { return {instruction_set, cast, are_finite_bf16, transpose}; }
+constexpr VectorKernels table(const char* instruction_set) {
+  return {instruction_set, cast, are_finite_bf16, transpose};
+}
 
 }  // namespace ferry::core::HWY_NAMESPACE
 

@@ -108,7 +108,9 @@ void explain_untied_head(const ModelClass* model, const Mismatches& found, const
   fit.faults.push_back(concat("the head is not stored, and ", tie_flag, " is not true"));
   // In one shard of several, the head is missing for another reason.
   if (found.missing.size() == 1 && found.short_lists.empty())
-    fit.remedies.push_back(concat("--config ", tie_flag, "=true (only if the head is the embedding, and no --root or --exclude has left it out)"));
+    fit.remedies.push_back(
+        concat("--config ", tie_flag,
+               "=true (only if the head is the embedding, and no --root or --exclude has left it out)"));
 }
 
 /// For a model that the table lacks, and so no more than a warning.

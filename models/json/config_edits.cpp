@@ -102,8 +102,10 @@ void apply(const Edit& edit, Config& config) {
   if (path.back() == "num_hidden_layers" && old != nullptr && edit.value->is(Value::Kind::integer) &&
       edit.value->bits < old->bits)
     shorten_layer_lists(path, old->bits, edit.value->bits, config);
-  if (path.back() == "rope_theta" || path.back() == "partial_rotary_factor") follow_rope_setting(path, *edit.value, config);
-  if (const auto scaling = std::find(path.begin(), path.end(), "rope_scaling"); scaling != path.end() && !edit.value->is(Value::Kind::null))
+  if (path.back() == "rope_theta" || path.back() == "partial_rotary_factor")
+    follow_rope_setting(path, *edit.value, config);
+  if (const auto scaling = std::find(path.begin(), path.end(), "rope_scaling");
+      scaling != path.end() && !edit.value->is(Value::Kind::null))
     keep_rope_base({path.begin(), scaling + 1}, config);
   config.set(path, *edit.value);
 }

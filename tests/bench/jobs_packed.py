@@ -8,13 +8,23 @@ from measure import HERE, MIB, Bench, Command, Contender, Job, Jobs
 sys.path.append(str(HERE.parent / "interop"))
 
 MOST_RATIOS = {"nf4": 1.5, "mxfp4": 1.5, "w4a16": 1.5, "gptq": 2.5, "awq": 2.5}
-LIBRARIES = {"nf4": "bitsandbytes", "mxfp4": "transformers", "w4a16": "compressed-tensors", "gptq": "GPTQModel", "awq": "AutoAWQ"}
+LIBRARIES = {
+    "nf4": "bitsandbytes",
+    "mxfp4": "transformers",
+    "w4a16": "compressed-tensors",
+    "gptq": "GPTQModel",
+    "awq": "AutoAWQ",
+}
 
 
 def library(bench: Bench, name: str, job: str, folder: str) -> Contender:
     import apart
 
-    packages, side = ("gptq-awq", apart.HERE / "gptq_awq_side.py") if job in ("gptq", "awq") else ("quantisers", HERE / "peer_packed.py")
+    packages, side = (
+        ("gptq-awq", apart.HERE / "gptq_awq_side.py")
+        if job in ("gptq", "awq")
+        else ("quantisers", HERE / "peer_packed.py")
+    )
     script: Command = ["env", f"PYTHONPATH={apart.installed(packages)}", sys.executable, side]
     source = bench.input(folder) / "model.safetensors"
     return Contender(name, [*script, job, source, bench.out / "peer"], prints_own_time=True, is_slow=True)

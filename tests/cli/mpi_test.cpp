@@ -82,7 +82,15 @@ TEST_CASE("MPI ranks merge as one process does" * doctest::skip(lacks_mpi) * doc
   for (const std::string method : {"ties", "dare_ties", "nuslerp"}) {
     CAPTURE(method);
     const auto merging = [&](const char* name, const Names& more) {
-      Names arguments{"merge", dir / "1.safetensors", dir / "2.safetensors", dir / name, "--force", "--base", dir / "0.safetensors", "--method", method};
+      Names arguments{"merge",
+                      dir / "1.safetensors",
+                      dir / "2.safetensors",
+                      dir / name,
+                      "--force",
+                      "--base",
+                      dir / "0.safetensors",
+                      "--method",
+                      method};
       if (method != "nuslerp") arguments.insert(arguments.end(), {"--set", "density=0.4"});
       arguments.insert(arguments.end(), more.begin(), more.end());
       return arguments;

@@ -137,7 +137,9 @@ def test_bf16_models_merge_as_their_values_in_f32_do(method):
 
 def test_errors_of_a_merge_without_a_recipe_do_not_speak_of_one():
     save_model("first", 0), save_model("second", 1)
-    assert ferry("merge", "first", "second", "out/", "--method", "tied", status=2).stderr.startswith("error: cannot merge: there is no")
+    assert ferry("merge", "first", "second", "out/", "--method", "tied", status=2).stderr.startswith(
+        "error: cannot merge: there is no"
+    )
     assert "cannot merge into 'first'" in ferry("merge", "first", "second", "first", status=2).stderr
 
 
@@ -151,14 +153,23 @@ def test_a_chat_template_that_the_base_lacks_is_mentioned():
     assert Path("out/chat_template.jinja").read_text() == "{{ messages }}"
 
 
-@pytest.mark.parametrize("method", [["linear"], ["task_arithmetic", "--base", "0.pt"], ["slerp", "--set", "t=0.3"]], ids=lambda words: words[0])
+@pytest.mark.parametrize(
+    "method",
+    [["linear"], ["task_arithmetic", "--base", "0.pt"], ["slerp", "--set", "t=0.3"]],
+    ids=lambda words: words[0],
+)
 def test_bf16_models_give_the_f32_result_rounded_once(method):
     """Their sums are rounded as they are made, by a kernel of its own."""
     torch.manual_seed(0)
     for index in range(2):
         odd = torch.randn(70_001)
         odd[40_000:40_002] = torch.tensor([torch.nan, -torch.inf])
-        weights = {"long": torch.randn(301, 1001), "short": torch.randn(3), "huge": torch.randn(40, 99) * 1e30, "odd": odd}
+        weights = {
+            "long": torch.randn(301, 1001),
+            "short": torch.randn(3),
+            "huge": torch.randn(40, 99) * 1e30,
+            "odd": odd,
+        }
         torch.save({name: values.bfloat16() for name, values in weights.items()}, f"{index}.pt")
     merging = ["merge", "0.pt", "1.pt" if method[0] == "slerp" else "1.pt:0.7", "--method", *method]
     ferry(*merging, "narrow.safetensors")
@@ -166,7 +177,9 @@ def test_bf16_models_give_the_f32_result_rounded_once(method):
     narrow, wide = load_file("narrow.safetensors"), load_file("wide.safetensors")
     assert wide["huge"].isfinite().all()
     assert not torch.equal(wide["long"], narrow["long"].float())
-    torch.testing.assert_close(narrow, {name: one.bfloat16() for name, one in wide.items()}, rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(
+        narrow, {name: one.bfloat16() for name, one in wide.items()}, rtol=0, atol=0, equal_nan=True
+    )
 
 
 class Interrupted(Exception):
@@ -204,7 +217,10 @@ def test_a_resumed_merge_has_the_same_bytes():
 
     with tf.merge("recipe.yml", context=tf.Context(threads=1)) as merged, pytest.raises(Interrupted):
         merged.save("out/", max_shard_size="1MB", resume=True, progress=slowly(interrupt))
-    assert "resum" in ferry("merge", "recipe.yml", "out/", "--max-shard-size", "1MB", "--random-seed", "0", "--resume").stderr
+    assert (
+        "resum"
+        in ferry("merge", "recipe.yml", "out/", "--max-shard-size", "1MB", "--random-seed", "0", "--resume").stderr
+    )
     assert len(list(Path("whole").glob("*.safetensors"))) == 6
     for shard in Path("whole").glob("*.safetensors"):
         assert Path("out", shard.name).read_bytes() == shard.read_bytes()

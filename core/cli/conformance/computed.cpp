@@ -46,7 +46,8 @@ void require_same_as_bf16(const Checkpoint& computed, const Context& context) {
   for (std::size_t index = 0; index < computed.size(); ++index) {
     const TensorInfo tensor = computed.tensor(index);
     const auto twin = narrowed.find(tensor.name);
-    if (tensor.dtype != dtype::f32 || !tensor.has_data || !twin || narrowed.tensor(*twin).dtype != dtype::bf16) continue;
+    if (tensor.dtype != dtype::f32 || !tensor.has_data || !twin || narrowed.tensor(*twin).dtype != dtype::bf16)
+      continue;
     const std::string floats = computed.tensor_source(index).read_all();
     Checkpoint stored = context.create();
     stored.add_tensor({"values", dtype::f32, tensor.shape}, floats.data());

@@ -80,7 +80,8 @@ class Decoder final : public ByteStream {
       case LZMA_OK: return;
       case LZMA_MEM_ERROR: throw std::bad_alloc{};
       case LZMA_MEMLIMIT_ERROR:
-        throw Error(Errc::unsupported, concat("the ", variant_.name, " data needs a window of more than 128 MiB of memory"),
+        throw Error(Errc::unsupported,
+                    concat("the ", variant_.name, " data needs a window of more than 128 MiB of memory"),
                     "unpack it first");
       case LZMA_OPTIONS_ERROR:
         throw Error(Errc::unsupported, concat("the ", variant_.name, " data has settings that liblzma does not know"),

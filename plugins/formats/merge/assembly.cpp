@@ -10,7 +10,8 @@ namespace ferry::merge {
 namespace {
 
 constexpr const char* vocabularies_hint =
-    "for vocabularies that differ, merge by a recipe with 'tokenizer_source: base' or 'tokenizer_source: union', or pass "
+    "for vocabularies that differ, merge by a recipe with 'tokenizer_source: base' or 'tokenizer_source: union', or "
+    "pass "
     "--unsafe-truncate-embeddings";
 
 /// FNV-1a, whose values must never change: the same seed gives the same merge in every release.

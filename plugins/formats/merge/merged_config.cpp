@@ -119,7 +119,8 @@ void follow_tokens(const TokenChanges& tokens, const InputModels& inputs, std::s
 /// Wherever the config has it, which changed with transformers 5.
 std::vector<double> rope_bases_of(const InputModel& model) {
   std::set<double> bases;
-  for (const config::Path& path : model.config() ? model.config()->paths_to("rope_theta") : std::vector<config::Path>{}) {
+  for (const config::Path& path :
+       model.config() ? model.config()->paths_to("rope_theta") : std::vector<config::Path>{}) {
     const Value& base = *model.config()->find(path);
     if (base.is(Value::Kind::real)) bases.insert(base.as_real());
     if (base.is(Value::Kind::integer)) bases.insert(double(base.as_integer()));

@@ -102,8 +102,11 @@ void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const Toke
     for (const std::string& name : tokenizer_files_of(source))
       catalog.set_companion(name, bytes_of(source, name, catalog));
   }
-  if (recipe.chat_template.empty() && chat_template_of(source, catalog).empty() && !commonest_template(inputs, catalog).empty()) {
-    catalog.note(concat(quote(source.label()), " has no chat template, and the merge has its tokenizer unless --companions names another model"));
+  if (recipe.chat_template.empty() && chat_template_of(source, catalog).empty() &&
+      !commonest_template(inputs, catalog).empty()) {
+    catalog.note(
+        concat(quote(source.label()),
+               " has no chat template, and the merge has its tokenizer unless --companions names another model"));
   }
   const bool has_new_tokens = vocabulary != nullptr && !vocabulary->new_tokens().empty();
   if (!has_new_tokens && recipe.chat_template.empty()) return;

@@ -32,7 +32,8 @@ class ByWholeTensors final : public WeightedSum {
   }
 
   void measure(const Tile& tile, std::span<std::byte> partial, std::span<std::byte> scratch) const override {
-    if (is_bf16() && !input().base && model_count() == 2 && try_measure_pair(tile, as_span<double>(partial), scratch)) return;
+    if (is_bf16() && !input().base && model_count() == 2 && try_measure_pair(tile, as_span<double>(partial), scratch))
+      return;
     for_each_strip(tile, strip_for(1), scratch,
                    [&](std::uint64_t /*first*/, std::span<float> /*base*/, const Strips& strips) {
                      add_dot_products(kernels(), strips, model_count(), 0, strips.count(), as_span<double>(partial));

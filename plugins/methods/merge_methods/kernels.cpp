@@ -298,8 +298,9 @@ HWY_AFTER_NAMESPACE();
 namespace ferry::merge::HWY_NAMESPACE {
 
 constexpr Kernels table(const char* instruction_set) {
-  return {instruction_set, scale,          add_scaled,  add_difference, subtract, dot,        weigh_bf16, weigh_and_round_bf16, dot_bf16,
-          sum_magnitudes,  magnitude_keys, select_keys, keep_between,   draw,     keep_drawn, add_elected};
+  return {instruction_set,      scale,      add_scaled,     add_difference, subtract,    dot,          weigh_bf16,
+          weigh_and_round_bf16, dot_bf16,   sum_magnitudes, magnitude_keys, select_keys, keep_between, draw,
+          keep_drawn,           add_elected};
 }
 
 }  // namespace ferry::merge::HWY_NAMESPACE

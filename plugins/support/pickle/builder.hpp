@@ -18,7 +18,10 @@ class GraphBuilder {
  public:
   /// The limits grow with how far `outermost` has read, which is the cursor of the pickle that holds all others.
   GraphBuilder(const Cursor& outermost, const Session& session, Graph& graph)
-      : outermost_(outermost), session_(session), graph_(graph), objects_limit_(session.limit(Limit::objects)),
+      : outermost_(outermost),
+        session_(session),
+        graph_(graph),
+        objects_limit_(session.limit(Limit::objects)),
         start_(outermost.position()) {
     make(Kind::none);
     make(Kind::boolean, 0);
@@ -98,10 +101,10 @@ class GraphBuilder {
   }
 
  private:
-// An object of the graph takes a fraction of the memory of a value, and a tensor is made of some ten of them.
-static constexpr std::uint64_t objects_per_value = 3;
-// Most opcodes make no object, but they may still fill the stack or a container.
-static constexpr std::uint64_t opcodes_per_object = 4;
+  // An object of the graph takes a fraction of the memory of a value, and a tensor is made of some ten of them.
+  static constexpr std::uint64_t objects_per_value = 3;
+  // Most opcodes make no object, but they may still fill the stack or a container.
+  static constexpr std::uint64_t opcodes_per_object = 4;
 
   std::uint64_t bytes_read() const { return outermost_.position() - start_; }
 

@@ -1,5 +1,5 @@
-// The globals that a pickle names and the calls that it makes. None is run: the policy judges each, and a call becomes an
-// object of the graph.
+// The globals that a pickle names and the calls that it makes. None is run: the policy judges each, and a call becomes
+// an object of the graph.
 #pragma once
 
 #include <map>

@@ -37,10 +37,7 @@ struct Run {
 class Machine {
  public:
   Machine(Cursor& cursor, const Session& session, Graph& graph, Catalog* catalog)
-      : outermost_(cursor),
-        session_(session),
-        graph_(graph),
-        builder_(cursor, session, graph) {
+      : outermost_(cursor), session_(session), graph_(graph), builder_(cursor, session, graph) {
     if (catalog != nullptr)
       held_files_.emplace(graph, *catalog,
                           [this](Cursor& held, Unpacking* unpacking) { return read(held, unpacking); });
@@ -181,7 +178,8 @@ class Machine {
       case Op::reduce:
       case Op::newobj: {
         const Ids parts = pop_last(2);
-        return push(op == Op::reduce ? calls_.make_call(parts[0], parts[1]) : calls_.make_instance(parts[0], parts[1], true));
+        return push(op == Op::reduce ? calls_.make_call(parts[0], parts[1])
+                                     : calls_.make_instance(parts[0], parts[1], true));
       }
       case Op::newobj_ex: {
         // Keyword arguments are kept as one more argument.
@@ -352,7 +350,8 @@ class Machine {
   }
 
   bool push_integer(const Integer& value) {
-    if (const auto* digits = std::get_if<std::string>(&value)) return push(builder_.make_text(Kind::big_integer, *digits));
+    if (const auto* digits = std::get_if<std::string>(&value))
+      return push(builder_.make_text(Kind::big_integer, *digits));
     const auto bits = std::uint64_t(std::get<std::int64_t>(value));
     return push(bits < Graph::zero ? Graph::zero + Id(bits) : builder_.make(Kind::integer, bits));
   }

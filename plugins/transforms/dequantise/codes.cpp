@@ -86,10 +86,11 @@ class NibbleRowReader final : public Tiled {
 
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
     HeldRow<std::uint32_t> words{words_, std::min<std::uint64_t>(columns_, tile.count)};
-    for_each_row(tile, columns_, as_span<float>(out), [&](std::uint64_t row, std::uint64_t column, std::span<float> values) {
-      words.move_to(row / 8 * columns_ + column, values.size());
-      kernels_.pick_nibbles(words.data(), values.size(), 4 * order_[row % 8], table_, values.data());
-    });
+    for_each_row(tile, columns_, as_span<float>(out),
+                 [&](std::uint64_t row, std::uint64_t column, std::span<float> values) {
+                   words.move_to(row / 8 * columns_ + column, values.size());
+                   kernels_.pick_nibbles(words.data(), values.size(), 4 * order_[row % 8], table_, values.data());
+                 });
   }
 
  private:

@@ -69,10 +69,10 @@ void pick_nibbles(const std::uint32_t* words, std::size_t count, int shift, cons
   for (; at < count; ++at) out[at] = table[words[at] >> shift & 15U];
 }
 
-// From 1 on, the three bits of an E2M1 magnitude are the low bits of a BF16's exponent and the first of its fraction, so
-// scaling is an addition. 0.5 is one step lower than that rule says.
-void scale_e2m1(const std::uint16_t* __restrict words, const std::uint8_t* __restrict exponents, std::size_t count, int shift,
-                std::uint16_t* __restrict out) {
+// From 1 on, the three bits of an E2M1 magnitude are the low bits of a BF16's exponent and the first of its fraction,
+// so scaling is an addition. 0.5 is one step lower than that rule says.
+void scale_e2m1(const std::uint16_t* __restrict words, const std::uint8_t* __restrict exponents, std::size_t count,
+                int shift, std::uint16_t* __restrict out) {
   constexpr std::uint16_t step = 0x40;
   // A product moves the nibble to the top. The compiler would widen the words for a shift.
   const auto to_top = std::uint16_t(0x1000 >> shift);

@@ -30,8 +30,10 @@ struct Kernels {
                          const NibbleTable& table, float* out);
   /// Looks up one nibble of each word.
   void (*pick_nibbles)(const std::uint32_t* words, std::size_t count, int shift, const NibbleTable& table, float* out);
-  /// Reads one nibble of each word as E2M1, and gives it as BF16, times 2^(exponent - 127). Wrong for an extreme exponent.
-  void (*scale_e2m1)(const std::uint16_t* words, const std::uint8_t* exponents, std::size_t count, int shift, std::uint16_t* out);
+  /// Reads one nibble of each word as E2M1, and gives it as BF16, times 2^(exponent - 127). Wrong for an extreme
+  /// exponent.
+  void (*scale_e2m1)(const std::uint16_t* words, const std::uint8_t* exponents, std::size_t count, int shift,
+                     std::uint16_t* out);
   bool (*has_extreme_exponent)(const std::uint8_t* exponents, std::size_t count);
   /// Gives `(byte ^ flip) - offset`.
   void (*widen_bytes)(const std::uint8_t* bytes, std::size_t count, int flip, int offset, float* out);

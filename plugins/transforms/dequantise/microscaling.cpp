@@ -14,8 +14,8 @@ constexpr std::uint64_t tile_rows = 128;
 constexpr std::uint64_t tile_columns = 4;
 constexpr std::uint64_t quarter_rows = 32;
 
-/// MXFP4's products are exact in BF16, so they are made in that type, in one step. A row of `words`, which have 16 bits,
-/// holds the codes of four rows of the result, and a row of `exponents` the scales of 32.
+/// MXFP4's products are exact in BF16, so they are made in that type, in one step. A row of `words`, which have 16
+/// bits, holds the codes of four rows of the result, and a row of `exponents` the scales of 32.
 class Mxfp4Rows final : public Tiled {
  public:
   static constexpr std::uint64_t codes_per_word = 4;
@@ -30,16 +30,18 @@ class Mxfp4Rows final : public Tiled {
     HeldRow<std::uint16_t> words{words_, longest};
     HeldRow<std::uint8_t> exponents{exponents_, longest};
     std::vector<std::size_t> extremes;
-    for_each_row(tile, columns_, as_span<std::uint16_t>(out), [&](std::uint64_t row, std::uint64_t column, std::span<std::uint16_t> values) {
-      words.move_to(row / codes_per_word * columns_ + column, values.size());
-      if (exponents.move_to(row / mxfp4_block * columns_ + column, values.size()))
-        extremes = places_of_extremes({exponents.data(), values.size()});
-      const auto shift = int(4 * (row % codes_per_word));
-      kernels_.scale_e2m1(words.data(), exponents.data(), values.size(), shift, values.data());
-      for (const std::size_t at : extremes) {
-        if (at < values.size()) values[at] = product(words.data()[at] >> shift & 15U, exponents.data()[at]);
-      }
-    });
+    for_each_row(tile, columns_, as_span<std::uint16_t>(out),
+                 [&](std::uint64_t row, std::uint64_t column, std::span<std::uint16_t> values) {
+                   words.move_to(row / codes_per_word * columns_ + column, values.size());
+                   if (exponents.move_to(row / mxfp4_block * columns_ + column, values.size()))
+                     extremes = places_of_extremes({exponents.data(), values.size()});
+                   const auto shift = int(4 * (row % codes_per_word));
+                   kernels_.scale_e2m1(words.data(), exponents.data(), values.size(), shift, values.data());
+                   for (const std::size_t at : extremes) {
+                     if (at < values.size())
+                       values[at] = product(words.data()[at] >> shift & 15U, exponents.data()[at]);
+                   }
+                 });
   }
 
  private:
@@ -81,7 +83,10 @@ void plan_mxfp4(Component& component) {
     // The plain weight is transposed. Turning the packed words moves an eighth of what turning the floats would.
     const std::uint64_t inputs = groups * mxfp4_block;
     const auto decode = [=, &catalog = component.catalog()](const Decoder& decoder) {
-      const View words{catalog, dtype::u16, {experts, outputs, inputs / Mxfp4Rows::codes_per_word}, decoder.stored(blocks.index).bytes()};
+      const View words{catalog,
+                       dtype::u16,
+                       {experts, outputs, inputs / Mxfp4Rows::codes_per_word},
+                       decoder.stored(blocks.index).bytes()};
       const Shape shape{experts, inputs, outputs};
       auto rows = std::make_unique<Mxfp4Rows>(decoder.transposed(words).bytes(),
                                               decoder.transposed(decoder.stored(scales.index)).bytes(), outputs);

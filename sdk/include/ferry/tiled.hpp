@@ -44,7 +44,8 @@ class Tiled {
 
   /// Whether `compute_bf16` may be called instead when the values are wanted as BF16. host.h has the rules.
   virtual bool can_compute_bf16() const { return false; }
-  virtual void compute_bf16(const Tile& /*tile*/, std::span<std::byte> /*out*/, std::span<std::byte> /*scratch*/) const {}
+  virtual void compute_bf16(const Tile& /*tile*/, std::span<std::byte> /*out*/,
+                            std::span<std::byte> /*scratch*/) const {}
 
   /// Fills `partial`, which starts as zeros, with what a pass finds in one tile. Called from many threads at once.
   virtual void measure(const Tile& /*tile*/, std::span<std::byte> /*partial*/, std::span<std::byte> /*scratch*/) const {
