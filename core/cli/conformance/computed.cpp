@@ -40,7 +40,7 @@ void require_same_at_any_offset(const Checkpoint& fresh, const Checkpoint& expec
   }
 }
 
-void require_same_as_bf16(const Checkpoint& computed, const Context& context) {
+void require_same_as_bf16(const Checkpoint& computed) {
   const Edits narrowing{.dtype = "bf16", .cast_all = true, .on_overflow = OnOverflow::infinity};
   const Checkpoint narrowed = edit(computed, narrowing);
   for (std::size_t index = 0; index < computed.size(); ++index) {
@@ -49,7 +49,8 @@ void require_same_as_bf16(const Checkpoint& computed, const Context& context) {
     if (tensor.dtype != dtype::f32 || !tensor.has_data || !twin || narrowed.tensor(*twin).dtype != dtype::bf16)
       continue;
     const std::string floats = computed.tensor_source(index).read_all();
-    Checkpoint stored = context.create();
+    // In a context without plugins, so that no transform sees it.
+    Checkpoint stored = empty_context().create();
     stored.add_tensor({"values", dtype::f32, tensor.shape}, floats.data());
     if (!has_same_bytes(narrowed.tensor_source(*twin), edit(stored, narrowing).tensor_source(0)))
       fail("tensor ", quote(tensor.name), " has other values as BF16 than its F32 values give when they are rounded");

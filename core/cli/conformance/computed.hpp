@@ -16,6 +16,6 @@ Case weights_of_several_tiles(std::size_t variant);
 void require_same_at_any_offset(const Checkpoint& fresh, const Checkpoint& expected);
 
 /// A tiled computation may round its own values. Fails unless it does so as the core would.
-void require_same_as_bf16(const Checkpoint& computed, const Context& context);
+void require_same_as_bf16(const Checkpoint& computed);
 
 }  // namespace ferry::cli::conformance

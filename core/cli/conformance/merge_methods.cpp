@@ -58,7 +58,7 @@ Conclusion check_merged_offsets(Trial& trial) {
   return with_accepted_recipe(trial, "a merge gave the same bytes at any offset",
                               [&](const std::string& recipe, const Checkpoint& plain) {
                                 require_same_at_any_offset(merged_by(recipe, trial.new_context({.threads = 1})), plain);
-                                require_same_as_bf16(plain, trial.context());
+                                require_same_as_bf16(plain);
                               });
 }
 

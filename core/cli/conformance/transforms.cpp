@@ -72,7 +72,7 @@ Conclusion check_offsets(Trial& trial) {
   return for_each_changed_input(
       trial, "gave the same bytes at any offset", [&](const std::string& sample, const Checkpoint& plain) {
         require_same_at_any_offset(Transformed{trial, sample, {.threads = 1}}.result(), plain);
-        require_same_as_bf16(plain, trial.context());
+        require_same_as_bf16(plain);
       });
 }
 
