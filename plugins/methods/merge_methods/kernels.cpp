@@ -90,14 +90,24 @@ struct EvenAndOdd {
   HWY_INLINE void store(Tag tag, const hn::Vec<Tag> (&sum)[vectors], std::size_t at) const {
     const hn::RebindToUnsigned<Tag> words;
     for (std::size_t part = 0; part < vectors; part += 2) {
-      const auto pairs = hn::Or(hn::ShiftRight<16>(rounded(words, sum[part])),
-                                hn::And(rounded(words, sum[part + 1]), hn::Set(words, upper_half)));
+      const auto pairs = joined(words, hn::ShiftRight<16>(rounded(words, sum[part])), rounded(words, sum[part + 1]));
       hn::StoreU(pairs, words, reinterpret_cast<std::uint32_t*>(sums + at) + part / 2 * hn::Lanes(tag));
     }
   }
 
  private:
   static constexpr std::uint32_t upper_half = 0xFFFF0000;
+
+  /// The lower halves of `lower`, whose upper ones are zero, with the upper halves of `upper`.
+  template <class Words>
+  static HWY_INLINE hn::Vec<Words> joined(Words words, hn::Vec<Words> lower, hn::Vec<Words> upper) {
+#if HWY_TARGET == HWY_SCALAR
+    return hn::Or(lower, hn::And(upper, hn::Set(words, upper_half)));
+#else
+    const hn::Repartition<std::uint16_t, Words> halves;
+    return hn::BitCast(words, hn::OddEven(hn::BitCast(halves, upper), hn::BitCast(halves, lower)));
+#endif
+  }
 
   /// The upper half is the nearest BF16. A NaN that came of BF16 values has no lower bits, and so stays one.
   template <class Words, class Floats>
@@ -113,8 +123,13 @@ constexpr std::size_t vectors_per_step = 4;
 constexpr std::size_t values_per_step = vectors_per_step * hn::MaxLanes(floats);
 
 /// Weighs the first `count` values, which must be a multiple of `values_per_step`.
-template <bool has_base, class Order>
-void weigh_steps(const Order order, const Bf16Stack stack, std::size_t count, const float* weights) {
+/// With `known_inputs`, which may be 0, the loop over the inputs is unrolled and their weights stay in registers.
+template <bool has_base, std::size_t known_inputs, class Order>
+void weigh_steps(const Order order, const Bf16Stack stack, std::size_t count, const float* given_weights) {
+  const std::size_t inputs = known_inputs == 0 ? stack.inputs : known_inputs;
+  float own_weights[known_inputs + 1] = {};  // A copy, which the stores cannot alias.
+  if (known_inputs > 0) std::copy_n(given_weights, has_base ? inputs - 1 : inputs, own_weights);
+  const float* weights = known_inputs > 0 ? own_weights : given_weights;
   for (std::size_t at = 0; at < count; at += values_per_step) {
     const std::uint16_t* values = stack.values + at;
     hn::Vec<decltype(floats)> first[vectors_per_step];
@@ -123,7 +138,7 @@ void weigh_steps(const Order order, const Bf16Stack stack, std::size_t count, co
       first[part] = Order::load(floats, values, part);
       sum[part] = has_base ? first[part] : hn::Mul(first[part], hn::Set(floats, weights[0]));
     }
-    for (std::size_t input = 1; input < stack.inputs; ++input) {
+    for (std::size_t input = 1; input < inputs; ++input) {
       values += stack.count;
       const auto weight = hn::Set(floats, weights[has_base ? input - 1 : input]);
       for (std::size_t part = 0; part < vectors_per_step; ++part) {
@@ -135,10 +150,20 @@ void weigh_steps(const Order order, const Bf16Stack stack, std::size_t count, co
   }
 }
 
+template <bool has_base, class Order>
+auto steps_for(std::size_t inputs) {
+  switch (inputs) {
+    case 2: return &weigh_steps<has_base, 2, Order>;
+    case 3: return &weigh_steps<has_base, 3, Order>;
+    case 4: return &weigh_steps<has_base, 4, Order>;
+    default: return &weigh_steps<has_base, 0, Order>;
+  }
+}
+
 /// The values after the last whole step are padded to one more.
 template <class Order, class Sum>
 void weigh_all(Sum* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
-  const auto weigh = has_base ? weigh_steps<true, Order> : weigh_steps<false, Order>;
+  const auto weigh = has_base ? steps_for<true, Order>(stack.inputs) : steps_for<false, Order>(stack.inputs);
   const std::size_t rest = stack.count % values_per_step;
   const std::size_t whole = stack.count - rest;
   weigh({sums}, stack, whole, weights);
