@@ -118,6 +118,33 @@ bool cast_all(const std::byte* in, std::byte* out, std::size_t count) {
   return hn::AllTrue(Words{}, hn::Lt(largest, splat(To::first_overflow)));
 }
 
+#if HWY_TARGET == HWY_SCALAR
+constexpr auto cast_f32_to_bf16 = cast_all<F32, BF16>;
+#else
+/// The commonest cast of all. Nearly every run of weights has no NaN and nothing too large, and then needs only to be
+/// rounded. Looking for those afterwards takes half the work of minding them.
+inline bool cast_f32_to_bf16(const std::byte* in, std::byte* out, std::size_t count) {
+  constexpr std::size_t run = 1024;
+  const hn::Repartition<std::uint16_t, Words> halves;
+  bool is_in_range = true;
+  for (; count >= run; count -= run, in += run * F32::size, out += run * BF16::size) {
+    Bits largest = splat(0);
+    const auto rounded = [&](std::size_t at) HWY_ATTR {
+      const Bits bits = F32::load(in + at * F32::size);
+      largest = hn::Max(largest, hn::And(bits, splat(f32_magnitude)));
+      const Bits odd = hn::And(hn::ShiftRight<16>(bits), splat(1));
+      return hn::BitCast(halves, hn::Add(bits, hn::Add(odd, splat(0x7FFF))));
+    };
+    for (std::size_t at = 0; at < run; at += 2 * lanes)
+      hn::StoreU(hn::ConcatOdd(halves, rounded(at + lanes), rounded(at)), halves,
+                 reinterpret_cast<std::uint16_t*>(out) + at);
+    if (!hn::AllTrue(Words{}, hn::Lt(largest, splat(BF16::first_overflow))))
+      is_in_range &= cast_all<F32, BF16>(in, out, run);
+  }
+  return cast_all<F32, BF16>(in, out, count) && is_in_range;
+}
+#endif
+
 template <class From>
 bool cast_from(Float to, const std::byte* in, std::byte* out, std::size_t count) {
   if (to == Float::f16) return cast_all<From, F16>(in, out, count);
@@ -125,6 +152,7 @@ bool cast_from(Float to, const std::byte* in, std::byte* out, std::size_t count)
 }
 
 inline bool cast_narrow_types(Float from, Float to, const std::byte* in, std::byte* out, std::size_t count) {
+  if (from == Float::f32 && to == Float::bf16) return cast_f32_to_bf16(in, out, count);
   if (from == Float::f16) return cast_from<F16>(to, in, out, count);
   return from == Float::bf16 ? cast_from<BF16>(to, in, out, count) : cast_from<F32>(to, in, out, count);
 }
