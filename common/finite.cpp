@@ -4,18 +4,44 @@ namespace ferry {
 namespace {
 
 template <class Word>
-std::uint64_t count_matching(std::span<const std::byte> bytes, Word mask, Word pattern) {
-  const auto matches = [=](std::size_t index) {
-    Word word;
-    std::memcpy(&word, bytes.data() + index * sizeof word, sizeof word);
-    return Word((word & mask) == pattern);
-  };
-  // Nearly always there is none, and a loop that only looks for one keeps its vectors as narrow as the words.
-  const std::size_t size = bytes.size() / sizeof(Word);
+[[gnu::always_inline]] inline bool is_match(const std::byte* bytes, Word mask, Word pattern) {
+  Word word;
+  std::memcpy(&word, bytes, sizeof word);
+  return (word & mask) == pattern;
+}
+
+/// A loop that only looks for a match keeps its vectors as narrow as the words.
+template <class Word>
+[[gnu::always_inline]] inline bool has_match(const std::byte* bytes, std::size_t size, Word mask, Word pattern) {
   Word any = 0;
-  for (std::size_t index = 0; index < size; ++index) any |= matches(index);
+#pragma GCC unroll 4
+  for (std::size_t index = 0; index < size; ++index)
+    any |= Word(-Word(is_match(bytes + index * sizeof(Word), mask, pattern)));
+  return any != 0;
+}
+
+#ifdef __x86_64__
+template <class Word>
+[[gnu::target("avx2")]] bool has_match_by_avx2(const std::byte* bytes, std::size_t size, Word mask, Word pattern) {
+  return has_match(bytes, size, mask, pattern);
+}
+#endif
+
+template <class Word>
+bool has_match_by_widest_vectors(const std::byte* bytes, std::size_t size, Word mask, Word pattern) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return has_match_by_avx2(bytes, size, mask, pattern);
+#endif
+  return has_match(bytes, size, mask, pattern);
+}
+
+template <class Word>
+std::uint64_t count_matching(std::span<const std::byte> bytes, Word mask, Word pattern) {
+  const std::size_t size = bytes.size() / sizeof(Word);
+  // Nearly always there is none.
+  if (!has_match_by_widest_vectors(bytes.data(), size, mask, pattern)) return 0;
   std::uint64_t count = 0;
-  for (std::size_t index = 0; any != 0 && index < size; ++index) count += matches(index);
+  for (std::size_t index = 0; index < size; ++index) count += is_match(&bytes[index * sizeof(Word)], mask, pattern);
   return count;
 }
 

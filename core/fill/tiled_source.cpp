@@ -9,10 +9,10 @@
 
 #include <numeric>
 
+#include "common/finite.hpp"
 #include "context/context.hpp"
 #include "fill/measuring.hpp"
 #include "io/plain_sources.hpp"
-#include "kernels/vector.hpp"
 
 namespace ferry::core {
 namespace {
@@ -54,7 +54,7 @@ class TiledSource final : public FunctionSource {
       const ferry_tile tile{sizeof(ferry_tile), 0, first, count, out.data(), out.size(), work.data(), work.size()};
       check(tiled_.compute_bf16(tiled_.self, &tile));
       // What becomes of a NaN, and of a value that is too large, is for the cast to decide.
-      if (!kernels().are_finite_bf16(reinterpret_cast<const std::uint16_t*>(out.data()), count)) return false;
+      if (count_not_finite(dtype::bf16, out) > 0) return false;
       buffer = buffer.subspan(out.size());
     }
     return true;

@@ -98,6 +98,8 @@ template <class From, class To>
 HWY_INLINE Bits cast_vector(const std::byte* in, std::byte* out, Bits largest_finite) {
   const Bits bits = From::load(in);
   To::store(bits, out);
+  // Nothing overflows in F32.
+  if constexpr (std::is_same_v<To, F32>) return largest_finite;
   const Bits magnitude = hn::And(bits, splat(f32_magnitude));
   return hn::Max(largest_finite, hn::IfThenElseZero(hn::Lt(magnitude, splat(f32_infinity)), magnitude));
 }
@@ -155,14 +157,6 @@ inline bool cast_narrow_types(Float from, Float to, const std::byte* in, std::by
   if (from == Float::f32 && to == Float::bf16) return cast_f32_to_bf16(in, out, count);
   if (from == Float::f16) return cast_from<F16>(to, in, out, count);
   return from == Float::bf16 ? cast_from<BF16>(to, in, out, count) : cast_from<F32>(to, in, out, count);
-}
-
-inline bool are_finite_bf16(const std::uint16_t* values, std::size_t count) {
-  constexpr std::uint16_t exponent_bits = 0x7F80;
-  std::int16_t largest = 0;
-#pragma GCC unroll 4
-  for (std::size_t at = 0; at < count; ++at) largest = std::max(largest, std::int16_t(values[at] & exponent_bits));
-  return largest != exponent_bits;
 }
 
 /// Rounding to odd keeps the fact that bits were lost, so that a second rounding gives what one would have.

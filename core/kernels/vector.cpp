@@ -20,9 +20,7 @@
 
 namespace ferry::core::HWY_NAMESPACE {
 
-constexpr VectorKernels table(const char* instruction_set) {
-  return {instruction_set, cast, are_finite_bf16, transpose};
-}
+constexpr VectorKernels table(const char* instruction_set) { return {instruction_set, cast, transpose}; }
 
 }  // namespace ferry::core::HWY_NAMESPACE
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <vector>
 
 namespace ferry::core {
@@ -14,9 +13,6 @@ struct VectorKernels {
 
   /// Rounds to nearest even, once. Returns false if a finite value became infinite. Needs no alignment.
   bool (*cast)(Float from, Float to, const std::byte* in, std::byte* out, std::size_t count);
-
-  /// Whether none of these BF16 values is infinite or NaN.
-  bool (*are_finite_bf16)(const std::uint16_t* values, std::size_t count);
 
   /// out[column][row] = in[row][column], for elements of 1, 2, 4 or 8 bytes. Pitches are in bytes.
   void (*transpose)(std::size_t element_bytes, const std::byte* in, std::size_t in_pitch, std::byte* out,
