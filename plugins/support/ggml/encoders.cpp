@@ -100,9 +100,9 @@ constexpr Trials fine_trials(int top) { return {top, -0.9F, 0.05F, 37}; }
 bool encode_q8_0(const Batch& batch, std::uint8_t* blocks) {
   const Groups groups = groups_of(batch, small_block);
   Fits fits;
-  batch.kernels.find_extremes(groups, fits.scale);
+  batch.kernels.find_magnitudes(groups, fits.scale);
   for (std::size_t group = 0; group < groups.count; ++group) {
-    fits.scale[group] = std::fabs(fits.scale[group]) / 127;
+    fits.scale[group] /= 127;
     const float factor = 1 / fits.scale[group];
     fits.factor[group] = std::isinf(factor) ? 0 : factor;
   }

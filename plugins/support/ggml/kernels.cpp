@@ -166,6 +166,29 @@ void find_extremes(const Groups& groups, PerGroup& extremes) {
   }
 }
 
+// Which weight is the largest does not matter here, so the groups need not be transposed first.
+void find_magnitudes(const Groups& groups, PerGroup& magnitudes) {
+  for (std::size_t group = 0; group < groups.count; group += lanes) {
+    Floats largest[lanes];
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      const float* weights = groups.weights + (group + lane) * widest_group;
+      largest[lane] = hn::Abs(load(weights));
+      for (std::size_t at = lanes; at < widest_group; at += lanes)
+        largest[lane] = hn::Max(largest[lane], hn::Abs(load(weights + at)));
+    }
+#if HWY_TARGET != HWY_SCALAR
+    // Each round halves the lanes that a group has, and puts two vectors' groups into one.
+    for (std::size_t pairs = lanes / 2; pairs > 0; pairs /= 2) {
+      for (std::size_t at = 0; at < pairs; ++at) {
+        largest[at] = hn::Max(hn::ConcatEven(floats, largest[2 * at + 1], largest[2 * at]),
+                              hn::ConcatOdd(floats, largest[2 * at + 1], largest[2 * at]));
+      }
+    }
+#endif
+    store(largest[0], magnitudes, group);
+  }
+}
+
 void find_ranges(const Groups& groups, PerGroup& lowest, PerGroup& highest) {
   Columns weights;
   for (std::size_t group = 0; group < groups.count; group += lanes) {
@@ -367,8 +390,9 @@ HWY_AFTER_NAMESPACE();
 namespace ferry::ggml::HWY_NAMESPACE {
 
 constexpr Kernels table(const char* instruction_set) {
-  return {instruction_set,  largest_magnitude, sum_squares,  stress_large_weights, find_extremes,      find_ranges,
-          fit_with_minimum, fit_around_zero,   round_levels, truncate_levels,      round_signed_levels};
+  return {instruction_set, largest_magnitude, sum_squares,     stress_large_weights,
+          find_extremes,   find_magnitudes,   find_ranges,     fit_with_minimum,
+          fit_around_zero, round_levels,      truncate_levels, round_signed_levels};
 }
 
 }  // namespace ferry::ggml::HWY_NAMESPACE

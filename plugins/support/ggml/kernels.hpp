@@ -54,6 +54,8 @@ struct Kernels {
 
   /// Of groups of 32: the first weight of the largest magnitude.
   void (*find_extremes)(const Groups& groups, PerGroup& extremes);
+  /// Of groups of 32: the largest magnitude.
+  void (*find_magnitudes)(const Groups& groups, PerGroup& magnitudes);
   void (*find_ranges)(const Groups& groups, PerGroup& lowest, PerGroup& highest);
   /// Searches groups of 32 for a scale and a minimum, with levels from 0.
   void (*fit_with_minimum)(const Groups& groups, const Trials& trials, Fits& fits);
