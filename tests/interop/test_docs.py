@@ -40,7 +40,7 @@ RUN_ELSEWHERE = {
 
 # A block with one of these commands is not run.
 EXEMPT = {
-    r"\./dev": "builds and tests the project, as CI does",
+    r"(PYTHON=\S+ )?\./dev": "builds and tests the project, as CI does",
     r"cmake|c\+\+|python3 tests/frozen/freeze\.py": "builds or installs; tests/install and tests/frozen do the like",
     r"pip|sudo": "installs a package; test_python_install.py and tests/install do",
     r"ferry-mergekit": "needs mergekit, which test_mergekit.py installs with --full",
