@@ -43,9 +43,11 @@ class TiledSource final : public FunctionSource {
       const DeferredChecks::Suspended keeps_what_it_finds;
       measuring_.finish();
     }
-    // No block of F32 is needed, so the inputs get its room too, and are read in fewer calls.
-    const std::size_t most =
-        std::max<std::size_t>(2 * budget_.block_bytes / std::max<std::uint64_t>(width, tiled_.scratch_bytes), 1);
+    // The inputs get the room of the block of F32 that is not needed, and some of a tile's, and are read in fewer
+    // calls.
+    const std::uint64_t room =
+        budget_.block_bytes + std::min<std::uint64_t>(3 * budget_.block_bytes, budget_.tile_bytes);
+    const std::size_t most = std::max<std::uint64_t>(room / std::max<std::uint64_t>(width, tiled_.scratch_bytes), 1);
     Scratch scratch;
     for (std::uint64_t first = offset / sizeof(float); !buffer.empty(); first += most) {
       const std::size_t count = std::min(buffer.size() / width, most);
