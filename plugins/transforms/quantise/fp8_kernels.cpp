@@ -1,6 +1,7 @@
 // Highway includes this file once for each instruction set, and the compiler vectorises the loops for each.
 #include "fp8_kernels.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "common/dispatch.hpp"
@@ -51,8 +52,35 @@ void encode_with(const float* __restrict values, std::size_t count, float scale,
   }
 }
 
+constexpr std::size_t run_length = 128;
+
+/// As `encode_with<16>` for one run, but mostly in 16 bits. Returns false if a code is subnormal, as few are.
+HWY_INLINE bool try_encode_bf16(const float* __restrict values, float scale, std::uint8_t* __restrict codes) {
+  constexpr std::int16_t largest = 0x43E0;        // 448
+  constexpr std::uint16_t least_normal = 0x3C80;  // 2^-6
+  constexpr std::int16_t bias_change = (127 - 7) << 3;
+  std::uint16_t least = UINT16_MAX;  // One less than the least magnitude that is not zero.
+  for (std::size_t at = 0; at < run_length; ++at) {
+    const auto bits = __builtin_bit_cast(std::uint32_t, values[at] / scale);
+    const auto quotient = std::uint16_t((bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U);
+    const auto magnitude = std::min(std::int16_t(quotient & 0x7FFFU), largest);
+    least = std::min(least, std::uint16_t(magnitude - 1));
+    const auto normal =
+        std::int16_t(std::int16_t(std::int16_t(magnitude + 7 + (magnitude >> 4 & 1)) >> 4) - bias_change);
+    codes[at] = std::uint8_t(std::max(normal, std::int16_t{0}) | std::uint16_t(quotient >> 8U & 0x80U));
+  }
+  return least >= least_normal;
+}
+
+void encode_bf16(const float* values, std::size_t count, float scale, std::uint8_t* codes) {
+  for (; count >= run_length; count -= run_length, values += run_length, codes += run_length) {
+    if (!try_encode_bf16(values, scale, codes)) encode_with<16>(values, run_length, scale, codes);
+  }
+  encode_with<16>(values, count, scale, codes);
+}
+
 void encode(const float* values, std::size_t count, float scale, Precision precision, std::uint8_t* codes) {
-  if (precision == Precision::bf16) return encode_with<16>(values, count, scale, codes);
+  if (precision == Precision::bf16) return encode_bf16(values, count, scale, codes);
   if (precision == Precision::f16) return encode_with<13>(values, count, scale, codes);
   encode_with<0>(values, count, scale, codes);
 }
