@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <climits>
-#include <fstream>
+#include <cstdio>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,9 +14,13 @@ namespace {
 
 /// None if the file cannot be read.
 std::vector<std::string> lines_of(const std::filesystem::path& path) {
-  std::vector<std::string> lines;
-  std::ifstream file{path};
-  for (std::string line; std::getline(file, line);) lines.push_back(line);
+  // Every start reads these files, and setting up a C++ stream takes longer than reading them.
+  const auto close = [](std::FILE* open) { (void)std::fclose(open); };
+  const std::unique_ptr<std::FILE, decltype(close)> file{std::fopen(path.c_str(), "re")};
+  std::string text;
+  for (int letter = 0; file && (letter = std::getc(file.get())) != EOF;) text += char(letter);
+  const auto views = split(text, '\n');
+  std::vector<std::string> lines{views.begin(), views.end()};
   return lines;
 }
 
