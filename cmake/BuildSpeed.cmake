@@ -10,12 +10,12 @@ function(ferry_precompile name)
   target_precompile_headers(
     ferry_precompiled_${name}
     PRIVATE
-    <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cmath> <condition_variable> <cstring> <deque> <filesystem>
-    <functional> <map> <memory> <mutex> <numeric> <optional> <set> <span> <string> <thread> <unordered_map>
-    <unordered_set> <variant> <vector> ${ARGN})
+    <algorithm> <array> <atomic> <bit> <charconv> <cmath> <cstring> <deque> <functional> <map> <memory> <mutex>
+    <numeric> <optional> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector> ${ARGN})
 endfunction()
-# The core has classes of the same names as some of the plugins' side.
-ferry_precompile(core <ferry/dtype.hpp> <ferry/tree.hpp>)
+# The core has classes of the same names as some of the plugins' side. Each file still instantiates the templates that
+# these headers use, so a side gets none that few of its files need.
+ferry_precompile(core <chrono> <condition_variable> <filesystem> <thread> <ferry/dtype.hpp> <ferry/tree.hpp>)
 ferry_precompile(plugin <ferry/plugin.hpp> <ferry/tree.hpp>)
 
 # `side` is core or plugin. A program's own sources are compiled with other flags, and cannot share them.

@@ -95,13 +95,21 @@ class Plugin {
   /// Adds an extension of any kind by its C table, whose functions get `self`.
   template <class Table>
   void add(const char* kind, About about, const Table& table, std::shared_ptr<void> self) {
-    struct Entry {
-      About about;
-      Table table;
-      std::shared_ptr<void> self;
-      ferry_extension extension;
-    };
-    const auto entry = std::make_shared<Entry>(Entry{std::move(about), table, std::move(self), {}});
+    add_entry(kind, std::move(about), {reinterpret_cast<const std::byte*>(&table), sizeof table}, std::move(self));
+  }
+
+ private:
+  /// One type serves every kind, since each file that includes this header would otherwise compile ten of them.
+  struct Entry {
+    About about;
+    std::vector<std::byte> table;
+    std::shared_ptr<void> self;
+    ferry_extension extension;
+  };
+
+  void add_entry(const char* kind, About about, std::span<const std::byte> table, std::shared_ptr<void> self) {
+    const auto entry =
+        std::make_shared<Entry>(Entry{std::move(about), {table.begin(), table.end()}, std::move(self), {}});
     const About& kept = entry->about;
     entry->extension = {sizeof(ferry_extension),
                         1,
@@ -111,14 +119,13 @@ class Plugin {
                         kept.priority,
                         kept.options.data(),
                         kept.options.size(),
-                        &entry->table,
+                        entry->table.data(),
                         entry->self.get(),
                         kept.flags};
     entries_.push_back(entry);
     extensions_.push_back(&entry->extension);
   }
 
- private:
   std::vector<std::shared_ptr<void>> entries_;
   std::vector<const ferry_extension*> extensions_;
   ferry_plugin exported_{};
