@@ -1,5 +1,6 @@
 // The merge verb, which is a conversion whose source is a recipe.
 #include "commands.hpp"
+#include "ferry/edits.h"
 #include "ferry/error.hpp"
 #include "ferry/merge_method.h"
 #include "merge_recipe.hpp"
@@ -17,6 +18,18 @@ Error without_the_recipe(const Error& error) {
     if (message.starts_with(said)) message.replace(0, said.size(), meant);
   }
   return {error.code(), message, error.hint()};
+}
+
+/// The adapter of BASE+ADAPTER is folded as the recipe is read, so its options become reading options. They stay
+/// writing options too if --lora folds another into the result.
+void move_folding_options(DestinationArguments& destination, SourceArguments& source) {
+  const auto is_for_fold = [](const std::string& setting) { return setting.starts_with(FERRY_ADAPTER_TRANSFORM); };
+  std::copy_if(destination.settings.begin(), destination.settings.end(), std::back_inserter(source.settings),
+               is_for_fold);
+  if (destination.edits.skips_unmatched) source.settings.emplace_back("lora-unmatched=skip");
+  if (!destination.edits.adapters.empty()) return;
+  std::erase_if(destination.settings, is_for_fold);
+  destination.edits.skips_unmatched = false;
 }
 
 }  // namespace
@@ -41,6 +54,8 @@ int merge(const CommonArguments& common, SourceArguments source, const MergeArgu
   if (arguments.mixes_architectures) source.settings.emplace_back("mix-architectures=true");
   if (!arguments.copies_tokenizer) source.settings.emplace_back("copy-tokenizer=false");
   if (!arguments.writes_model_card) source.settings.emplace_back("model-card=false");
+
+  move_folding_options(destination, source);
 
   destination.path = arguments.paths.back();
   if (!arguments.is_safe_serialization && destination.format.empty()) destination.format = "pt";

@@ -113,7 +113,7 @@ std::uint32_t Session::admit_global(std::string_view module, std::string_view na
   return verdict;
 }
 
-void Session::conclude() {
+void Session::conclude(Session* outer) {
   std::vector<std::string_view> inert;
   std::vector<std::string_view> code;
   for (const auto& [name, verdict] : globals_) {
@@ -125,8 +125,9 @@ void Session::conclude() {
                 "); it was not run, and is left out"));
   }
   if (!inert.empty()) warn("unknown pickle globals were kept as plain data, and not run: " + quote_some(inert, 8));
+  if (outer != nullptr) return outer->used_.insert(used_.begin(), used_.end());
   for (const auto& setting : settings_) {
-    if (used_.contains(setting.first)) continue;
+    if (!is_unused(setting.first)) continue;
     warn(concat("option ", flag_for(direction_), ' ', quote(setting.first), " does not apply to this format"));
   }
 }

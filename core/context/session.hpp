@@ -32,6 +32,9 @@ class Session : public ferry_session {
   /// Checks the settings that an extension declares, because it is about to run.
   void involve(const Extension& extension);
   std::optional<std::string_view> option(std::string_view name) const;
+  const Settings& settings() const { return settings_; }
+  /// Whether the option was given, and no extension that declares it has run.
+  bool is_unused(std::string_view name) const { return settings_.contains(name) && !used_.contains(name); }
 
   /// While it lives, the settings of one transform's step win over the session's.
   class StepOptions {
@@ -66,8 +69,9 @@ class Session : public ferry_session {
   /// With their verdicts, in the order met.
   const std::vector<std::pair<std::string, std::uint32_t>>& globals() const { return globals_; }
 
-  /// Warns of inert globals, and of settings that nothing used.
-  void conclude();
+  /// Warns of inert globals, and of settings that nothing used. If the settings are those of an `outer` session, that
+  /// one is told which were used, and gives the warning.
+  void conclude(Session* outer = nullptr);
 
  private:
   Context& context_;

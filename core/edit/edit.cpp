@@ -71,7 +71,8 @@ std::unique_ptr<Checkpoint> apply_edits(const Checkpoint& source, const EditRequ
   apply_transforms(checkpoint, dtype, session, request.steps);
   const Layouts& layouts = request.layouts;
   if (!layouts.reversed_map.empty()) apply_map(checkpoint, layouts.reversed_map, true, dtype, session);
-  for (const Step& step : request.steps) apply_step(checkpoint, step, dtype, layouts.from, session);
+  for (const Step& step : request.steps)
+    apply_step(checkpoint, step, request.is_read_as_floats ? dtype::f32.name : dtype, layouts.from, session);
   if (!layouts.map.empty()) apply_map(checkpoint, layouts.map, false, dtype, session);
   if (!layouts.to.empty()) {
     change_layout(checkpoint, layouts.from, layouts.to, dtype, session);

@@ -2,6 +2,7 @@
 
 #include "edit/edit.hpp"
 #include "edit/layouts.hpp"
+#include "edit/live_adapter.hpp"
 #include "edit/recipe.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/edits.h"
@@ -26,9 +27,10 @@ std::unique_ptr<Checkpoint> open_weights(const ferry_model_request& request, con
   const Checkpoint& merged = catalog.checkpoint();
   OpenRequest opening{.origin = {std::string{view(request.path)}},
                       .root = std::string{view(request.root)},
-                      .verifies = merged.arena().verifies};
+                      .verifies = merged.arena().verifies,
+                      .settings = catalog.session().settings(),
+                      .outer = &catalog.session()};
   if (opening.origin.path == "-") throw Error(Errc::invalid_argument, "a model cannot come from standard input");
-  if (merged.follows_links) opening.settings["follow-links"] = "true";
   auto model = open_checkpoint(merged.arena().shared_context(), opening);
   if (!catalog.companions_path.empty() && !describes_itself(*model)) {
     opening.companions = catalog.companions_path;
@@ -48,6 +50,15 @@ std::string layout_to_give(const Checkpoint& model, const Checkpoint* like) {
   return present.empty() || present == wanted ? "" : wanted;
 }
 
+/// Those of the session's options that the fold has too.
+Settings folding_settings(const Session& session) {
+  Settings settings;
+  for (const ferry_option& option : transform_named(FERRY_ADAPTER_TRANSFORM, session.context().registry).options) {
+    if (const auto value = session.option(option.name)) settings[option.name] = *value;
+  }
+  return settings;
+}
+
 }  // namespace
 
 std::unique_ptr<Checkpoint> open_model(const ferry_model_request& request, Catalog& catalog) {
@@ -62,6 +73,7 @@ std::unique_ptr<Checkpoint> open_model(const ferry_model_request& request, Catal
   within([&] { return "in " + model->name; },
          [&] {
            require_head_within_root(*model, {model->context(), FERRY_OPTION_WRITE, {}});
+           if (request.adapter.size == 0) refuse_live_adapter(*model, "name it as FOLDER+FOLDER");
          });
   within([&] { return "cannot dequantise " + model->name; },
          [&] {
@@ -69,9 +81,11 @@ std::unique_ptr<Checkpoint> open_model(const ferry_model_request& request, Catal
            dequantise(model, session);
          });
 
-  EditRequest edits{.layouts = {.to = layout_to_give(*model, like)}};
-  if (request.adapter.size > 0)
+  EditRequest edits{.layouts = {.to = layout_to_give(*model, like)}, .is_read_as_floats = true};
+  if (request.adapter.size > 0) {
     edits.steps.push_back({FERRY_ADAPTER_TRANSFORM, {{std::string{view(request.adapter)}, nullptr, 1}}});
+    edits.settings = folding_settings(catalog.session());
+  }
   if (!edits.layouts.to.empty() || !edits.steps.empty()) model = edit(*model, edits);
   require_proportionate(*model);
 

@@ -4,6 +4,7 @@
 
 #include "ferry/url.hpp"
 #include "load/open.hpp"
+#include "models/files.hpp"
 
 namespace ferry::core {
 namespace {
@@ -28,7 +29,19 @@ std::unique_ptr<Checkpoint> open_operand(const Checkpoint& base, std::string pat
                       .companions = companions,
                       .are_companions_named = names_folder};
   if (base.follows_links) request.settings["follow-links"] = "true";
-  return open_checkpoint(base.arena().shared_context(), request);
+  auto opened = open_checkpoint(base.arena().shared_context(), request);
+  // A folder in an archive or at a URL shows its files only now, and has opened as the model if it has one.
+  const bool is_elsewhere = is_url(path) ? companions.empty() : is_packed_folder(*opened);
+  if (!is_elsewhere || !models::has_model_and_adapter(opened->companions())) return opened;
+  for (const std::string_view file : split(operand_files, ' ')) {
+    auto inner = open_companion_checkpoint(*opened, file);
+    if (!inner) continue;
+    inner->name = opened->name;
+    inner->arena().depend_on(opened->shared_arena());
+    inner->take_companions(*opened);
+    return inner;
+  }
+  return opened;
 }
 
 std::string name_for_messages(const OperandRequest& request) {

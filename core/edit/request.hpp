@@ -56,6 +56,7 @@ struct EditRequest {
   Casting casting = {};
   TextPairs metadata = {};
   Settings settings = {};
+  bool is_read_as_floats = false;  ///< What the steps compute will be read as F32, before any rounding.
 };
 
 }  // namespace ferry::core

@@ -19,6 +19,7 @@ class Catalog : public ferry_catalog {
   virtual ~Catalog() = default;
 
   Checkpoint& checkpoint() const { return checkpoint_; }
+  Session& session() const { return session_; }
 
   /// Picks a format, by probing if `format_name` is empty, and has it fill the checkpoint.
   void load(const Input& input, std::string_view format_name);

@@ -147,6 +147,10 @@ void report(const TreeChanges& changes, Session& session) {
 
 }  // namespace
 
+bool is_packed_folder(const Checkpoint& checkpoint) {
+  return dynamic_cast<const MountedFolder*>(checkpoint.arena().model_folder.get()) != nullptr;
+}
+
 std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request) {
   Session session{*context, FERRY_OPTION_READ, request.settings};
   session.on_flaw = request.on_flaw;
@@ -178,8 +182,7 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
            report_withheld_values(*checkpoint, session);
          });
   // The files beside an archive are not those of the model that is packed in it.
-  const bool is_packed_folder = dynamic_cast<const MountedFolder*>(arena->model_folder.get()) != nullptr;
-  if (!request.companions.empty() && (request.are_companions_named || !is_packed_folder)) {
+  if (!request.companions.empty() && (request.are_companions_named || !is_packed_folder(*checkpoint))) {
     const Origin folder{.path = request.companions, .is_named = request.are_companions_named};
     keep_own_params(*checkpoint);
     arena->model_folder = companion_folder(folder, *arena, session);
@@ -188,7 +191,7 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
     checkpoint->blank();
     session.warn("skip-data: every tensor reads as zeros");
   }
-  session.conclude();
+  session.conclude(request.outer);
   return checkpoint;
 }
 

@@ -15,9 +15,13 @@ struct OpenRequest {
   std::string companions = {};
   std::function<void(std::string_view)> on_flaw = {};
   bool are_companions_named = true;  ///< False if they only lie beside a file that was named.
+  Session* outer = nullptr;          ///< If the settings are those of the checkpoint that this one is opened for.
 };
 
 std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& context, const OpenRequest& request);
+
+/// Whether its folder lies in an archive.
+bool is_packed_folder(const Checkpoint& checkpoint);
 
 /// One file, by itself. It must not outlive `checkpoint`. Null if there is no such companion. Gives no notices.
 std::unique_ptr<Checkpoint> open_companion_checkpoint(const Checkpoint& checkpoint, std::string_view name);

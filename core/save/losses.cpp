@@ -1,6 +1,7 @@
 #include "save/losses.hpp"
 
 #include "context/formats.hpp"
+#include "edit/live_adapter.hpp"
 #include "ferry/url.hpp"
 #include "model/ledger.hpp"
 #include "models/files.hpp"
@@ -10,24 +11,6 @@
 
 namespace ferry::core {
 namespace {
-
-/// transformers loads such a folder as the tuned model. Folding an adapter in takes its files off the companions.
-void refuse_live_adapter(const Checkpoint& source) {
-  const Registry& registry = source.context().registry;
-  const std::vector<Format> readable = formats(registry, Access::read);
-  const auto opened_it = [&source](const Format& one) {
-    return one.name() == source.format && one.has(FERRY_IS_CONTAINER);
-  };
-  if (std::none_of(readable.begin(), readable.end(), opened_it) ||
-      source.companion(models::adapter_config_file) == nullptr)
-    return;
-  const std::vector<std::string> names = source.companions();
-  if (!models::has_model_and_adapter(names)) return;
-  throw Error(
-      Errc::invalid_argument, "the folder holds a model and an adapter, and transformers loads the two together",
-      "for the tuned model, pass the folder to --lora too; for the untuned one, pass -i adapter=ignore; for the "
-      "adapter alone, name its file");
-}
 
 bool has_adapter_beside(const Checkpoint& source, const SaveRequest& request) {
   if (request.is_on_disk()) return os::name_exists(os::Path{request.path}.parent_path() / models::adapter_config_file);
@@ -79,7 +62,7 @@ void refuse_empty_result(const Checkpoint& source, const SaveRequest& request) {
 }  // namespace
 
 void refuse_losses(const Checkpoint& source, const SaveRequest& request) {
-  refuse_live_adapter(source);
+  refuse_live_adapter(source, "pass the folder to --lora too");
   refuse_fold_beside_adapter(source, request);
   refuse_empty_result(source, request);
 }

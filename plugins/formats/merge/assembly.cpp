@@ -257,7 +257,7 @@ View Assembly::merged(const OutputTensor& tensor, std::span<const double> values
     if (element_count(shape) == 0) return view;
     const ferry_source* floats = view.rounded_to(dtype::f32).bytes().handle();
     views.emplace(floats, view);
-    if (view.dtype() == dtype::bf16)
+    if (view.dtype() == dtype::bf16 && !view.is_rounding())
       as_bf16.insert(is_base(tensor, ingredient) ? as_bf16.begin() : as_bf16.end(), view.bytes().handle());
     if (is_base(tensor, ingredient)) {
       base = floats;

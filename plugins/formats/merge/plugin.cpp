@@ -2,6 +2,7 @@
 #include "ferry/plugin.hpp"
 
 #include "assembly.hpp"
+#include "lora/options.hpp"
 #include "model_files.hpp"
 
 namespace ferry::merge {
@@ -75,6 +76,11 @@ class Loader final : public TensorLoader {
 }  // namespace ferry::merge
 
 FERRY_PLUGIN(plugin) {
+  // The adapter of BASE+ADAPTER is folded as the recipe is read.
+  const auto for_reading = [](ferry_option option) {
+    option.direction = FERRY_OPTION_READ;
+    return option;
+  };
   plugin.add_format<ferry::merge::Loader>(
       {.name = FERRY_MERGE_FORMAT,
        .summary = "A merge recipe, as the model that it makes",
@@ -89,7 +95,10 @@ FERRY_PLUGIN(plugin) {
             {"copy-tokenizer", "true|false", "Give the merge the base's tokenizer (default true)", FERRY_OPTION_READ},
             {"model-card", "true|false", "Give it a model card and the recipe (default true)", FERRY_OPTION_READ},
             {"shorthand", "true|false",
-             "Weights are 1 unless they are set, and of two models the first may be the base", FERRY_OPTION_READ}},
+             "Weights are 1 unless they are set, and of two models the first may be the base", FERRY_OPTION_READ},
+            for_reading(ferry::lora::alpha_option),
+            for_reading(ferry::lora::tied_option),
+            for_reading(ferry::lora::unmatched_option)},
        .flags = FERRY_EXTENSION_ON_REQUEST},
       {});
 }

@@ -7,11 +7,9 @@
 #include "ferry/interfaces.hpp"
 #include "lora/adapter_config.hpp"
 #include "lora/keys.hpp"
+#include "lora/options.hpp"
 
 namespace ferry::lora {
-
-inline constexpr ferry_option alpha_option{"lora-alpha", "NUMBER", "The alpha of an adapter that states none",
-                                           FERRY_OPTION_WRITE};
 
 /// Where a pair's alpha comes from.
 enum class AlphaSource {

@@ -7,10 +7,6 @@
 
 namespace ferry::lora {
 
-inline constexpr ferry_option unmatched_option{
-    "lora-unmatched", "error|skip", "An adapter tensor that matches nothing or cannot be folded (default error)",
-    FERRY_OPTION_WRITE};
-
 /// What one adapter does to one module.
 struct Update {
   const Operand* operand;

@@ -373,7 +373,8 @@ typedef struct ferry_host {
   /* Says in a few words what an added tensor is computed from, for listings and reports. */
   ferry_error* (*explain)(ferry_catalog* catalog, size_t tensor, ferry_str made_from);
   /* Opens a model with its weights dequantised, for close_child. Its sources live as long as the catalog's checkpoint.
-   * It can reach any path, so only the format that the user asked for by name may call it. */
+   * It can reach any path, so only the format that the user asked for by name may call it. The session's options go
+   * for the model too, and those of the adapters' transform for its adapter, if the caller declares them. */
   ferry_error* (*open_model)(ferry_catalog* catalog, const ferry_model_request* request,
                              const ferry_checkpoint** model);
   /* Gives the catalog all companions of a result of open_model. */

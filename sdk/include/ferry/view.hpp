@@ -158,6 +158,9 @@ class View {
     return result;
   }
 
+  /// Whether the values have yet to be rounded to `dtype()`, and are more precise if they are read as another type.
+  bool is_rounding() const { return dtype_ != stored_dtype_; }
+
   /// Its values as dense, row-major bytes.
   Source bytes() const { return dense_source(dtype_); }
 
@@ -165,7 +168,7 @@ class View {
   std::size_t add_as(std::string_view name, std::optional<std::string_view> location = {}) const {
     const std::size_t tensor = catalog_->add_tensor({name, stored_dtype_, shape_, location.value_or(location_)});
     for (const Piece& piece : pieces_) catalog_->add_chunk(tensor, piece.as_chunk());
-    if (dtype_ != stored_dtype_) catalog_->round_tensor(tensor, dtype_);
+    if (is_rounding()) catalog_->round_tensor(tensor, dtype_);
     return tensor;
   }
 
