@@ -186,7 +186,7 @@ class FolderReader {
       if (!id || text.empty()) malformed("the added token ", quote(text), " has no id, or no text");
       added_[*id] = added_token_of(text, entry);
     };
-    if (const Value oldest = json("added_tokens.json"); oldest.is(Value::Kind::dict)) {
+    if (const Value oldest = json(added_tokens_file); oldest.is(Value::Kind::dict)) {
       for (std::size_t at = 0; at < oldest.entry_count(); ++at)
         add(id_of(oldest.value_at(at)), oldest.key_at(at).text, {});
     }

@@ -54,6 +54,7 @@ inline constexpr std::string_view continuation_mark = "##";
 inline constexpr std::string_view tokenizer_file = "tokenizer.json";
 inline constexpr std::string_view sentencepiece_file = "tokenizer.model";
 inline constexpr std::string_view settings_file = "tokenizer_config.json";
+inline constexpr std::string_view added_tokens_file = "added_tokens.json";
 inline constexpr std::string_view default_template = "default";
 
 struct Vocabulary {

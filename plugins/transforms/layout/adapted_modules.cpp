@@ -1,6 +1,7 @@
 #include "adapted_modules.hpp"
 
 #include "lora/keys.hpp"
+#include "models/names.hpp"
 
 namespace ferry::layout {
 namespace {
@@ -37,6 +38,10 @@ AdaptedModules::AdaptedModules(const CheckpointView& adapter) {
     if (const std::string_view inner = without_first_name(path.stages.back()); !inner.empty())
       inner_paths_[kind_of_path(inner)].insert(path.component);
     (is_in_layer(key.module) ? reaches_layers_ : reaches_beyond_layers_) = true;
+    const ShapeView shape = adapter.tensor(index).shape;
+    if (key.role == weight && shape.size() == 2 &&
+        models::usual_role(key.module + ".weight") >= models::TokenRole::embedding)
+      embedding_rows_ = shape[0];
     only_adds_ &= key.role != magnitude && key.role != weight && key.role != bias;
   }
 }

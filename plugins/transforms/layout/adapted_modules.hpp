@@ -21,6 +21,8 @@ class AdaptedModules {
   /// Whether it changes anything in the numbered layers, and anything outside them, such as the embedding.
   bool reaches_layers() const { return reaches_layers_; }
   bool reaches_beyond_layers() const { return reaches_beyond_layers_; }
+  /// The rows of the embedding, if it has that whole.
+  std::optional<std::uint64_t> embedding_rows() const { return embedding_rows_; }
   /// Whether it only adds to weights, so that its effect does not depend on the adapters before it.
   bool only_adds() const { return only_adds_; }
 
@@ -32,6 +34,7 @@ class AdaptedModules {
 
   Paths own_paths_;
   Paths inner_paths_;  ///< Without their first name, which may be that of a model's body.
+  std::optional<std::uint64_t> embedding_rows_;
   bool reaches_layers_ = false;
   bool reaches_beyond_layers_ = false;
   bool only_adds_ = true;

@@ -2,6 +2,8 @@
 
 #include "adapted_modules.hpp"
 #include "converter.hpp"
+#include "gguf_vocab/added_tokens.hpp"
+#include "gguf_vocab/metadata.hpp"
 #include "models/files.hpp"
 #include "models/layouts.hpp"
 #include "models/maps.hpp"
@@ -21,6 +23,15 @@ std::optional<NamedMap> fused_projections_of(const Value& config) {
   return std::nullopt;
 }
 
+bool has_other_tokens(const CheckpointView& adapter, const Value& gguf_metadata, const Session& session) {
+  const vocab::AddedTokens added = vocab::added_tokens_of(adapter, session);
+  if (added.empty()) return false;
+  const std::vector<vocab::Token> tokens = vocab::from_metadata(gguf_metadata).tokens;
+  return std::any_of(added.begin(), added.end(), [&tokens](const auto& token) {
+    return token.first < tokens.size() && tokens[token.first].text != token.second;
+  });
+}
+
 /// Moves a base's tensors, and remembers how to undo that.
 class Detour {
  public:
@@ -33,12 +44,15 @@ class Detour {
       follow_table(layout == models::fused_layout);
       if (const auto map = fused_projections_of(converter_.config()))
         take_wanted(converter_.match(*map, Direction::backward).moves);
-    } else if (follow_trainer_map(layout)) {
+    } else if (follow_trainer_map(layout, adapters)) {
       follow_table(false);
     }
   }
 
   bool is_needed() const { return !trainer_map_undone_.empty() || !wanted_undone_.empty(); }
+  /// Whether the fold may change what the model's config or tokenizer says. Then nothing has been moved here, since the
+  /// whole model must go to transformers' layout and back for the layout's own settings to follow.
+  bool needs_whole_model() const { return needs_whole_model_; }
   Weights& weights() { return converter_.weights(); }
 
   void undo(Converter& folded) {
@@ -71,8 +85,21 @@ class Detour {
     take_wanted(std::move(moves));
   }
 
-  /// Returns false if the adapters have the base's own names.
-  bool follow_trainer_map(std::string_view layout) {
+  bool changes_description(std::span<const Operand> operands) const {
+    const Value* vocabulary = converter_.config().find("vocab_size");
+    for (std::size_t at = 0; at < adapters_.size(); ++at) {
+      const auto rows = adapters_[at].embedding_rows();
+      if (rows && vocabulary != nullptr && *rows != vocabulary->bits) return true;
+      // A GGUF model has its tokenizer in its metadata, and only the absence of a head shows that it is tied.
+      if (trainer_map_->map.is_for_gguf() && (adapters_[at].reaches_beyond_layers() ||
+                                              has_other_tokens(operands[at].checkpoint, base_.metadata(), catalog_)))
+        return true;
+    }
+    return false;
+  }
+
+  /// Returns false if it moves nothing, as when the adapters have the base's own names.
+  bool follow_trainer_map(std::string_view layout, std::span<const Operand> operands) {
     const std::vector<std::string_view> names = weights().names();
     const auto has_own_names = [&names](const AdaptedModules& adapter) {
       return std::any_of(names.begin(), names.end(), [&](std::string_view name) {
@@ -93,6 +120,8 @@ class Detour {
       trainer_map_.reset();
       return false;
     }
+    needs_whole_model_ = changes_description(operands);
+    if (needs_whole_model_) return false;
     const auto loading = models::Loading::of(converter_.config());
     const bool table_follows = loading && loading->converts();
     const auto is_wanted = [&](const Move& move) {
@@ -186,6 +215,7 @@ class Detour {
   std::optional<NamedMap> trainer_map_;
   std::vector<Move> trainer_map_undone_;
   std::vector<std::vector<Move>> wanted_undone_;
+  bool needs_whole_model_ = false;
 };
 
 }  // namespace
@@ -198,6 +228,11 @@ bool move_to_adapters(const CheckpointView& base, std::string_view layout, std::
     if (!loading || (!loading->converts() && !fused_projections_of(config))) return false;
   }
   Detour detour{base, layout, adapters, catalog};
+  if (detour.needs_whole_model()) {
+    Converter converter{base, catalog};
+    converter.convert(layout, models::hf_layout);
+    return converter.finish();
+  }
   if (!detour.is_needed()) return false;
   catalog.set_tree({});
   detour.weights().describe();
@@ -207,7 +242,13 @@ bool move_to_adapters(const CheckpointView& base, std::string_view layout, std::
 bool move_back(const CheckpointView& folded, const CheckpointView& base, std::string_view layout,
                std::span<const Operand> adapters, Catalog& catalog) {
   Converter converter{folded, catalog};
-  Detour{base, layout, adapters, catalog}.undo(converter);
+  Detour detour{base, layout, adapters, catalog};
+  if (detour.needs_whole_model()) {
+    converter.convert(models::hf_layout, layout);
+    if (base.companion(models::config_file)) converter.keep_config();
+    return converter.finish();
+  }
+  detour.undo(converter);
   catalog.set_tree(base.tree());
   converter.weights().describe();
   return true;

@@ -3,6 +3,7 @@
 
 #include "map_moves.hpp"
 #include "models/config.hpp"
+#include "models/files.hpp"
 #include "models/fit.hpp"
 #include "models/loading.hpp"
 
@@ -40,6 +41,9 @@ class Converter {
   std::optional<NamedMap> find_map(std::string_view layout, Direction direction);
   Matched match(const NamedMap& map, Direction direction) const;
 
+  /// Leaves config.json among the companions, even if the new layout has a settings file in its place.
+  void keep_config() { companions_.erase(std::string{models::config_file}); }
+
   Weights& weights() { return weights_; }
   const Value& config() const { return config_; }
 
@@ -48,6 +52,7 @@ class Converter {
   /// Fails for a GGUF model whose tensors are not those that its metadata describes. It changes nothing.
   void require_loadable_gguf();
   void restore_settings(std::string_view layout);
+  void revise_settings(std::string_view layout);
   void write_settings(const SettingsFile& file, const Scope& scope);
   void drop(const std::vector<std::string>& names);
   void drop_trainer_state();

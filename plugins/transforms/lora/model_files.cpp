@@ -1,6 +1,7 @@
 #include "model_files.hpp"
 
 #include "models/files.hpp"
+#include "tokenizer.hpp"
 
 namespace ferry::lora {
 namespace {
@@ -11,22 +12,6 @@ Resizing size_at(std::size_t place, const Changes& changes, const Base& base) {
   const Change* change = change_at(changes, place);
   const Saved* saved = old.empty() || change == nullptr ? nullptr : change->replacement();
   return {from, saved == nullptr ? from : saved->tensor.info().shape[0], saved};
-}
-
-/// The new tokens mean nothing to the base's tokenizer.
-void take_tokenizer(const Operand& adapter, Catalog& catalog) {
-  std::vector<std::string> taken;
-  for (const std::string& name : adapter.checkpoint.companions()) {
-    const bool is_wanted = name.find('/') == std::string::npos && models::is_tokenizer_file(name);
-    const auto file = is_wanted ? adapter.checkpoint.companion(name) : std::nullopt;
-    if (!file) continue;
-    catalog.check_limit(Limit::header_bytes, file->size(), "a tokenizer file's size");
-    catalog.set_companion(name, file->read_all());
-    taken.push_back(name);
-  }
-  if (!taken.empty()) return catalog.note(concat("took ", quote_some(taken, taken.size()), " from the adapter"));
-  catalog.warn(concat("adapter ", quote(adapter.name), " has no tokenizer; put the one that it was trained with ",
-                      "in place of the base's"));
 }
 
 void set_vocabulary(const Resizing& tokens, std::optional<config::Config>& config, Catalog& catalog) {
@@ -40,7 +25,6 @@ void set_vocabulary(const Resizing& tokens, std::optional<config::Config>& confi
       concat("the vocabulary goes from ", tokens.from, " to ", tokens.to, " tokens; set 'vocab_size' to ", tokens.to);
   is_set ? catalog.note(concat(text, " in ", quote(models::config_file)))
          : catalog.warn(text + " in the model's config yourself");
-  if (config) take_tokenizer(*tokens.saved->update->operand, catalog);
 }
 
 void report_other_resizings(const Changes& changes, const Base& base, const std::optional<Resizing>& vocabulary,
@@ -98,8 +82,8 @@ std::optional<Resizing> resized_vocabulary(const Changes& changes, const Base& b
   return tokens.from == tokens.to ? std::nullopt : std::optional{tokens};
 }
 
-Names update_model_files(const Changes& changes, const std::vector<models::Tie>& broken_ties, const Base& base,
-                         Catalog& catalog) {
+Names update_model_files(const std::vector<Update>& updates, const Changes& changes,
+                         const std::vector<models::Tie>& broken_ties, const Base& base, Catalog& catalog) {
   Names names;
   for (const Place& place : base.places()) {
     const bool is_stored = place.kind == Place::Kind::stored || place.kind == Place::Kind::added;
@@ -110,6 +94,13 @@ Names update_model_files(const Changes& changes, const std::vector<models::Tie>&
   const std::optional<Resizing> vocabulary = resized_vocabulary(changes, base);
   report_other_resizings(changes, base, vocabulary, catalog);
   if (vocabulary) set_vocabulary(*vocabulary, config, catalog);
+  if (vocabulary && config) {
+    take_tokenizer(*vocabulary->saved->update->operand, catalog);
+  } else if (base.embedding()) {
+    const std::uint64_t rows = size_at(*base.embedding(), changes, base).to;
+    if (const Operand* adapter = adapter_with_new_tokens(updates, rows, base, catalog))
+      take_tokenizer(*adapter, catalog);
+  }
   for (const models::Tie& tie : broken_ties) untie(tie, base, names, config, catalog);
   const bool has_task_head = adopt_task_head(changes, base, names, config, catalog);
   // A bare model that was seen as a language model stays a bare one unless its head is now stored.

@@ -16,7 +16,7 @@ struct Resizing {
 std::optional<Resizing> resized_vocabulary(const Changes& changes, const Base& base);
 
 /// Returns which tensors that config then needs stored, and by what names.
-Names update_model_files(const Changes& changes, const std::vector<models::Tie>& broken_ties, const Base& base,
-                         Catalog& catalog);
+Names update_model_files(const std::vector<Update>& updates, const Changes& changes,
+                         const std::vector<models::Tie>& broken_ties, const Base& base, Catalog& catalog);
 
 }  // namespace ferry::lora

@@ -118,7 +118,7 @@ class Folding final : public Transform {
     require_unscaled_biases(matched.updates);
     Changes changes = gather_changes(matched.updates, base, catalog);
     const std::vector<models::Tie> broken_ties = settle_ties(changes, base, catalog);
-    const Names names = update_model_files(changes, broken_ties, base, catalog);
+    const Names names = update_model_files(matched.updates, changes, broken_ties, base, catalog);
 
     const std::optional<Resizing> vocabulary = resized_vocabulary(changes, base);
     Assembler assembler{base, input.dtype, catalog};

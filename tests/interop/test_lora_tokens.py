@@ -1,0 +1,118 @@
+"""Adapters that were trained with added tokens: the folded model has their rows and their tokenizer, in any layout."""
+
+import json
+import shutil
+from pathlib import Path
+
+import peft
+import pytest
+import torch
+import transformers
+from gguf_families import save_family
+from harness import convert, refusal
+from tiny_models import load_whole
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(autouse=True)
+def without_gradients():
+    with torch.no_grad():
+        yield
+
+
+def save_base(spare_rows=0, **settings):
+    """Return the number of its tokens."""
+    _, tokenizer = save_family("llama", "base")
+    count = tokenizer.get_vocab_size()
+    plain_rope = {"rope_parameters": {"rope_type": "default", "rope_theta": 5000.0}}
+    sizes = {"hidden_size": 64, "num_attention_heads": 4, "head_dim": 16, "vocab_size": count + spare_rows}
+    save_family("llama", "base", **plain_rope | sizes | {"tie_word_embeddings": False} | settings)
+    return count
+
+
+def train(tokens, folder="adapter", **settings):
+    """Return the tuned model and its tokenizer."""
+    model, tokenizer = load_whole("base"), transformers.AutoTokenizer.from_pretrained("base")
+    tokenizer.add_tokens(tokens)
+    if len(tokenizer) > model.config.vocab_size:
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    tuned = peft.get_peft_model(model, peft.LoraConfig(**{"r": 2, "target_modules": ["q_proj"]} | settings))
+    for parameter in tuned.parameters():
+        if parameter.requires_grad:
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    tuned.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return tuned.eval(), tokenizer
+
+
+def assert_is_trained(folder, tuned, tokenizer):
+    text = "a <tool> and <end>"
+    ids = tokenizer.encode(text)
+    assert transformers.AutoTokenizer.from_pretrained(folder).encode(text) == ids
+    batch = torch.tensor([ids])
+    torch.testing.assert_close(load_whole(folder)(batch).logits, tuned(batch).logits, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("spare_rows", [0, 8])
+@pytest.mark.parametrize("layout", ["hf", "gguf", "meta", "mistral", "megatron"])
+def test_added_tokens_reach_the_folded_model(layout, spare_rows):
+    save_base(spare_rows)
+    trained = train(["<tool>", "<end>"], modules_to_save=["embed_tokens", "lm_head"])
+    other, folded = ("other.gguf", "folded.gguf") if layout == "gguf" else ("other/", "folded/")
+    options = ["--companions", "base"] if layout == "megatron" else []
+    convert("base", other, "--layout", layout)
+    convert(other, "direct/", "--lora", "adapter", "--layout", "hf", *options)
+    assert_is_trained("direct", *trained)
+    if layout != "megatron":  # Its folder has neither a config nor a tokenizer.
+        convert(other, folded, "--lora", "adapter")
+        convert(folded, "back/", "--layout", "hf")
+        assert_is_trained("back", *trained)
+
+
+def test_tokens_in_spare_rows_reach_a_gguf_model_whose_embedding_stays():
+    save_base(spare_rows=8)
+    trained = train(["<tool>", "<end>"])
+    convert("base", "base.gguf")
+    convert("base.gguf", "folded.gguf", "--lora", "adapter")
+    convert("folded.gguf", "back/")
+    assert_is_trained("back", *trained)
+
+
+def test_a_tied_gguf_model_is_untied_by_an_adapter_on_its_embedding():
+    save_base(tie_word_embeddings=True)
+    trained = train([], target_modules=["embed_tokens"])
+    convert("base", "base.gguf")
+    convert("base.gguf", "folded.gguf", "--lora", "adapter")
+    convert("folded.gguf", "back/")
+    assert_is_trained("back", *trained)
+
+
+def test_the_bases_tokenizer_stays_if_the_adapters_has_no_new_token():
+    save_base()
+    train([])
+    Path("adapter/tokenizer.json").write_text(json.dumps(json.loads(Path("adapter/tokenizer.json").read_text())))
+    convert("base", "out/", "--lora", "adapter")
+    assert Path("out/tokenizer.json").read_bytes() == Path("base/tokenizer.json").read_bytes()
+
+
+def test_the_bases_list_of_special_tokens_does_not_outlive_its_tokenizer():
+    save_base(spare_rows=8)
+    Path("base/special_tokens_map.json").write_text('{"eos_token": "</s>"}')
+    _, tokenizer = train(["<end>"])
+    tokenizer.eos_token = "<end>"
+    tokenizer.save_pretrained("adapter")
+    convert("base", "out/", "--lora", "adapter")
+    assert transformers.AutoTokenizer.from_pretrained("out").eos_token == "<end>"
+
+
+def test_two_adapters_must_agree_on_their_added_tokens():
+    save_base(spare_rows=8)
+    train(["<tool>"], "fewer")
+    _, tokenizer = train(["<tool>", "<end>"], "more")
+    train(["<other>"], "other")
+    for first, second in [("fewer", "more"), ("more", "fewer")]:
+        convert("base", "out/", "--lora", first, "--lora", second)
+        assert transformers.AutoTokenizer.from_pretrained("out").get_vocab() == tokenizer.get_vocab()
+        shutil.rmtree("out")
+    assert "different added tokens" in refusal("base", "out/", "--lora", "more", "--lora", "other")
