@@ -78,3 +78,19 @@ def test_llama_4_is_refused_since_transformers_would_not_load_it():
     config = transformers.Llama4TextConfig(intermediate_size_mlp=32, **SMALL_MIXTURE)
     transformers.Llama4ForCausalLM(config).save_pretrained("model")
     assert "for each expert" in refusal("model", "out/", "--quantize", "fp8", "--keep", "*.experts.*")
+
+
+def test_weights_must_be_quantised_where_their_config_says():
+    tiny_llama().save_pretrained("model")
+    tiny_llama(seed=1).save_pretrained("twin")
+    convert("model", "all/", "--quantize", "fp8")
+    convert("twin", "all-twin/", "--quantize", "fp8")
+    convert("model", "part/", "--quantize", "fp8", "--keep", "*.0.mlp.*")
+    convert("all-twin", "sound/", "--companions", "all")
+
+    assert "layers.0.mlp.down_proj" in refusal("all", "out/", "--companions", "part")
+    assert "layers.0.mlp.down_proj" in refusal("part", "out/", "--companions", "all")
+    second_alone = ["--exclude", "*.layers.0.*", "--rename", "layers.1=layers.0", "--config", "num_hidden_layers=1"]
+    assert "layers.0.mlp.down_proj" in refusal("part", "out/", *second_alone)
+    convert("all", "one-layer/", *second_alone)
+    assert "lack their scales" in refusal("all", "out/", "--exclude", "*_scale")

@@ -27,6 +27,7 @@ models::Fit check_fit(const FitQuestion& question) {
   }
   models::Fit fit = models::check_fit(question.config, stored, question.reference, is_for_transformers(question));
   check_quantisation(question.config, question.tensors, question.has_quantiser_file, fit);
+  if (fit.faults.empty()) check_quantised_modules(question.config, stored, question.reference, fit);
   return fit;
 }
 

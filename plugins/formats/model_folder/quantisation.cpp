@@ -1,6 +1,8 @@
 #include "quantisation.hpp"
 
 #include <array>
+#include <set>
+#include <unordered_map>
 
 namespace ferry::index {
 namespace {
@@ -38,7 +40,47 @@ const Value* scheme_of(const Value& described) {
   return status != nullptr && status->text == "compressed" ? described.find("format") : nullptr;
 }
 
+/// Whether each weight is quantised, by the name that it has when it is not.
+std::unordered_map<std::string, bool> quantised_weights(const std::vector<models::StoredTensor>& tensors) {
+  std::unordered_map<std::string, bool> weights;
+  for (const models::StoredTensor& tensor : tensors) {
+    if (tensor.shape) weights[models::unpacked_name(tensor.name)] |= !tensor.is_float;
+  }
+  return weights;
+}
+
 }  // namespace
+
+void check_quantised_modules(const config::Config& config, const std::vector<models::StoredTensor>& tensors,
+                             const models::Reference& reference, models::Fit& fit) {
+  if (reference.is_quantised_anew || models::quantisation_paths(config).empty()) return;
+  const auto now = quantised_weights(tensors);
+  const auto before = quantised_weights(reference.tensors);
+  const models::Lookup in_reference = [&before](std::string_view name) {
+    const auto found = before.find(models::unpacked_name(name));
+    return found == before.end() ? models::Stored::nothing
+           : found->second       ? models::Stored::quantised
+                                 : models::Stored::floats;
+  };
+  bool was_quantised = false;
+  std::set<std::string> otherwise;
+  std::vector<std::string_view> lost_scales;
+  for (const models::StoredTensor& tensor : reference.tensors) {
+    const auto weight = models::weight_of_scale(tensor.name, in_reference);
+    was_quantised |= weight.has_value();
+    const auto found = now.find(models::unpacked_name(weight.value_or(std::string{tensor.name})));
+    if (!tensor.shape || found == now.end()) continue;
+    if (weight && found->second && !now.contains(std::string{tensor.name})) lost_scales.push_back(tensor.name);
+    if (!weight && found->second != before.at(found->first)) otherwise.insert(found->first);
+  }
+  if (!was_quantised) return;
+  if (!otherwise.empty()) {
+    fit.faults.push_back(concat("the config came with other weights quantised than these, so loaders would misread ",
+                                quote_some(otherwise)));
+  } else if (!lost_scales.empty()) {
+    fit.faults.push_back(concat("quantised weights lack their scales: ", quote_some(lost_scales)));
+  }
+}
 
 void check_quantisation(const config::Config& config, const Tensors& tensors, bool has_quantiser_file,
                         models::Fit& fit) {

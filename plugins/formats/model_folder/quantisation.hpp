@@ -21,4 +21,9 @@ bool has_quantiser_file(const Paths& paths, std::string_view folder) {
 void check_quantisation(const config::Config& config, const Tensors& tensors, bool has_quantiser_file,
                         models::Fit& fit);
 
+/// A config says which modules are quantised, and each scheme in its own way. So the weights must be quantised where
+/// those are that the config came with. Adds what it finds to `fit`.
+void check_quantised_modules(const config::Config& config, const std::vector<models::StoredTensor>& tensors,
+                             const models::Reference& reference, models::Fit& fit);
+
 }  // namespace ferry::index
