@@ -81,16 +81,9 @@ bool is_one_file(const DestinationArguments& destination, const Context& context
 void require_effect(const DestinationArguments& destination, const Context& context) {
   if (destination.edits.skips_unmatched && destination.edits.adapters.empty())
     throw Error(Errc::invalid_argument, "--skip-unmatched has no effect without --lora");
-  // A layout or a map takes its sizes from the config.
-  const EditArguments& edits = destination.edits;
-  const bool is_gguf =
-      destination.format == models::gguf_layout || destination.path.ends_with(concat('.', models::gguf_layout));
-  const bool edits_config =
-      !destination.config_edits.empty() && !is_gguf && (edits.layout + edits.map + edits.from_map).empty();
   const std::string_view flag = !destination.ranks.empty()         ? "--ranks"
                                 : !destination.splits.empty()      ? "--split"
                                 : !destination.layout_like.empty() ? "--layout-like"
-                                : edits_config                     ? "--config"
                                 : destination.is_partial           ? "--partial"
                                                                    : "";
   if (flag.empty() || !is_one_file(destination, context)) return;

@@ -5,6 +5,7 @@
 #include "ferry/edits.h"
 #include "load/root.hpp"
 #include "model/ledger.hpp"
+#include "models/config_edits.hpp"
 #include "models/files.hpp"
 #include "models/ggml.hpp"
 #include "models/layouts.hpp"
@@ -112,6 +113,22 @@ void require_loadable(std::unique_ptr<Checkpoint>& checkpoint, std::string_view 
   run_layout_transform(checkpoint, {{"from-layout", std::string{format}}, {"to-layout", std::string{format}}}, {},
                        session);
   require_optional_gguf_tensors(*checkpoint);
+}
+
+bool is_consolidated_model(const Checkpoint& checkpoint) {
+  return checkpoint.chosen_layout.empty() && checkpoint.companion(models::params_file) != nullptr &&
+         checkpoint.companion(models::config_file) == nullptr &&
+         models::folder_format_of(layout_of(checkpoint)) == models::consolidated_format;
+}
+
+void settle_params(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
+  const Ledger* ledger = checkpoint->ledger.get();
+  const bool is_edited = session.is_unused(config::edits_option) ||
+                         (ledger != nullptr && (ledger->is_restructured || !ledger->dropped_ties.empty()));
+  // The transform has seen to a layout that was chosen.
+  if (!is_edited || !is_consolidated_model(*checkpoint)) return;
+  const std::string layout = layout_of(*checkpoint);
+  run_layout_transform(checkpoint, {{"from-layout", layout}, {"to-layout", layout}}, {}, session);
 }
 
 void require_head_within_root(const Checkpoint& checkpoint, const Session& session) {

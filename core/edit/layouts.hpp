@@ -18,6 +18,13 @@ void require_true_architecture(const Checkpoint& checkpoint);
 /// Fails if edits have left a model of llama.cpp at odds with its metadata, and it is about to be saved in `format`.
 void require_loadable(std::unique_ptr<Checkpoint>& checkpoint, std::string_view format, Session& session);
 
+/// Whether it is in Meta's or Mistral's layout with their params.json and no config, so that only their readers can
+/// load a folder of it.
+bool is_consolidated_model(const Checkpoint& checkpoint);
+
+/// For such a folder: gives params.json the user's edits, and fails if edits have left the weights at odds with it.
+void settle_params(std::unique_ptr<Checkpoint>& checkpoint, Session& session);
+
 /// An empty `from` is detected. `dtype` is that of the cast that follows, if any.
 void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,
                    std::string_view dtype, Session& session);

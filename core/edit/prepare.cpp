@@ -6,6 +6,7 @@
 #include "edit/transforms.hpp"
 #include "ferry/edits.h"
 #include "model/ledger.hpp"
+#include "models/layouts.hpp"
 #include "read/pass.hpp"
 
 namespace ferry::core {
@@ -32,8 +33,9 @@ void quantise(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype,
-                                    const std::string& layout, Session& session, Workers& workers) {
+std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const Preparation& wanted, Session& session,
+                                    Workers& workers) {
+  const auto& [dtype, layout, container] = wanted;
   const bool skips_data = session.option("skip-data") == "true";
   const auto require_writable = [skips_data](const Checkpoint& checkpoint) {
     if (skips_data) return;
@@ -54,6 +56,7 @@ std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optiona
                         ", which the destination's readers need; --layout keep leaves them as they are"));
   }
   require_loadable(checkpoint, session.output_format, session);
+  if (container == models::consolidated_format) settle_params(checkpoint, session);
   quantise(checkpoint, session);
   if (skips_data) {
     checkpoint->blank();

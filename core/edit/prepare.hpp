@@ -6,9 +6,16 @@
 
 namespace ferry::core {
 
+/// What a destination asks of a checkpoint. Each may be empty.
+struct Preparation {
+  std::optional<Dtype> dtype;
+  std::string layout;
+  std::string container;  ///< The format of the folder that it is saved as.
+};
+
 /// Checks that the source can be written, and takes it through the edit pipeline with no edits but the cast and the
-/// layout, if they are given. Then quantises it, if the session's options ask for that.
-std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const std::optional<Dtype>& dtype,
-                                    const std::string& layout, Session& session, Workers& workers);
+/// layout. Then quantises it, if the session's options ask for that.
+std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const Preparation& wanted, Session& session,
+                                    Workers& workers);
 
 }  // namespace ferry::core

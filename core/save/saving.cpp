@@ -5,6 +5,7 @@
 #include "ferry/url.hpp"
 #include "io/subfolder.hpp"
 #include "kernels/cast.hpp"
+#include "models/config_edits.hpp"
 #include "models/layouts.hpp"
 #include "os/system.hpp"
 #include "save/report.hpp"
@@ -19,6 +20,9 @@ Route route_of(const SaveRequest& request, const Checkpoint& source) {
   if (request.has_path()) {
     Route route = route_for_path(registry, request.path, request.format);
     if (!route.is_folder || !request.format.empty()) return route;
+    const bool asks_for_parts = request.max_shard_bytes != 0 || request.settings.contains("ranks");
+    if (!asks_for_parts && is_consolidated_model(source))
+      return route_for_path(registry, request.path, models::consolidated_format);
     return route_for_path(registry, request.path, models::folder_format_of(source.chosen_layout));
   }
   Route route = route_for_stream(registry, request.format);
@@ -41,7 +45,8 @@ std::unique_ptr<Checkpoint> prepare_for(const Route& route, const SaveRequest& r
                                         Session& session, Workers& workers) {
   session.output_format = route.format ? route.format->name() : "";
   session.is_reporting = request.on_report && !request.dry_run;
-  return prepare(source, dtype_of(request), layout_for(route, source), session, workers);
+  const std::string container = route.container ? route.container->name() : "";
+  return prepare(source, {dtype_of(request), layout_for(route, source), container}, session, workers);
 }
 
 std::shared_ptr<Arena> arena_over(const Route& route, const Checkpoint& source, const UrlDestination* at_url) {
@@ -67,6 +72,10 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
            request_.dry_run && request_.executor.empty()} {
   lay_out(std::move(prepared_), overrides);
   job_.is_laying_out = false;
+  if (session_.is_unused(config::edits_option)) {
+    throw Error(Errc::invalid_argument, "--config has no effect, since the output gets no config",
+                "give a model folder as the destination, such as 'out/'; a GGUF file's own settings take --metadata");
+  }
   std::set<std::string> files_with_tensors;
   for (const Output& output : job_.outputs) {
     if (output.holds_tensors()) files_with_tensors.insert(output.name());
@@ -103,7 +112,7 @@ void Saving::lay_out(std::unique_ptr<Checkpoint> checkpoint, const Overrides& ov
     return;
   }
   job_.plan_request = {request_.max_shard_bytes, route_.format ? route_.format->traits : 0};
-  if (route_.container && models::is_never_sharded(route_.container->name())) {
+  if (route_.container && route_.container->name() == models::consolidated_format) {
     if (request_.max_shard_bytes != 0) session_.note("this format's readers take no shards, so it gets one file");
     job_.plan_request.max_part_bytes = UINT64_MAX;
   }

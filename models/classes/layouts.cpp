@@ -60,7 +60,10 @@ std::string_view layout_by_signs(const LayoutClues& clues) {
         return sign.layout == "meta" ? among_meta_names(clues) : sign.layout;
     }
   }
-  return {};
+  // A selection may have left out the sign, and the folder still says what it is.
+  return clues.has_tensor(meta_embedding) && clues.read_json(params_file).is(Value::Kind::dict)
+             ? among_meta_names(clues)
+             : "";
 }
 
 /// Without a config or its like the tensors are bare, and stay as they are.
@@ -119,10 +122,12 @@ std::string_view folder_format_of(std::string_view layout) {
   if (layout.starts_with("torchtitan")) return "dcp";
   if (layout.starts_with("megatron")) return "megatron";
   if (layout == gguf_layout) return gguf_layout;
-  return layout == "meta" || layout == "mistral" ? "meta" : "";
+  return layout == "meta" || layout == "mistral" ? consolidated_format : "";
 }
 
-bool is_never_sharded(std::string_view folder_format) { return folder_format == folder_format_of("meta"); }
+bool needs_every_tied_name(std::string_view layout) {
+  return layout.starts_with("torchtitan") || folder_format_of(layout) == consolidated_format;
+}
 
 bool are_mistral_params(const Value& params) { return params.find("hidden_dim") != nullptr; }
 

@@ -60,3 +60,10 @@ def test_a_tensor_that_llama_cpp_does_without_is_not_lost_in_silence(family, glo
         assert "as another model" in refusal("m.gguf", *destination, "--exclude", glob)
     convert("m.gguf", "out.gguf", "--exclude", glob, "--layout", "keep")
     convert("out.gguf", "out/")
+
+
+@pytest.mark.parametrize("more", [[], ["--layout", "gguf"]])
+def test_an_edit_of_the_config_is_refused_where_there_is_none(more):
+    save_family("llama")
+    convert("model", "model.gguf")
+    assert "--metadata" in refusal("model.gguf", "out.gguf", "--config", "rope_theta=50.0", *more)

@@ -27,8 +27,11 @@ std::string_view needed_layout(const LayoutClues& clues, std::string_view format
 /// The format in which a layout's own library keeps a folder; empty if any will do.
 std::string_view folder_format_of(std::string_view layout);
 
-/// Whether such a folder has one file of weights, however large.
-bool is_never_sharded(std::string_view folder_format);
+/// That of Meta and Mistral, which has a params.json and one file of weights, however large.
+inline constexpr std::string_view consolidated_format = "meta";
+
+/// Whether a layout's own library reads each name of a tied weight from the checkpoint.
+bool needs_every_tied_name(std::string_view layout);
 
 inline constexpr std::string_view mistral_weights_file = "consolidated.safetensors";
 /// Whether a params.json is Mistral's, and not Meta's.

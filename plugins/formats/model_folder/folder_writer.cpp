@@ -216,9 +216,15 @@ class FolderWriter {
              std::any_of(folders_.destination_names.begin(), folders_.destination_names.end(), is_it);
     };
     const bool is_adapter = model.family == Family::adapter;
-    if (gets(
-            [&](std::string_view name) { return is_config_name(name) && is_adapter == (name == adapter_config_name); }))
-      return;
+    const auto is_its_config = [is_adapter](std::string_view name) {
+      return is_adapter ? name == adapter_config_name : name == config_name || is_pipeline_index(name);
+    };
+    if (gets(is_its_config)) return;
+    if (gets([](std::string_view name) { return name == models::params_file; })) {
+      return layout_.warn(
+          "the folder gets no config.json, so transformers cannot load it, and Meta's and Mistral's code needs one "
+          "consolidated file; pass --layout hf for the first, or --to meta for the second");
+    }
     const std::string text =
         is_adapter ? "the folder gets no adapter_config.json, so PEFT cannot load it; take one from the adapter"
                    : "the folder gets no config.json, so transformers cannot load it; take one from a model";

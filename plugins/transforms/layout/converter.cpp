@@ -111,13 +111,47 @@ models::Fit Converter::fit_to_class() const {
 
 /// A layout's own readers cannot do without its settings file, which a lone file of weights lacks.
 void Converter::restore_settings(std::string_view layout) {
-  if (model_type_of(config_).empty() || models::hub_of(layout) != models::hf_layout) return;
-  const auto named = find_map(layout, Direction::forward);
+  if (models::hub_of(layout) != models::hf_layout) return;
+  if (models::folder_format_of(layout) == models::consolidated_format && input_.companion(models::params_file))
+    return revise_settings(layout);
+  const auto named = model_type_of(config_).empty() ? std::nullopt : find_map(layout, Direction::forward);
   if (!named || !named->map.settings) return;
-  if (input_.companion(named->map.settings->name)) return require_config_of_source(named->map);
   within([&] { return named->label; },
          [&] {
            write_settings(*named->map.settings, {named->map, config_, weights_, input_});
+         });
+}
+
+/// The weights are checked as the transformers model that they stand for, whose config also takes the user's edits.
+void Converter::revise_settings(std::string_view layout) {
+  const bool has_edits = catalog_.option(config::edits_option).has_value();
+  Converter as_hf{input_, catalog_};
+  try {
+    const NamedMap named = as_hf.map_for(layout, Direction::backward);
+    if (!has_edits && !as_hf.match(named, Direction::backward).unmatched.empty()) return;
+  } catch (const Error& error) {
+    // With settings or tensors that no map knows, it cannot be told which tensors there must be.
+    if (error.code() != Errc::unsupported || has_edits) throw;
+    return;
+  }
+  if (!catalog_.flag_option(models::partial_option.name, false)) {
+    try {
+      as_hf.convert(layout, models::hf_layout);
+    } catch (Error& error) {
+      error.suggest(
+          "give all of the model's weights, or mend its settings with --config; to write them as they are, pass "
+          "--partial");
+      throw;
+    }
+    models::require_fit(as_hf.fit_to_class(), "write them as they are");
+  }
+  if (!has_edits) return;
+  config_ = as_hf.config_;
+  const NamedMap named = map_for(layout, Direction::forward);
+  if (!named.map.settings) return;
+  within([&] { return named.label; },
+         [&] {
+           write_settings(*named.map.settings, {named.map, config_, weights_, input_});
          });
 }
 
@@ -127,6 +161,9 @@ void Converter::write_settings(const SettingsFile& file, const Scope& scope) {
 }
 
 void Converter::require_loadable_gguf() {
+  if (catalog_.option(config::edits_option) && !input_.companion(models::config_file))
+    throw Error(Errc::invalid_argument, "--config has no effect on a GGUF model",
+                "change its settings with --metadata");
   try {
     config_ = {};
     std::optional<NamedMap> named;
