@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(TensorFerry VERSION 1.0.0 DESCRIPTION "Convert model checkpoints between formats" LANGUAGES C CXX)
+project(TensorFerry VERSION 1.1.0 DESCRIPTION "Convert model checkpoints between formats" LANGUAGES C CXX)
 
 option(FERRY_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FERRY_BUILD_PYTHON "Build the Python package, for the interpreter in Python_EXECUTABLE" OFF)

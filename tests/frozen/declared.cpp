@@ -12,6 +12,7 @@
 #define GROWING(Struct) {#Struct, sizeof(Struct), "", true},
 #define MEMBER(Struct, member) {#Struct "." #member, offsetof(Struct, member), typeid(decltype(Struct::member)).name()},
 #define CONSTANT(name) {#name, name},
+#define TEXT(name) {#name, 0, name},
 #define FUNCTION(function) {#function, 0, typeid(function).name()},
 
 std::vector<ferry::test::Declared> ferry::test::DECLARED() {

@@ -8,8 +8,8 @@ namespace ferry::test {
 
 struct Declared {
   const char* name;
-  std::uint64_t number;  ///< A size, an offset or a constant.
-  const char* type = "";
+  std::uint64_t number;   ///< A size, an offset or a constant.
+  const char* type = "";  ///< Or the value of a constant that is a string.
   bool may_grow = false;
 };
 

@@ -1,4 +1,4 @@
-/* One extension of each kind, built against the kept headers of release 1.0.
+/* One extension of each kind that release 1.0 had, built against kept headers.
  *
  * The format: "KEPT", then for each tensor a one-letter name, its size and the sum of its stored bytes, one byte each,
  * and its bytes, inverted. */
@@ -10,6 +10,8 @@
 
 /* NOLINTBEGIN(misc-unused-parameters) */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+/* The structs grow in later releases. */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 #define TRY(call)                  \
   do {                             \

@@ -1,11 +1,14 @@
 """Keep what a release promises: its headers, its flags and output, and one of each file that it stores.
 
-usage: freeze.py VERSION BUILD_FOLDER    (needs clang, openssl, and the targets `product` and `keep_files` built)
+usage: freeze.py VERSION BUILD_FOLDER    (needs clang, openssl, and the targets `keep_files` and `keep_models` built)
 """
 
+import itertools
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -35,6 +38,22 @@ COMMANDS = [
     "sign tree.mega --key new.key --cert new.pem",
     "scan runs_a_command.pkl",
     "plugins check missing.so",
+]
+# Release 1.0 stored no models, and had no such verbs and flags.
+COMMANDS_ON_MODELS = [
+    "inspect models/base --stats --include *.norm.*",
+    "inspect models/fp8",
+    "inspect models/megatron",
+    "inspect models/run.pt",
+    "convert models/base d.gguf --quantize Q8_0 --dry-run",
+    "convert models/torchtitan e/ --companions models/base --dry-run",
+    "convert models/base f/ --exclude lm_head.*",
+    "convert plain.pt models/run.pt --into h",
+    "merge models/base models/tuned i/",
+    "merge models/base models/tuned j/ --method slerp --set t=0.5 --dry-run",
+    "diff models/base models/tuned --by-layer",
+    "verify models/base missing.pt",
+    "scan plain.pt runs_a_command.pkl",
 ]
 
 
@@ -69,6 +88,28 @@ def keep_signed_file(ferry: Path, stored: Path) -> None:
         output_of(ferry, "sign", stored / "signed.mega", "--key", folder / "new.key", "--cert", folder / "new.pem")
 
 
+def keep_interrupted_switch(build: Path, stored: Path) -> None:
+    """Kill a conversion at each rename in turn, until it has just turned the links from the old files to the new."""
+    ferry, folder = build / "bin/ferry", (stored / "switch").resolve()
+    fault = {
+        "LD_PRELOAD": str((build / "test-plugins/file_faults.so").resolve()),
+        "FAULT_FOLDER": str(folder),
+        "FAULT_CALLS": " renameat2 ",
+        "FAULT_SIGNAL": str(signal.SIGKILL.value),
+        "FAULT_PLAIN": "1",
+    }
+    for number in itertools.count(1):
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(stored / "models/base", folder / "out")
+        command: list[str | Path] = [ferry, "convert", stored / "models/tuned", folder / "out"]
+        command += ["--force", "--max-shard-size", "8KiB"]
+        environment = os.environ | fault | {"FAULT_AT": str(number)}
+        if subprocess.run(command, env=environment, capture_output=True, check=False).returncode != -signal.SIGKILL:
+            sys.exit("the conversion was never killed with its switch turned")
+        if (folder / "out/.ferry-switch/current").resolve().name == "new":
+            return
+
+
 def facts_of(node: dict[str, Any]) -> Iterator[str]:
     name = node.get("name", "")
     inner = [child for child in node.get("inner", []) if "name" in child]
@@ -88,8 +129,8 @@ def declarations(include: Path) -> Iterator[str]:
     for node in json.loads(dump)["inner"]:
         yield from facts_of(node)
     for header in headers:
-        names = re.findall(r"^#define (FERRY_\w+) (?!__attribute__)", header.read_text(), re.MULTILINE)
-        yield from (f"CONSTANT({name})" for name in names)
+        macros = re.findall(r'^#define (FERRY_\w+) (?!__attribute__)("?)', header.read_text(), re.MULTILINE)
+        yield from (f"{'TEXT' if quote else 'CONSTANT'}({name})" for name, quote in macros)
 
 
 def flags(ferry: Path) -> Iterator[str]:
@@ -125,10 +166,10 @@ def members(value: Any, path: str) -> Iterator[str]:
 def outcomes(ferry: Path, stored: Path) -> Iterator[str]:
     """Each command's exit status, and the members of its JSON with their types. Commands go by their number."""
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(stored, folder, dirs_exist_ok=True)
+        shutil.copytree(stored, folder, symlinks=True, dirs_exist_ok=True)
         make_signer(Path(folder))
         Path(folder, "runs_a_command.pkl").write_bytes(b"\x80\x02cos\nsystem\n.")
-        for number, command in enumerate(COMMANDS):
+        for number, command in enumerate(COMMANDS + (COMMANDS_ON_MODELS if (stored / "models").exists() else [])):
             arguments: list[str | Path] = [ferry.resolve(), *command.split(), "--json"]
             result = subprocess.run(arguments, cwd=folder, capture_output=True, check=False)
             label = f"{number}:{command.split()[0]}"
@@ -139,7 +180,9 @@ def outcomes(ferry: Path, stored: Path) -> Iterator[str]:
 def main() -> None:
     kept, build = HERE / sys.argv[1], Path(sys.argv[2])
     shutil.copytree(HEADERS, kept / "include/ferry")
-    output_of(build / "tests/frozen/keep_files", kept / "stored")
+    for program in ("keep_files", "keep_models"):
+        output_of(build / "tests/frozen" / program, kept / "stored")
+    keep_interrupted_switch(build, kept / "stored")
     keep_signed_file(build / "bin/ferry", kept / "stored")
     lists = {
         "declarations.def": declarations(kept / "include"),

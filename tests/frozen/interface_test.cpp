@@ -1,7 +1,8 @@
-// Programs, plugins and command lines that were written against release 1.0.
+// Programs, plugins and command lines that were written against a release.
 #include <set>
 
 #include "declared.hpp"
+#include "release.hpp"
 #include "support/command.hpp"
 #include "support/made.hpp"
 
@@ -33,9 +34,9 @@ std::set<std::string, std::less<>> flags_in(const std::string& help) {
 }
 
 TEST_CASE("every verb takes the flags that it did") {
-  const std::string kept = read_file(KEPT_FOLDER "flags.txt");
+  const std::string promised = read_file(kept("flags.txt"));
   std::map<Names, std::set<std::string, std::less<>>> flags_of;
-  for (const std::string_view line : split(kept, '\n')) {
+  for (const std::string_view line : split(promised, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
     Names verb{words.begin(), words.end() - 1};
     verb.emplace_back("--help");
@@ -58,14 +59,14 @@ TEST_CASE("every plugin is there with the options that it had") {
       for (const std::string_view choice : split(option.values, '|')) offered.insert(concat(setting, choice));
     }
   }
-  const std::string kept = read_file(KEPT_FOLDER "options.txt");
-  REQUIRE_FALSE(kept.empty());
-  for (const std::string_view line : split(kept, '\n')) CHECK_MESSAGE(offered.contains(line), line);
+  const std::string promised = read_file(kept("options.txt"));
+  REQUIRE_FALSE(promised.empty());
+  for (const std::string_view line : split(promised, '\n')) CHECK_MESSAGE(offered.contains(line), line);
 }
 
 TEST_CASE("a plugin of every kind that was built against the kept headers works") {
   Ferry ferry;
-  ferry.load_plugins(built("tests/frozen/kept_plugin.so"));
+  ferry.load_plugins(kept_plugin("every_kind"));
   const TempDir dir;
   Made made{ferry};
   made.add("a", dtype::u8, {2}, "\1\2").add("b", dtype::u8, {1}, "\3");
@@ -91,7 +92,7 @@ TEST_CASE("a plugin of every kind that was built against the kept headers works"
 
 TEST_CASE("a manifest of that release is understood") {
   const TempDir dir;
-  std::filesystem::copy(built("tests/frozen/kept_plugin.so"), dir / "kept.so");
+  std::filesystem::copy(kept_plugin("every_kind"), dir / "kept.so");
   dir.write("kept.json", R"({"extensions": [
     {"kind": "transform", "name": "first", "summary": "", "priority": 10, "on_request": true},
     {"kind": "planner", "name": "apart", "summary": "", "priority": 10,

@@ -1,15 +1,12 @@
-// Files that release 1.0 stored.
+// The files that every release has stored.
+#include "release.hpp"
 #include "scenes.hpp"
 #include "support/library.hpp"
 
 namespace ferry::test {
 namespace {
 
-/// STORED_FILES names another folder that keep_files has filled.
-std::string stored(const std::string& name) {
-  const char* other = std::getenv("STORED_FILES");
-  return concat(other != nullptr ? other : KEPT_FOLDER "stored", '/', name);
-}
+TEST_SUITE_BEGIN("stored-files");
 
 void check_contents(const Checkpoint& opened, const Checkpoint& expected) {
   REQUIRE(opened.size() == expected.size());
@@ -98,6 +95,8 @@ TEST_CASE("a kept interrupted save is resumed without what it had finished") {
   Ferry other;
   check_same_tensors(ferry.open(dir / "out"), over_flaky_line(other, 0, 6));
 }
+
+TEST_SUITE_END();
 
 }  // namespace
 }  // namespace ferry::test

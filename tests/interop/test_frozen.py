@@ -1,21 +1,30 @@
 """What of a release's promises takes a parser to check. The rest is in tests/frozen."""
 
+import functools
 import json
 import re
 import runpy
 import subprocess
 from pathlib import Path
 
+import pytest
 from harness import FERRY, ROOT
 
-KEPT = ROOT / "tests/frozen/1.0"
+FROZEN = ROOT / "tests/frozen"
 CURRENT = ROOT / "sdk/include"
 FUNCTIONS = {"FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl", "CXXConversionDecl"}
 SCOPES = {"NamespaceDecl", "CXXRecordDecl", "EnumDecl"}
+# The docs never showed this helper, and nothing writes UTF-16 any more.
+REMOVED_SINCE = {"1.0": {"ferry::encode_text"}}
+
+
+@pytest.fixture(params=sorted(FROZEN.glob("[0-9]*")), ids=lambda folder: folder.name)
+def kept(request):
+    return request.param
 
 
 def clang(include, pattern, *options):
-    source = "".join(f'#include "ferry/{header.name}"\n' for header in sorted((KEPT / "include/ferry").glob(pattern)))
+    source = "".join(f'#include "ferry/{header.name}"\n' for header in sorted((include / "ferry").glob(pattern)))
     command = ["clang", "-fsyntax-only", f"-I{include}", *options, "-"]
     return subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
 
@@ -64,6 +73,7 @@ def public_parts(node, scope):
             yield f"{name} {child['type']['qualType']} = {list(values_in(child))}"
 
 
+@functools.cache
 def cpp_interface(include):
     dump = clang(
         include, "*.hpp", "-xc++", "-std=c++20", "-Xclang", "-ast-dump=json", "-Xclang", "-ast-dump-filter=ferry"
@@ -72,11 +82,10 @@ def cpp_interface(include):
     return {part for node in nodes if node.get("name") == "ferry" for part in public_parts(node, "ferry")}
 
 
-def test_the_cpp_interface_has_all_that_it_had_and_asks_nothing_new_of_a_plugin():
-    then, now = cpp_interface(KEPT / "include"), cpp_interface(CURRENT)
+def test_the_cpp_interface_has_all_that_it_had_and_asks_nothing_new_of_a_plugin(kept):
+    then, now = cpp_interface(kept / "include"), cpp_interface(CURRENT)
     assert any("ferry::Context::open " in part for part in then)
-    # The docs never showed this helper, and nothing writes UTF-16 any more.
-    assert {part.split()[0] for part in then - now} == {"ferry::encode_text"}
+    assert {part.split()[0] for part in then - now} == REMOVED_SINCE.get(kept.name, set())
     assert any(part.startswith("member") and "OpenOptions::verify bool = ['True']" in part for part in then)
     new_duties = {part.split()[1] for part in now - then if part.startswith("pure ")}
     assert {duty for duty in new_duties if f"scope {duty.rpartition('::')[0]}" in then} == set()
@@ -91,15 +100,15 @@ def layouts(include):
     }
 
 
-def test_no_struct_has_gained_a_member_in_its_old_padding():
-    then, now = layouts(KEPT / "include"), layouts(CURRENT)
+def test_no_struct_has_gained_a_member_in_its_old_padding(kept):
+    then, now = layouts(kept / "include"), layouts(CURRENT)
     assert then["ferry_str"] == (16, {"data": 0, "size": 8})
     for name, (size, members) in then.items():
         assert {member for member, offset in now[name][1].items() if offset < size} == set(members), name
 
 
-def test_commands_end_as_they_did_and_print_the_members_that_they_did():
-    outcomes = runpy.run_path(str(KEPT.parent / "freeze.py"))["outcomes"]
-    kept = set((KEPT / "outcomes.txt").read_text().splitlines())
-    assert kept
-    assert kept - set(outcomes(Path(FERRY), KEPT / "stored")) == set()
+def test_commands_end_as_they_did_and_print_the_members_that_they_did(kept):
+    outcomes = runpy.run_path(str(FROZEN / "freeze.py"))["outcomes"]
+    promised = set((kept / "outcomes.txt").read_text().splitlines())
+    assert promised
+    assert promised - set(outcomes(Path(FERRY), kept / "stored")) == set()
