@@ -36,7 +36,7 @@ def report(job: Job) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", help="only these jobs")
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--layers", type=int, default=10, help="the model's size; 10 layers are 2.3 GB")
     parser.add_argument("--folder", type=Path, default=BUILD.parent / "bench", help="keeps the inputs between runs")
     parser.add_argument("--no-peers", action="store_true", help="leave out what no target refers to")

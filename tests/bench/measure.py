@@ -14,6 +14,8 @@ HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build/release"
 MIB = 1 << 20
 OTHER_BUILD = "the other build"
+# A command that takes this long runs only so often, which keeps the whole benchmark within an hour.
+LONG_RUN_SECONDS, LONG_RUN_COUNT = 3, 3
 THREADS = min(len(os.sched_getaffinity(0)), 8)
 
 Command = list[str | Path]
@@ -32,6 +34,11 @@ class Contender:
 
     def median(self) -> float:
         return statistics.median(self.own_seconds or self.seconds)
+
+    def needs_another_run(self) -> bool:
+        if self.is_slow:
+            return not self.seconds
+        return len(self.seconds) < LONG_RUN_COUNT or min(self.seconds) < LONG_RUN_SECONDS
 
 
 @dataclass
@@ -103,10 +110,11 @@ class Bench:
     def measure(self, job: Job, runs: int) -> None:
         shutil.rmtree(self.out, ignore_errors=True)
         for contender in job.contenders:
-            if not contender.is_slow:
+            # A Python peer reads what the others have just read, and its imports are not timed.
+            if contender is job.contenders[0] or not (contender.is_slow or contender.prints_own_time):
                 self.run_once(Contender(contender.name, contender.command))
         for turn in range(runs):
             # Each follows each other one equally often, since a run leaves the page cache changed.
             for contender in job.contenders if turn % 2 == 0 else reversed(job.contenders):
-                if turn == 0 or not contender.is_slow:
+                if contender.needs_another_run():
                     self.run_once(contender)
