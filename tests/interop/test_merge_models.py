@@ -301,3 +301,9 @@ def test_a_model_that_cannot_be_dequantised_gets_no_hint_to_keep_it_packed():
     message = refusal("one", "two", "out/")
     assert "merge the unquantised model" in message
     assert "packed=keep" not in message
+
+
+@pytest.mark.parametrize(("text", "line"), [(",", 1), ('{"merge_method": "linear"\n},\n', 2), ("a: 1\n---\n, b", 3)])
+def test_a_comma_outside_all_brackets_is_an_error_with_its_line(text, line):
+    Path("recipe.yml").write_text(text)
+    assert f"line {line}: it is not YAML" in refusal("recipe.yml", "out/")

@@ -1,8 +1,10 @@
 #include "yaml/document.hpp"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <set>
+#include <sstream>
 
 #include "ferry/encoding.hpp"
 #include "ferry/spelling.hpp"
@@ -12,6 +14,38 @@ namespace {
 
 constexpr std::size_t most_nodes = 200'000;
 constexpr std::size_t deepest_level = 64;
+
+/// At a token that can start no value, such as a comma outside all brackets, yaml-cpp finds an empty document and does
+/// not move on. Loading all documents would then never end.
+class ProgressCheck final : public YAML::EventHandler {
+ public:
+  static void run(const std::string& text) {
+    std::istringstream stream{text};
+    YAML::Parser parser{stream};
+    ProgressCheck check;
+    while (parser.HandleNextDocument(check)) continue;
+  }
+
+ private:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(last_start_, mark.pos) != mark.pos) return;
+    throw Error(Errc::malformed, concat("line ", mark.line + 1, ": it is not YAML: a character belongs to no value"),
+                "remove any comma that is outside the brackets");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {}
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                       YAML::EmitterStyle::value /*style*/) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {}
+  void OnMapEnd() override {}
+
+  int last_start_ = -1;
+};
 
 /// Counts what it copies, since a few aliases can stand for a huge tree, or for one that holds itself.
 class Copier {
@@ -107,6 +141,7 @@ Node parse(std::string bytes) {
     std::string text = decode_text(std::move(bytes));
     // A carriage return ends a line by itself too, which yaml-cpp does not know.
     if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
+    ProgressCheck::run(text);
     const std::vector<YAML::Node> documents = YAML::LoadAll(text);
     std::vector<Node> roots;
     Copier copier;
