@@ -63,8 +63,9 @@ TEST_CASE("a kept model in each layout gives back its weights") {
 
 TEST_CASE("a kept quantised model gives back its weights to within half a step") {
   // The largest weights are near 0.5, where Q8_0's step is 1/256 and FP8's is 1/28.
-  for (const auto& [name, tolerance] : {std::pair{"q8_0.gguf", "0.002"}, {"fp8", "0.02"}}) {
+  for (const std::string name : {"q8_0.gguf", "fp8"}) {
     CAPTURE(name);
+    const char* tolerance = name == "fp8" ? "0.02" : "0.002";
     const TempDir dir;
     among_models({"convert", name, dir / "back/", "--dtype", "f32"});
     among_models({"diff", dir / "back", "base", "--atol", tolerance});
