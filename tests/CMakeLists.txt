@@ -46,6 +46,11 @@ foreach(suite unit cli)
 endforeach()
 target_link_libraries(unit_tests PRIVATE ferry_vector_kernels ferry_models support_ggml)
 target_sources(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/os/cpu_quota.cpp)
+set(merge_methods ${PROJECT_SOURCE_DIR}/plugins/methods/merge_methods)
+target_sources(unit_tests PRIVATE ${merge_methods}/kernels.cpp)
+ferry_vectorise(${merge_methods}/kernels.cpp)
+set_source_files_properties(${merge_methods}/kernels.cpp PROPERTIES INCLUDE_DIRECTORIES ${merge_methods}
+                                                                    SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_subdirectory(cuda)
 add_subdirectory(frozen)

@@ -54,9 +54,10 @@ class TiledSource final : public FunctionSource {
       const Bytes out = buffer.first(count * width);
       const Bytes work = scratch.get(count * tiled_.scratch_bytes);
       const ferry_tile tile{sizeof(ferry_tile), 0, first, count, out.data(), out.size(), work.data(), work.size()};
-      check(tiled_.compute_bf16(tiled_.self, &tile));
+      int all_finite = 0;
+      check(tiled_.compute_bf16(tiled_.self, &tile, &all_finite));
       // What becomes of a NaN, and of a value that is too large, is for the cast to decide.
-      if (count_not_finite(dtype::bf16, out) > 0) return false;
+      if (all_finite == 0 && count_not_finite(dtype::bf16, out) > 0) return false;
       buffer = buffer.subspan(out.size());
     }
     return true;

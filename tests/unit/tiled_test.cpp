@@ -92,9 +92,10 @@ class SelfRounding final : public Tiled {
     if (tile.first + tile.count == count) ferry::as_span<float>(out).back() = std::numeric_limits<float>::max();
   }
   bool can_compute_bf16() const override { return true; }
-  void compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
+  bool compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> /*scratch*/) const override {
     std::ranges::fill(ferry::as_span<std::uint16_t>(out), 0x4000);
     if (tile.first + tile.count == count) ferry::as_span<std::uint16_t>(out).back() = 0x7F80;
+    return false;
   }
 };
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace ferry::merge {
+namespace ferry::methods {
 namespace {
 
 constexpr std::uint64_t most_columns = 1 << 18;
@@ -157,4 +157,4 @@ Source merge_by_angles(const MergeInput& input, Vectors vectors, ChooseWeights c
   return computed<ByColumns>(catalog, input, std::move(choose));
 }
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

@@ -5,7 +5,7 @@
 
 #include "linear.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 
 /// The dot product of each pair of vectors. With a base, those are the differences from it.
 struct DotProducts {
@@ -25,4 +25,4 @@ enum class Vectors { whole_tensors, rows, columns };
 
 Source merge_by_angles(const MergeInput& input, Vectors vectors, ChooseWeights choose, Catalog& catalog);
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

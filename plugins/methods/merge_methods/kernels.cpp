@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "common/dispatch.hpp"
 
@@ -12,7 +13,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace ferry::merge::HWY_NAMESPACE {
+namespace ferry::methods::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -58,96 +59,133 @@ double sum_magnitudes(const float* values, std::size_t count) {
   return sum_of(count, [=](std::size_t at) HWY_ATTR { return double(__builtin_fabsf(values[at])); });
 }
 
+constexpr hn::CappedTag<float, 16> floats;
+constexpr hn::RebindToUnsigned<decltype(floats)> words;
+using FloatVector = hn::Vec<decltype(floats)>;
+using WordVector = hn::Vec<decltype(words)>;
+constexpr std::size_t lanes = hn::MaxLanes(floats);
+// Several vectors at a time share the work of stepping from one input to the next.
+constexpr std::size_t vectors_per_step = 4;
+constexpr std::size_t values_per_step = vectors_per_step * lanes;
+
 /// Vectors of neighbouring BF16 values, and where their F32 sums go.
 struct InOrder {
   float* sums;
 
-  template <class Tag>
-  static HWY_INLINE hn::Vec<Tag> load(Tag tag, const std::uint16_t* values, std::size_t part) {
-    const auto halves = hn::LoadU(hn::Rebind<std::uint16_t, Tag>{}, values + part * hn::Lanes(tag));
-    return hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<Tag>{}, halves)));
+  static HWY_INLINE FloatVector load(const std::uint16_t* values, std::size_t part) {
+    const auto narrow = hn::LoadU(hn::Rebind<std::uint16_t, decltype(floats)>{}, values + part * lanes);
+    return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(words, narrow)));
   }
 
-  template <class Tag, std::size_t vectors>
-  HWY_INLINE void store(Tag tag, const hn::Vec<Tag> (&sum)[vectors], std::size_t at) const {
-    for (std::size_t part = 0; part < vectors; ++part) hn::StoreU(sum[part], tag, sums + at + part * hn::Lanes(tag));
+  HWY_INLINE void store(const FloatVector (&sum)[vectors_per_step], std::size_t at) const {
+    for (std::size_t part = 0; part < vectors_per_step; ++part) hn::StoreU(sum[part], floats, sums + at + part * lanes);
   }
+};
+
+/// Rounds two vectors of floats to one of BF16 pairs, and remembers the largest magnitude.
+/// A NaN that came of BF16 values has no lower bits, and so stays one.
+class PairRounding {
+ public:
+#if HWY_TARGET == HWY_SCALAR
+  HWY_INLINE WordVector rounded(FloatVector even, FloatVector odd) {
+    const auto half_of = [this](FloatVector value) {
+      const auto bits = __builtin_bit_cast(std::uint32_t, hn::GetLane(value));
+      const std::uint32_t half = (bits + 0x7FFF + (bits >> 16U & 1U)) >> 16U;
+      largest_ = std::max(largest_, half & magnitude_bits);
+      return half;
+    };
+    return hn::Set(words, half_of(even) | half_of(odd) << 16U);
+  }
+  HWY_INLINE bool are_all_finite() const { return largest_ < infinity; }
+
+ private:
+  std::uint32_t largest_ = 0;
+#else
+  // An implicit constructor would not be compiled for this instruction set.
+  HWY_INLINE PairRounding() : largest_(hn::Zero(halves)) {}
+
+  HWY_INLINE WordVector rounded(FloatVector even, FloatVector odd) {
+    const auto evens = hn::BitCast(words, even);
+    const auto odds = hn::BitCast(words, odd);
+    const auto kept = hn::OddEven(hn::BitCast(halves, odds), hn::BitCast(halves, hn::ShiftRight<16>(evens)));
+    const auto cut = hn::OddEven(hn::BitCast(halves, hn::ShiftLeft<16>(odds)), hn::BitCast(halves, evens));
+    // It goes up if what is cut off is above 0x8000, which an odd last bit makes of 0x8000 itself.
+    const auto one = hn::Set(halves, 1);
+    const auto result = hn::Add(kept, hn::ShiftRight<15>(hn::SaturatedSub(hn::Or(cut, hn::And(kept, one)), one)));
+    largest_ = hn::Max(largest_, hn::And(result, hn::Set(halves, magnitude_bits)));
+    return hn::BitCast(words, result);
+  }
+  HWY_INLINE bool are_all_finite() const { return hn::AllTrue(halves, hn::Lt(largest_, hn::Set(halves, infinity))); }
+
+ private:
+  static constexpr hn::Repartition<std::uint16_t, decltype(words)> halves{};
+  hn::Vec<decltype(halves)> largest_;
+#endif
+  static constexpr std::uint16_t magnitude_bits = 0x7FFF;
+  static constexpr std::uint16_t infinity = 0x7F80;
 };
 
 /// One vector of the even values and one of the odd ones. Two values share a 32-bit lane, so neither widening them nor
 /// rounding them back to BF16 moves anything between lanes.
 struct EvenAndOdd {
   std::uint16_t* sums;
+  PairRounding rounding = {};
 
-  template <class Tag>
-  static HWY_INLINE hn::Vec<Tag> load(Tag tag, const std::uint16_t* values, std::size_t part) {
-    const hn::RebindToUnsigned<Tag> words;
-    const auto pairs = hn::LoadU(words, reinterpret_cast<const std::uint32_t*>(values) + part / 2 * hn::Lanes(tag));
-    return hn::BitCast(tag, part % 2 == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(words, upper_half)));
+  static HWY_INLINE FloatVector load(const std::uint16_t* values, std::size_t part) {
+    const auto pairs = hn::LoadU(words, reinterpret_cast<const std::uint32_t*>(values) + part / 2 * lanes);
+    return hn::BitCast(floats, part % 2 == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(words, 0xFFFF0000)));
   }
 
-  template <class Tag, std::size_t vectors>
-  HWY_INLINE void store(Tag tag, const hn::Vec<Tag> (&sum)[vectors], std::size_t at) const {
-    const hn::RebindToUnsigned<Tag> words;
-    for (std::size_t part = 0; part < vectors; part += 2) {
-      const auto pairs = joined(words, hn::ShiftRight<16>(rounded(words, sum[part])), rounded(words, sum[part + 1]));
-      hn::StoreU(pairs, words, reinterpret_cast<std::uint32_t*>(sums + at) + part / 2 * hn::Lanes(tag));
+  HWY_INLINE void store(const FloatVector (&sum)[vectors_per_step], std::size_t at) {
+    for (std::size_t part = 0; part < vectors_per_step; part += 2) {
+      hn::StoreU(rounding.rounded(sum[part], sum[part + 1]), words,
+                 reinterpret_cast<std::uint32_t*>(sums + at) + part / 2 * lanes);
     }
-  }
-
- private:
-  static constexpr std::uint32_t upper_half = 0xFFFF0000;
-
-  /// The lower halves of `lower`, whose upper ones are zero, with the upper halves of `upper`.
-  template <class Words>
-  static HWY_INLINE hn::Vec<Words> joined(Words words, hn::Vec<Words> lower, hn::Vec<Words> upper) {
-#if HWY_TARGET == HWY_SCALAR
-    return hn::Or(lower, hn::And(upper, hn::Set(words, upper_half)));
-#else
-    const hn::Repartition<std::uint16_t, Words> halves;
-    return hn::BitCast(words, hn::OddEven(hn::BitCast(halves, upper), hn::BitCast(halves, lower)));
-#endif
-  }
-
-  /// The upper half is the nearest BF16. A NaN that came of BF16 values has no lower bits, and so stays one.
-  template <class Words, class Floats>
-  static HWY_INLINE hn::Vec<Words> rounded(Words words, Floats values) {
-    const auto bits = hn::BitCast(words, values);
-    return hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1)));
   }
 };
 
-constexpr hn::CappedTag<float, 16> floats;
-// Several vectors at a time share the work of stepping from one input to the next.
-constexpr std::size_t vectors_per_step = 4;
-constexpr std::size_t values_per_step = vectors_per_step * hn::MaxLanes(floats);
+void widen_bf16(float* values, const float* base, std::size_t count) {
+  // A store ends before the narrow values that are still to be read.
+  const auto* narrow = reinterpret_cast<const std::byte*>(values) + count * sizeof(std::uint16_t);
+  const auto widen = [&](std::size_t at, auto tag) HWY_ATTR {
+    std::uint16_t copy[hn::MaxLanes(tag)];
+    std::memcpy(copy, narrow + at * sizeof copy[0], sizeof copy);
+    const auto halves = hn::LoadU(hn::Rebind<std::uint16_t, decltype(tag)>{}, copy);
+    const auto wide = hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<decltype(tag)>{}, halves)));
+    hn::StoreU(base == nullptr ? wide : hn::Sub(wide, hn::LoadU(tag, base + at)), tag, values + at);
+  };
+  std::size_t at = 0;
+  for (; at + lanes <= count; at += lanes) widen(at, floats);
+  for (; at < count; ++at) widen(at, hn::CappedTag<float, 1>{});
+}
 
 /// Weighs the first `count` values, which must be a multiple of `values_per_step`.
 /// With `known_inputs`, which may be 0, the loop over the inputs is unrolled and their weights stay in registers.
 template <bool has_base, std::size_t known_inputs, class Order>
-void weigh_steps(const Order order, const Bf16Stack stack, std::size_t count, const float* given_weights) {
+void weigh_steps(Order& given_order, const Bf16Stack stack, std::size_t count, const float* given_weights) {
   const std::size_t inputs = known_inputs == 0 ? stack.inputs : known_inputs;
-  float own_weights[known_inputs + 1] = {};  // A copy, which the stores cannot alias.
+  // Copies, which the stores cannot alias.
+  Order order = given_order;
+  float own_weights[known_inputs + 1] = {};
   if (known_inputs > 0) std::copy_n(given_weights, has_base ? inputs - 1 : inputs, own_weights);
   const float* weights = known_inputs > 0 ? own_weights : given_weights;
   for (std::size_t at = 0; at < count; at += values_per_step) {
-    const std::uint16_t* values = stack.values + at;
-    hn::Vec<decltype(floats)> first[vectors_per_step];
-    hn::Vec<decltype(floats)> sum[vectors_per_step];
+    FloatVector first[vectors_per_step];
+    FloatVector sum[vectors_per_step];
     for (std::size_t part = 0; part < vectors_per_step; ++part) {
-      first[part] = Order::load(floats, values, part);
+      first[part] = Order::load(stack.leading + at, part);
       sum[part] = has_base ? first[part] : hn::Mul(first[part], hn::Set(floats, weights[0]));
     }
     for (std::size_t input = 1; input < inputs; ++input) {
-      values += stack.count;
       const auto weight = hn::Set(floats, weights[has_base ? input - 1 : input]);
       for (std::size_t part = 0; part < vectors_per_step; ++part) {
-        const auto value = Order::load(floats, values, part);
+        const auto value = Order::load(stack.others + (input - 1) * stack.count + at, part);
         sum[part] = hn::Add(sum[part], hn::Mul(weight, has_base ? hn::Sub(value, first[part]) : value));
       }
     }
-    order.store(floats, sum, at);
+    order.store(sum, at);
   }
+  given_order = order;
 }
 
 template <bool has_base, class Order>
@@ -161,27 +199,34 @@ auto steps_for(std::size_t inputs) {
 }
 
 /// The values after the last whole step are padded to one more.
-template <class Order, class Sum>
-void weigh_all(Sum* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
+template <class Order>
+void weigh_all(Order& order, const Bf16Stack& stack, bool has_base, const float* weights) {
   const auto weigh = has_base ? steps_for<true, Order>(stack.inputs) : steps_for<false, Order>(stack.inputs);
   const std::size_t rest = stack.count % values_per_step;
   const std::size_t whole = stack.count - rest;
-  weigh({sums}, stack, whole, weights);
+  weigh(order, stack, whole, weights);
   if (rest == 0) return;
   std::vector<std::uint16_t> padded(stack.inputs * values_per_step);
-  for (std::size_t input = 0; input < stack.inputs; ++input)
-    std::copy_n(stack.values + input * stack.count + whole, rest, &padded[input * values_per_step]);
-  Sum last[values_per_step];
-  weigh({last}, {padded.data(), stack.inputs, values_per_step}, values_per_step, weights);
-  std::memcpy(sums + whole, last, rest * sizeof(Sum));
+  std::copy_n(stack.leading + whole, rest, padded.data());
+  for (std::size_t input = 1; input < stack.inputs; ++input)
+    std::copy_n(stack.others + (input - 1) * stack.count + whole, rest, &padded[input * values_per_step]);
+  std::remove_pointer_t<decltype(order.sums)> last[values_per_step];
+  auto* const sums = std::exchange(order.sums, last);
+  weigh(order, {padded.data(), padded.data() + values_per_step, stack.inputs, values_per_step}, values_per_step,
+        weights);
+  order.sums = sums;
+  std::memcpy(sums + whole, last, rest * sizeof last[0]);
 }
 
 void weigh_bf16(float* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
-  weigh_all<InOrder>(sums, stack, has_base, weights);
+  InOrder order{sums};
+  weigh_all(order, stack, has_base, weights);
 }
 
-void weigh_and_round_bf16(std::uint16_t* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
-  weigh_all<EvenAndOdd>(sums, stack, has_base, weights);
+bool weigh_and_round_bf16(std::uint16_t* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
+  EvenAndOdd order{sums};
+  weigh_all(order, stack, has_base, weights);
+  return order.rounding.are_all_finite();
 }
 
 PairProducts dot_bf16(const Bf16Stack& stack) {
@@ -189,13 +234,13 @@ PairProducts dot_bf16(const Bf16Stack& stack) {
   constexpr std::size_t places = 16;
   constexpr std::size_t step = 2 * places;
   constexpr std::size_t run = 32 * step;
-  constexpr std::size_t parts = places / hn::MaxLanes(floats);
-  const std::uint16_t* ones = stack.values;
-  const std::uint16_t* others = stack.values + stack.count;
+  constexpr std::size_t parts = places / lanes;
+  const std::uint16_t* ones = stack.leading;
+  const std::uint16_t* others = stack.others;
   double totals[3][places] = {};
   std::size_t at = 0;
   while (at + run <= stack.count) {
-    hn::Vec<decltype(floats)> sums[3][parts];
+    FloatVector sums[3][parts];
     for (auto& of_product : sums) {
       for (auto& sum : of_product) sum = hn::Zero(floats);
     }
@@ -203,7 +248,7 @@ PairProducts dot_bf16(const Bf16Stack& stack) {
       for (std::size_t part = 0; part < parts; ++part) {
         const auto products = [&](const std::uint16_t* left, const std::uint16_t* right) HWY_ATTR {
           const auto of = [&](std::size_t vector) HWY_ATTR {
-            return hn::Mul(EvenAndOdd::load(floats, left + at, vector), EvenAndOdd::load(floats, right + at, vector));
+            return hn::Mul(EvenAndOdd::load(left + at, vector), EvenAndOdd::load(right + at, vector));
           };
           return hn::Add(of(2 * part), of(2 * part + 1));
         };
@@ -214,8 +259,7 @@ PairProducts dot_bf16(const Bf16Stack& stack) {
     }
     for (std::size_t product = 0; product < 3; ++product) {
       float by_place[places];
-      for (std::size_t part = 0; part < parts; ++part)
-        hn::StoreU(sums[product][part], floats, by_place + part * hn::Lanes(floats));
+      for (std::size_t part = 0; part < parts; ++part) hn::StoreU(sums[product][part], floats, by_place + part * lanes);
       for (std::size_t place = 0; place < places; ++place) totals[product][place] += double(by_place[place]);
     }
   }
@@ -265,19 +309,25 @@ HWY_INLINE std::uint32_t mixed(std::uint32_t bits) {
   return bits ^ bits >> 16U;
 }
 
-void draw(std::uint64_t seed, std::uint64_t first, std::size_t count, std::uint32_t* numbers) {
-  const auto low = std::uint32_t(first);
-  const std::uint32_t outer = std::uint32_t(seed >> 32U) + std::uint32_t(first >> 32U);
-  for (std::size_t at = 0; at < count; ++at) {
-    const std::uint32_t index = low + std::uint32_t(at);
-    const std::uint32_t carry = index < low ? 1 : 0;
-    numbers[at] = mixed(mixed(index ^ std::uint32_t(seed)) + outer + carry);
+/// Calls `take(at, number)` for each element.
+template <class Take>
+HWY_INLINE void for_each_draw(std::uint64_t seed, std::uint64_t first, std::size_t count, const Take& take) {
+  // The upper half of an index is the same for a long run, so the inner loop has only words of 32 bits.
+  for (std::size_t at = 0; at < count;) {
+    auto low = std::uint32_t(first + at);
+    const std::uint32_t outer = std::uint32_t(seed >> 32U) + std::uint32_t((first + at) >> 32U);
+    const std::size_t end = at + std::min<std::uint64_t>(count - at, (std::uint64_t{1} << 32U) - low);
+    for (; at < end; ++at, ++low) take(at, mixed(mixed(low ^ std::uint32_t(seed)) + outer));
   }
 }
 
-void keep_drawn(float* __restrict values, const std::uint32_t* __restrict numbers, std::size_t count,
-                std::uint32_t limit) {
-  for (std::size_t at = 0; at < count; ++at) values[at] = numbers[at] < limit ? values[at] : 0;
+void draw(std::uint64_t seed, std::uint64_t first, std::size_t count, std::uint32_t* numbers) {
+  for_each_draw(seed, first, count, [=](std::size_t at, std::uint32_t number) HWY_ATTR { numbers[at] = number; });
+}
+
+void keep_drawn(std::uint64_t seed, std::uint64_t first, std::size_t count, float* values, std::uint32_t limit) {
+  for_each_draw(seed, first, count,
+                [=](std::size_t at, std::uint32_t number) HWY_ATTR { values[at] = number < limit ? values[at] : 0; });
 }
 
 template <class Tag>
@@ -317,23 +367,23 @@ void add_elected(float* sums, const Stack& given_stack, const Election& given_el
   for (; at < stack.count; ++at) elect_at(hn::CappedTag<float, 1>{}, at, sums, stack, election);
 }
 
-}  // namespace ferry::merge::HWY_NAMESPACE
+}  // namespace ferry::methods::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-namespace ferry::merge::HWY_NAMESPACE {
+namespace ferry::methods::HWY_NAMESPACE {
 
 constexpr Kernels table(const char* instruction_set) {
-  return {instruction_set,      scale,      add_scaled,     add_difference, subtract,    dot,          weigh_bf16,
-          weigh_and_round_bf16, dot_bf16,   sum_magnitudes, magnitude_keys, select_keys, keep_between, draw,
-          keep_drawn,           add_elected};
+  return {instruction_set,      scale,    add_scaled,     add_difference, subtract,    widen_bf16,   dot,  weigh_bf16,
+          weigh_and_round_bf16, dot_bf16, sum_magnitudes, magnitude_keys, select_keys, keep_between, draw, keep_drawn,
+          add_elected};
 }
 
-}  // namespace ferry::merge::HWY_NAMESPACE
+}  // namespace ferry::methods::HWY_NAMESPACE
 
 #if HWY_ONCE
-namespace ferry::merge {
+namespace ferry::methods {
 
-Kernels best_kernels() { return FERRY_SUPPORTED_KERNELS(table).front(); }
+std::vector<Kernels> supported_kernels() { return FERRY_SUPPORTED_KERNELS(table); }
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods
 #endif

@@ -3,8 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
-namespace ferry::merge {
+namespace ferry::methods {
 
 /// Several runs of values that lie `stride` apart, one for each model.
 struct Stack {
@@ -14,9 +15,10 @@ struct Stack {
   std::size_t count;
 };
 
-/// Runs of `count` BF16 values that follow one another, one for each input.
+/// Runs of `count` BF16 values, one for each input.
 struct Bf16Stack {
-  const std::uint16_t* values;
+  const std::uint16_t* leading;  ///< The first input's.
+  const std::uint16_t* others;   ///< They follow one another.
   std::size_t inputs;
   std::size_t count;
 };
@@ -43,11 +45,13 @@ struct Kernels {
   /// Adds `factor * (values - base)`.
   void (*add_difference)(float* sums, const float* values, const float* base, std::size_t count, float factor);
   void (*subtract)(float* values, const float* base, std::size_t count);
+  /// Makes floats of the BF16 values that fill the second half of their memory, less `base` unless that is null.
+  void (*widen_bf16)(float* values, const float* base, std::size_t count);
   double (*dot)(const float* one, const float* other, std::size_t count);
   /// As `scale` and `add_scaled` give it, or with `has_base` as `add_difference` does, but in one sweep.
   void (*weigh_bf16)(float* sums, const Bf16Stack& stack, bool has_base, const float* weights);
-  /// The same sums, rounded to BF16.
-  void (*weigh_and_round_bf16)(std::uint16_t* sums, const Bf16Stack& stack, bool has_base, const float* weights);
+  /// The same sums, rounded to BF16. They may replace the leading input. Returns whether all of them are finite.
+  bool (*weigh_and_round_bf16)(std::uint16_t* sums, const Bf16Stack& stack, bool has_base, const float* weights);
   /// Of a stack of two. Short runs are summed in F32, so huge values give a result that is not finite.
   PairProducts (*dot_bf16)(const Bf16Stack& stack);
   double (*sum_magnitudes)(const float* values, std::size_t count);
@@ -59,13 +63,13 @@ struct Kernels {
   void (*keep_between)(float* values, std::size_t count, std::uint32_t least, std::uint32_t most);
   /// Gives each of the elements from `first` on a number below 2^32, which depends on the seed and its index alone.
   void (*draw)(std::uint64_t seed, std::uint64_t first, std::size_t count, std::uint32_t* numbers);
-  /// Makes those values zero whose numbers are not below `limit`.
-  void (*keep_drawn)(float* values, const std::uint32_t* numbers, std::size_t count, std::uint32_t limit);
+  /// Makes those values zero whose numbers from `draw` would not be below `limit`.
+  void (*keep_drawn)(std::uint64_t seed, std::uint64_t first, std::size_t count, float* values, std::uint32_t limit);
   /// Adds to each sum the weighted values that have the sign of their total.
   void (*add_elected)(float* sums, const Stack& differences, const Election& election);
 };
 
-/// The fastest that this processor can run.
-Kernels best_kernels();
+/// Those that this processor can run, the fastest first.
+std::vector<Kernels> supported_kernels();
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

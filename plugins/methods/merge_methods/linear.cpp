@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace ferry::merge {
+namespace ferry::methods {
 namespace {
 
 constexpr double least_weight_sum = 1e-8;
@@ -70,10 +70,11 @@ void WeightedSum::compute(const Tile& tile, std::span<std::byte> out, std::span<
                          float(weights_[model]));
 }
 
-void WeightedSum::compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const {
+bool WeightedSum::compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const {
   const std::vector<float> weights{weights_.begin(), weights_.end()};
-  kernels().weigh_and_round_bf16(as_span<std::uint16_t>(out).data(), read_bf16(tile.first, tile.count, scratch),
-                                 input().base.has_value(), weights.data());
+  // The sums replace the first input, whose memory is in the processor's cache by then.
+  return kernels().weigh_and_round_bf16(as_span<std::uint16_t>(out).data(), read_bf16(tile.first, out, scratch),
+                                        input().base.has_value(), weights.data());
 }
 
 std::vector<double> weights_of(const MergeInput& input) {
@@ -119,4 +120,4 @@ void add_linear_methods(Plugin& plugin) {
              [](const MergeInput& input, Catalog& catalog) { return computed<AddedDifference>(catalog, input); });
 }
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

@@ -3,7 +3,7 @@
 
 #include "merged.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 
 /// With a base, it is the base plus the weighted differences from it.
 class WeightedSum : public Merged {
@@ -13,7 +13,7 @@ class WeightedSum : public Merged {
   TileSizes sizes() const override;
   void compute(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
   bool can_compute_bf16() const override { return is_bf16(); }
-  void compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
+  bool compute_bf16(const Tile& tile, std::span<std::byte> out, std::span<std::byte> scratch) const override;
 
  protected:
   void set_weights(std::vector<double> weights) { weights_ = std::move(weights); }
@@ -32,4 +32,4 @@ double divisor_of(const std::vector<double>& weights);
 /// The same tensor, with the base as the first of its models.
 MergeInput with_base_as_model(MergeInput input);
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

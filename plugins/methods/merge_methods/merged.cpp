@@ -1,6 +1,6 @@
 #include "merged.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 namespace {
 
 constexpr std::uint64_t longest_row = 1 << 20;
@@ -24,6 +24,18 @@ std::uint64_t Merged::row_length() const {
 
 Strips Merged::read_differences(std::uint64_t first, std::span<float> base, std::span<float> memory) const {
   const Strips strips{memory, model_count(), base.size()};
+  if (is_bf16()) {
+    // Each input is read into the second half of its floats, and widened in place.
+    const auto read = [&](std::size_t input, std::span<float> values, const float* subtracted) {
+      const auto narrow = std::as_writable_bytes(values).subspan(values.size_bytes() / 2);
+      input_.as_bf16[input].read(first * sizeof(std::uint16_t), narrow.data(), narrow.size());
+      kernels_.widen_bf16(values.data(), subtracted, values.size());
+    };
+    if (input_.base) read(0, base, nullptr);
+    for (std::size_t model = 0; model < model_count(); ++model)
+      input_.base ? read(model + 1, strips[model], base.data()) : read(model, strips[model], nullptr);
+    return strips;
+  }
   if (input_.base) input_.base->read(first, base);
   for (std::size_t model = 0; model < model_count(); ++model) {
     input_.models[model].read(first, strips[model]);
@@ -33,10 +45,17 @@ Strips Merged::read_differences(std::uint64_t first, std::span<float> base, std:
 }
 
 Bf16Stack Merged::read_bf16(std::uint64_t first, std::size_t count, std::span<std::byte> memory) const {
-  const std::span<std::uint16_t> values = as_span<std::uint16_t>(memory);
-  for (std::size_t at = 0; at < input_.as_bf16.size(); ++at)
-    input_.as_bf16[at].read(first * sizeof values[0], &values[at * count], count * sizeof values[0]);
-  return {values.data(), input_.as_bf16.size(), count};
+  const std::size_t bytes = count * sizeof(std::uint16_t);
+  return read_bf16(first, memory.first(bytes), memory.subspan(bytes));
+}
+
+Bf16Stack Merged::read_bf16(std::uint64_t first, std::span<std::byte> leading, std::span<std::byte> others) const {
+  for (std::size_t at = 0; at < input_.as_bf16.size(); ++at) {
+    std::byte* place = at == 0 ? leading.data() : &others[(at - 1) * leading.size()];
+    input_.as_bf16[at].read(first * sizeof(std::uint16_t), place, leading.size());
+  }
+  const std::span<std::uint16_t> values = as_span<std::uint16_t>(leading);
+  return {values.data(), as_span<std::uint16_t>(others).data(), input_.as_bf16.size(), values.size()};
 }
 
 TileSizes Merged::sizes_for(std::uint64_t unit, std::uint64_t passes, std::uint64_t partial_bytes,
@@ -60,4 +79,4 @@ void refuse_parameters(std::string_view cause, std::string_view hint) {
   throw Error(Errc::invalid_argument, std::string{cause}, std::string{hint});
 }
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

@@ -4,7 +4,7 @@
 #include "ferry/merge_method.hpp"
 #include "kernels.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 
 /// The same range of each model's values, one after another in scratch memory.
 class Strips {
@@ -45,6 +45,8 @@ class Merged : public Tiled {
   bool is_bf16() const { return !input_.as_bf16.empty(); }
   /// If `is_bf16`: the base, if there is one, and the models.
   Bf16Stack read_bf16(std::uint64_t first, std::size_t count, std::span<std::byte> memory) const;
+  /// The same, where the first of them fills `leading`.
+  Bf16Stack read_bf16(std::uint64_t first, std::span<std::byte> leading, std::span<std::byte> others) const;
 
   /// For a pass: calls `visit(first, base, differences)` for each strip of a tile. The scratch memory must have room
   /// for the base and the models.
@@ -67,7 +69,7 @@ class Merged : public Tiled {
 
  private:
   MergeInput input_;
-  Kernels kernels_ = best_kernels();
+  Kernels kernels_ = supported_kernels().front();
 };
 
 /// Makes a method of a function that gives the computation for one tensor.
@@ -94,4 +96,4 @@ void add_spherical_methods(Plugin& plugin);
 void add_sparse_methods(Plugin& plugin);
 void add_selective_methods(Plugin& plugin);
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

@@ -2,8 +2,8 @@
 #include "merged.hpp"
 
 FERRY_PLUGIN(plugin) {
-  ferry::merge::add_linear_methods(plugin);
-  ferry::merge::add_spherical_methods(plugin);
-  ferry::merge::add_sparse_methods(plugin);
-  ferry::merge::add_selective_methods(plugin);
+  ferry::methods::add_linear_methods(plugin);
+  ferry::methods::add_spherical_methods(plugin);
+  ferry::methods::add_sparse_methods(plugin);
+  ferry::methods::add_selective_methods(plugin);
 }

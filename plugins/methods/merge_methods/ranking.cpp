@@ -1,6 +1,6 @@
 #include "ranking.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 
 void Ranking::count(std::size_t pass, std::size_t series, std::span<const std::uint32_t> keys,
                     std::span<std::byte> partial, const Kernels& kernels) const {
@@ -48,4 +48,4 @@ void Ranking::conclude() {
   counts_ = std::vector<std::uint64_t>{};
 }
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

@@ -3,7 +3,7 @@
 
 #include "merged.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 
 /// The first pass counts the keys by their upper 16 bits, which tells in which of those bins a rank falls. The second
 /// counts the keys of that bin by their lower 16 bits.
@@ -45,4 +45,4 @@ class Ranking {
   std::vector<std::uint64_t> counts_;
 };
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

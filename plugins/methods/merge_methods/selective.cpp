@@ -4,7 +4,7 @@
 
 #include "ranking.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 namespace {
 
 class NearSwap final : public Merged {
@@ -274,4 +274,4 @@ void add_selective_methods(Plugin& plugin) {
              [](const MergeInput& input, Catalog& catalog) { return computed<ArceeFusion>(catalog, input); });
 }
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

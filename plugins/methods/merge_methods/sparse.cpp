@@ -5,7 +5,7 @@
 #include "linear.hpp"
 #include "ranking.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 namespace {
 
 enum class Thinning {
@@ -160,10 +160,11 @@ class Thinned final : public Merged {
     if (ranking_passes_ > 0)
       return kernels().keep_between(values.data(), values.size(), ranking_.key(model),
                                     has_outliers() ? ranking_.key(model, 1) : UINT32_MAX);
-    kernels().draw(input().seeds[model], first, values.size(), words.data());
+    const std::uint64_t seed = input().seeds[model];
     if (thinning_ == Thinning::at_random)
-      return kernels().keep_drawn(values.data(), words.data(), values.size(), std::uint32_t(density * draw_range));
+      return kernels().keep_drawn(seed, first, values.size(), values.data(), std::uint32_t(density * draw_range));
 
+    kernels().draw(seed, first, values.size(), words.data());
     const double spread = input().value("epsilon", model);
     const double step = unit_ == 1 ? 0 : 2 * spread / double(unit_ - 1);
     std::vector<std::uint32_t> keys(unit_);
@@ -228,4 +229,4 @@ void add_sparse_methods(Plugin& plugin) {
   }
 }
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods

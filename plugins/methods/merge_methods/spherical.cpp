@@ -1,7 +1,7 @@
 // The methods that go by angles: slerp and its kin, the Karcher mean, and Model Stock.
 #include "by_angles.hpp"
 
-namespace ferry::merge {
+namespace ferry::methods {
 namespace {
 
 using Weights = std::vector<double>;
@@ -161,4 +161,4 @@ void add_spherical_methods(Plugin& plugin) {
              {FERRY_BASE_REQUIRED, {switch_parameter("filter_wise", false)}, 2}, model_stock);
 }
 
-}  // namespace ferry::merge
+}  // namespace ferry::methods
