@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include "common/dispatch.hpp"
 
@@ -62,87 +61,59 @@ double sum_magnitudes(const float* values, std::size_t count) {
 constexpr hn::CappedTag<float, 16> floats;
 constexpr hn::RebindToUnsigned<decltype(floats)> words;
 using FloatVector = hn::Vec<decltype(floats)>;
-using WordVector = hn::Vec<decltype(words)>;
 constexpr std::size_t lanes = hn::MaxLanes(floats);
-// Several vectors at a time share the work of stepping from one input to the next.
-constexpr std::size_t vectors_per_step = 4;
+// The even values and the odd ones of one load.
+constexpr std::size_t vectors_per_step = 2;
 constexpr std::size_t values_per_step = vectors_per_step * lanes;
 
-/// Vectors of neighbouring BF16 values, and where their F32 sums go.
+/// Vectors of neighbouring BF16 values.
 struct InOrder {
-  float* sums;
-
   static HWY_INLINE FloatVector load(const std::uint16_t* values, std::size_t part) {
     const auto narrow = hn::LoadU(hn::Rebind<std::uint16_t, decltype(floats)>{}, values + part * lanes);
     return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(words, narrow)));
   }
-
-  HWY_INLINE void store(const FloatVector (&sum)[vectors_per_step], std::size_t at) const {
-    for (std::size_t part = 0; part < vectors_per_step; ++part) hn::StoreU(sum[part], floats, sums + at + part * lanes);
-  }
-};
-
-/// Rounds two vectors of floats to one of BF16 pairs, and remembers the largest magnitude.
-/// A NaN that came of BF16 values has no lower bits, and so stays one.
-class PairRounding {
- public:
-#if HWY_TARGET == HWY_SCALAR
-  HWY_INLINE WordVector rounded(FloatVector even, FloatVector odd) {
-    const auto half_of = [this](FloatVector value) {
-      const auto bits = __builtin_bit_cast(std::uint32_t, hn::GetLane(value));
-      const std::uint32_t half = (bits + 0x7FFF + (bits >> 16U & 1U)) >> 16U;
-      largest_ = std::max(largest_, half & magnitude_bits);
-      return half;
-    };
-    return hn::Set(words, half_of(even) | half_of(odd) << 16U);
-  }
-  HWY_INLINE bool are_all_finite() const { return largest_ < infinity; }
-
- private:
-  std::uint32_t largest_ = 0;
-#else
-  // An implicit constructor would not be compiled for this instruction set.
-  HWY_INLINE PairRounding() : largest_(hn::Zero(halves)) {}
-
-  HWY_INLINE WordVector rounded(FloatVector even, FloatVector odd) {
-    const auto evens = hn::BitCast(words, even);
-    const auto odds = hn::BitCast(words, odd);
-    const auto kept = hn::OddEven(hn::BitCast(halves, odds), hn::BitCast(halves, hn::ShiftRight<16>(evens)));
-    const auto cut = hn::OddEven(hn::BitCast(halves, hn::ShiftLeft<16>(odds)), hn::BitCast(halves, evens));
-    // It goes up if what is cut off is above 0x8000, which an odd last bit makes of 0x8000 itself.
-    const auto one = hn::Set(halves, 1);
-    const auto result = hn::Add(kept, hn::ShiftRight<15>(hn::SaturatedSub(hn::Or(cut, hn::And(kept, one)), one)));
-    largest_ = hn::Max(largest_, hn::And(result, hn::Set(halves, magnitude_bits)));
-    return hn::BitCast(words, result);
-  }
-  HWY_INLINE bool are_all_finite() const { return hn::AllTrue(halves, hn::Lt(largest_, hn::Set(halves, infinity))); }
-
- private:
-  static constexpr hn::Repartition<std::uint16_t, decltype(words)> halves{};
-  hn::Vec<decltype(halves)> largest_;
-#endif
-  static constexpr std::uint16_t magnitude_bits = 0x7FFF;
-  static constexpr std::uint16_t infinity = 0x7F80;
 };
 
 /// One vector of the even values and one of the odd ones. Two values share a 32-bit lane, so neither widening them nor
 /// rounding them back to BF16 moves anything between lanes.
 struct EvenAndOdd {
-  std::uint16_t* sums;
-  PairRounding rounding = {};
-
   static HWY_INLINE FloatVector load(const std::uint16_t* values, std::size_t part) {
     const auto pairs = hn::LoadU(words, reinterpret_cast<const std::uint32_t*>(values) + part / 2 * lanes);
     return hn::BitCast(floats, part % 2 == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(words, 0xFFFF0000)));
   }
-
-  HWY_INLINE void store(const FloatVector (&sum)[vectors_per_step], std::size_t at) {
-    for (std::size_t part = 0; part < vectors_per_step; part += 2) {
-      hn::StoreU(rounding.rounded(sum[part], sum[part + 1]), words,
-                 reinterpret_cast<std::uint32_t*>(sums + at) + part / 2 * lanes);
-    }
-  }
 };
+
+/// Rounds whole steps of floats, in the order of EvenAndOdd, to BF16. Returns whether all results are finite.
+/// A NaN that came of BF16 values has no lower bits, and so stays one.
+bool round_pairs(const float* sums, std::size_t count, std::uint16_t* rounded) {
+  constexpr std::uint16_t magnitude_bits = 0x7FFF;
+  constexpr std::uint16_t infinity = 0x7F80;
+#if HWY_TARGET == HWY_SCALAR
+  bool are_finite = true;
+  for (std::size_t at = 0; at < count; ++at) {
+    const auto bits = __builtin_bit_cast(std::uint32_t, sums[at]);
+    rounded[at] = std::uint16_t((bits + 0x7FFF + (bits >> 16U & 1U)) >> 16U);
+    are_finite &= (rounded[at] & magnitude_bits) < infinity;
+  }
+  return are_finite;
+#else
+  const hn::Repartition<std::uint16_t, decltype(words)> halves;
+  const auto one = hn::Set(halves, 1);
+  auto largest = hn::Zero(halves);
+#pragma GCC unroll 4
+  for (std::size_t at = 0; at < count; at += values_per_step) {
+    const auto evens = hn::BitCast(words, hn::LoadU(floats, sums + at));
+    const auto odds = hn::BitCast(words, hn::LoadU(floats, sums + at + lanes));
+    const auto kept = hn::OddEven(hn::BitCast(halves, odds), hn::BitCast(halves, hn::ShiftRight<16>(evens)));
+    const auto cut = hn::OddEven(hn::BitCast(halves, hn::ShiftLeft<16>(odds)), hn::BitCast(halves, evens));
+    // A value goes up if what is cut off is above 0x8000, which an odd last bit makes of 0x8000 itself.
+    const auto result = hn::Add(kept, hn::ShiftRight<15>(hn::SaturatedSub(hn::Or(cut, hn::And(kept, one)), one)));
+    largest = hn::Max(largest, hn::And(result, hn::Set(halves, magnitude_bits)));
+    hn::StoreU(result, halves, rounded + at);
+  }
+  return hn::AllTrue(halves, hn::Lt(largest, hn::Set(halves, infinity)));
+#endif
+}
 
 void widen_bf16(float* values, const float* base, std::size_t count) {
   // A store ends before the narrow values that are still to be read.
@@ -159,17 +130,16 @@ void widen_bf16(float* values, const float* base, std::size_t count) {
   for (; at < count; ++at) widen(at, hn::CappedTag<float, 1>{});
 }
 
-/// Weighs the first `count` values, which must be a multiple of `values_per_step`.
+/// Weighs `count` values from `from` on, which must be a multiple of `values_per_step`.
 /// With `known_inputs`, which may be 0, the loop over the inputs is unrolled and their weights stay in registers.
 template <bool has_base, std::size_t known_inputs, class Order>
-void weigh_steps(Order& given_order, const Bf16Stack stack, std::size_t count, const float* given_weights) {
+void weigh_steps(float* sums, const Bf16Stack stack, std::size_t from, std::size_t count, const float* given_weights) {
   const std::size_t inputs = known_inputs == 0 ? stack.inputs : known_inputs;
-  // Copies, which the stores cannot alias.
-  Order order = given_order;
-  float own_weights[known_inputs + 1] = {};
+  float own_weights[known_inputs + 1] = {};  // A copy, which the stores cannot alias.
   if (known_inputs > 0) std::copy_n(given_weights, has_base ? inputs - 1 : inputs, own_weights);
   const float* weights = known_inputs > 0 ? own_weights : given_weights;
-  for (std::size_t at = 0; at < count; at += values_per_step) {
+#pragma GCC unroll 2
+  for (std::size_t at = from; at < from + count; at += values_per_step, sums += values_per_step) {
     FloatVector first[vectors_per_step];
     FloatVector sum[vectors_per_step];
     for (std::size_t part = 0; part < vectors_per_step; ++part) {
@@ -183,9 +153,8 @@ void weigh_steps(Order& given_order, const Bf16Stack stack, std::size_t count, c
         sum[part] = hn::Add(sum[part], hn::Mul(weight, has_base ? hn::Sub(value, first[part]) : value));
       }
     }
-    order.store(sum, at);
+    for (std::size_t part = 0; part < vectors_per_step; ++part) hn::StoreU(sum[part], floats, sums + part * lanes);
   }
-  given_order = order;
 }
 
 template <bool has_base, class Order>
@@ -198,35 +167,43 @@ auto steps_for(std::size_t inputs) {
   }
 }
 
-/// The values after the last whole step are padded to one more.
-template <class Order>
-void weigh_all(Order& order, const Bf16Stack& stack, bool has_base, const float* weights) {
-  const auto weigh = has_base ? steps_for<true, Order>(stack.inputs) : steps_for<false, Order>(stack.inputs);
+/// Calls `fill(sums, stack, count)` for the whole steps, and again for the values after them, padded to one more.
+template <class Sum, class Fill>
+HWY_INLINE void in_whole_steps(Sum* sums, const Bf16Stack& stack, const Fill& fill) {
   const std::size_t rest = stack.count % values_per_step;
   const std::size_t whole = stack.count - rest;
-  weigh(order, stack, whole, weights);
+  fill(sums, stack, whole);
   if (rest == 0) return;
   std::vector<std::uint16_t> padded(stack.inputs * values_per_step);
   std::copy_n(stack.leading + whole, rest, padded.data());
   for (std::size_t input = 1; input < stack.inputs; ++input)
     std::copy_n(stack.others + (input - 1) * stack.count + whole, rest, &padded[input * values_per_step]);
-  std::remove_pointer_t<decltype(order.sums)> last[values_per_step];
-  auto* const sums = std::exchange(order.sums, last);
-  weigh(order, {padded.data(), padded.data() + values_per_step, stack.inputs, values_per_step}, values_per_step,
-        weights);
-  order.sums = sums;
-  std::memcpy(sums + whole, last, rest * sizeof last[0]);
+  Sum last[values_per_step];
+  fill(last, Bf16Stack{padded.data(), padded.data() + values_per_step, stack.inputs, values_per_step}, values_per_step);
+  std::memcpy(sums + whole, last, rest * sizeof(Sum));
 }
 
 void weigh_bf16(float* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
-  InOrder order{sums};
-  weigh_all(order, stack, has_base, weights);
+  const auto weigh = has_base ? steps_for<true, InOrder>(stack.inputs) : steps_for<false, InOrder>(stack.inputs);
+  in_whole_steps(sums, stack, [&](float* out, const Bf16Stack& steps, std::size_t count) HWY_ATTR {
+    weigh(out, steps, 0, count, weights);
+  });
 }
 
 bool weigh_and_round_bf16(std::uint16_t* sums, const Bf16Stack& stack, bool has_base, const float* weights) {
-  EvenAndOdd order{sums};
-  weigh_all(order, stack, has_base, weights);
-  return order.rounding.are_all_finite();
+  const auto weigh = has_base ? steps_for<true, EvenAndOdd>(stack.inputs) : steps_for<false, EvenAndOdd>(stack.inputs);
+  bool are_finite = true;
+  in_whole_steps(sums, stack, [&](std::uint16_t* out, const Bf16Stack& steps, std::size_t count) HWY_ATTR {
+    // Two short loops are faster than one, whose chain of dependent instructions is too long for the processor to
+    // overlap.
+    constexpr std::size_t run = 1024;
+    HWY_ALIGN float wide[run];
+    for (std::size_t at = 0; at < count; at += run) {
+      weigh(wide, steps, at, std::min(run, count - at), weights);
+      are_finite &= round_pairs(wide, std::min(run, count - at), out + at);
+    }
+  });
+  return are_finite;
 }
 
 PairProducts dot_bf16(const Bf16Stack& stack) {
