@@ -10,6 +10,7 @@ import torch
 import transformers
 from gguf_families import save_family
 from harness import convert, refusal
+from safetensors.torch import load_file, save_file
 from tiny_models import load_whole
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -116,3 +117,61 @@ def test_two_adapters_must_agree_on_their_added_tokens():
         assert transformers.AutoTokenizer.from_pretrained("out").get_vocab() == tokenizer.get_vocab()
         shutil.rmtree("out")
     assert "different added tokens" in refusal("base", "out/", "--lora", "more", "--lora", "other")
+
+
+def test_a_token_that_only_the_tokenizers_settings_list_is_kept():
+    count = save_base(spare_rows=8)
+    train([])
+    shutil.copy("base/tokenizer.json", "adapter")
+    settings = json.loads(Path("adapter/tokenizer_config.json").read_text())
+    settings["added_tokens_decoder"] = {str(count): {"content": "<tool>", "special": True}}
+    Path("adapter/tokenizer_config.json").write_text(json.dumps(settings))
+    assert count in transformers.AutoTokenizer.from_pretrained("adapter").encode("a <tool>")
+    convert("base", "out/", "--lora", "adapter")
+    assert count in transformers.AutoTokenizer.from_pretrained("out").encode("a <tool>")
+
+
+def save_with_names(embedding, head):
+    """An adapter of only a larger embedding and head, under a layout's own names. Return the two."""
+    train(["<tool>", "<end>"], modules_to_save=["embed_tokens", "lm_head"])
+    saved = load_file("adapter/adapter_model.safetensors")
+    names = {"model.embed_tokens": embedding, "lm_head": head}
+    whole = {f"base_model.model.{new}.weight": saved[f"base_model.model.{old}.weight"] for old, new in names.items()}
+    save_file(whole, "adapter/adapter_model.safetensors")
+    config = json.loads(Path("adapter/adapter_config.json").read_text())
+    Path("adapter/adapter_config.json").write_text(json.dumps(config | {"modules_to_save": [embedding, head]}))
+    return whole.values()
+
+
+@pytest.mark.parametrize("layout", ["meta", "mistral"])
+def test_params_json_follows_an_adapter_in_the_layouts_own_names(layout):
+    count = save_base()
+    embedding, head = save_with_names("tok_embeddings", "output")
+    convert("base", "own/", "--layout", layout)
+    convert("own", "folded/", "--lora", "adapter")
+    assert json.loads(Path("folded/params.json").read_text())["vocab_size"] == count + 2
+    convert("folded", "back/", "--layout", "hf")
+    model = load_whole("back")
+    assert torch.equal(model.model.embed_tokens.weight, embedding)
+    assert torch.equal(model.lm_head.weight, head)
+    assert transformers.AutoTokenizer.from_pretrained("back").convert_tokens_to_ids("<end>") == count + 1
+
+
+def test_a_gguf_model_is_not_resized_without_its_tokenizer():
+    save_base()
+    save_with_names("token_embd", "output")
+    convert("base", "base.gguf")
+    assert "metadata cannot follow" in refusal("base.gguf", "folded.gguf", "--lora", "adapter")
+
+
+def test_a_vocabulary_size_that_the_config_leaves_to_its_class_is_stated():
+    save_base(vocab_size=transformers.LlamaConfig().vocab_size)
+    config = json.loads(Path("base/config.json").read_text())
+    rows = config.pop("vocab_size") + 64
+    Path("base/config.json").write_text(json.dumps(config))
+    model = load_whole("base")
+    model.resize_token_embeddings(rows, mean_resizing=False)
+    settings = peft.LoraConfig(r=2, target_modules=["q_proj"], modules_to_save=["embed_tokens", "lm_head"])
+    peft.get_peft_model(model, settings).save_pretrained("adapter")
+    convert("base", "out/", "--lora", "adapter")
+    assert load_whole("out").config.vocab_size == rows

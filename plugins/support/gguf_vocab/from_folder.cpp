@@ -3,9 +3,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "added_tokens.hpp"
 #include "ggml/packed_list.hpp"
 #include "metadata.hpp"
-#include "models/config.hpp"
 #include "models/files.hpp"
 #include "schemes.hpp"
 #include "sentencepiece.hpp"
@@ -21,20 +21,6 @@ constexpr float padding_score = -10000;
 constexpr float unmerged_score = -1e9F;
 
 constexpr std::array generic_classes{"PreTrainedTokenizerFast", "TokenizersBackend"};
-
-struct AddedToken {
-  std::string text;
-  bool is_special = false;
-  Matching matching = {};
-};
-
-/// An entry is an object with the flags, or else only the text.
-AddedToken added_token_of(const std::string& text, const Value& entry) {
-  AddedToken added{text, flag_of(member(entry, "special")) == true};
-  for (const MatchingFlag& flag : matching_flags)
-    added.matching.*flag.value = flag_of(member(entry, flag.name)) == true;
-  return added;
-}
 
 const std::string& text_of_token(const Value& named) {
   return named.is(Value::Kind::string) ? named.text : member(named, "content").text;
@@ -88,7 +74,7 @@ class FolderReader {
     }
     take_settings_of_class();
     gather_named_tokens();
-    gather_added_tokens();
+    added_ = added_tokens_in(json(added_tokens_file), settings_, tokenizer_ ? tokenizer_->root : Value{});
     take_tokens();
     take_special_ids(config);
     take_added_ends();
@@ -105,10 +91,7 @@ class FolderReader {
     return within([name] { return "in " + quote(name); }, work);
   }
 
-  Value json(std::string_view name) const {
-    const auto file = model_.companion(name);
-    return file ? in_file(name, [&] { return config::read_json(*file, session_); }) : Value{};
-  }
+  Value json(std::string_view name) const { return companion_json(model_, name, session_); }
 
   [[noreturn]] void beyond_embedding(std::string_view text, std::uint64_t id) const {
     throw Error(Errc::malformed,
@@ -139,7 +122,7 @@ class FolderReader {
   void gather_named_tokens() {
     const auto add = [this](const Value& entry) {
       if (text_of_token(entry).empty()) return;
-      named_.emplace_back(added_token_of(text_of_token(entry), entry)).is_special = true;
+      named_.emplace_back(AddedToken::of(text_of_token(entry), entry)).is_special = true;
     };
     for (const char* role : {"bos", "eos", "unk", "sep", "pad", "cls", "mask"}) add(named(concat(role, "_token")));
     // Those of a model's own, such as image_token.
@@ -178,27 +161,6 @@ class FolderReader {
     }
     if (!without_row.empty())
       session_.warn("left out special tokens that the embedding has no row for: " + quote_some(without_row));
-  }
-
-  /// Three files may list them, and the newest kind has the last word.
-  void gather_added_tokens() {
-    const auto add = [this](std::optional<std::uint64_t> id, const std::string& text, const Value& entry) {
-      if (!id || text.empty()) malformed("the added token ", quote(text), " has no id, or no text");
-      added_[*id] = added_token_of(text, entry);
-    };
-    if (const Value oldest = json(added_tokens_file); oldest.is(Value::Kind::dict)) {
-      for (std::size_t at = 0; at < oldest.entry_count(); ++at)
-        add(id_of(oldest.value_at(at)), oldest.key_at(at).text, {});
-    }
-    if (const Value& by_id = member(settings_, "added_tokens_decoder"); by_id.is(Value::Kind::dict)) {
-      for (std::size_t at = 0; at < by_id.entry_count(); ++at) {
-        const Value& entry = by_id.value_at(at);
-        add(parse_number<std::uint64_t>(by_id.key_at(at).text), member(entry, "content").text, entry);
-      }
-    }
-    if (!tokenizer_) return;
-    for (const Value& entry : member(tokenizer_->root, "added_tokens").items)
-      add(id_of(member(entry, "id")), member(entry, "content").text, entry);
   }
 
   void take_tokens() {
@@ -436,7 +398,7 @@ class FolderReader {
   Value defaults_of_class_;
   std::vector<AddedToken> named_;
   std::optional<TokenizerJson> tokenizer_;
-  std::map<std::uint64_t, AddedToken> added_;
+  AddedTokens added_;
   Vocabulary made_;
   IdsByText ids_;  ///< Refers to the text of `made_`.
 };

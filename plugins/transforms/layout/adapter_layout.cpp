@@ -28,7 +28,7 @@ bool has_other_tokens(const CheckpointView& adapter, const Value& gguf_metadata,
   if (added.empty()) return false;
   const std::vector<vocab::Token> tokens = vocab::from_metadata(gguf_metadata).tokens;
   return std::any_of(added.begin(), added.end(), [&tokens](const auto& token) {
-    return token.first < tokens.size() && tokens[token.first].text != token.second;
+    return token.first < tokens.size() && tokens[token.first].text != token.second.text;
   });
 }
 

@@ -1,6 +1,7 @@
 #include "model_files.hpp"
 
 #include "models/files.hpp"
+#include "models/ggml.hpp"
 #include "tokenizer.hpp"
 
 namespace ferry::lora {
@@ -14,29 +15,61 @@ Resizing size_at(std::size_t place, const Changes& changes, const Base& base) {
   return {from, saved == nullptr ? from : saved->tensor.info().shape[0], saved};
 }
 
-void set_vocabulary(const Resizing& tokens, std::optional<config::Config>& config, Catalog& catalog) {
+/// Returns false if the settings do not state the old size.
+bool set_vocabulary(const Resizing& tokens, config::Config& settings) {
   bool is_set = false;
-  for (const config::Path& path : config ? config->paths_to("vocab_size") : std::vector<config::Path>{}) {
-    if (config->find(path)->bits != tokens.from) continue;
-    config->set(path, Value::integer(std::int64_t(tokens.to)));
+  for (const config::Path& path : settings.paths_to("vocab_size")) {
+    // In Meta's params.json, -1 stands for the size of the tokenizer.
+    const Value& stated = *settings.find(path);
+    if (stated.bits != tokens.from && stated != Value::integer(-1)) continue;
+    settings.set(path, Value::integer(std::int64_t(tokens.to)));
     is_set = true;
   }
-  const std::string text =
-      concat("the vocabulary goes from ", tokens.from, " to ", tokens.to, " tokens; set 'vocab_size' to ", tokens.to);
-  is_set ? catalog.note(concat(text, " in ", quote(models::config_file)))
-         : catalog.warn(text + " in the model's config yourself");
+  return is_set;
 }
 
-void report_other_resizings(const Changes& changes, const Base& base, const std::optional<Resizing>& vocabulary,
-                            const Session& session) {
+/// Returns false for bare weights, which have no settings to keep in step.
+bool follow_vocabulary(const Resizing& tokens, const Base& base, std::optional<config::Config>& config,
+                       Catalog& catalog) {
+  const std::string change = concat("the vocabulary goes from ", tokens.from, " to ", tokens.to, " tokens");
+  auto params = config ? std::nullopt : config::Config::of(base.checkpoint(), models::params_file, catalog);
+  if (!config && !params) {
+    catalog.warn(concat(change, "; set 'vocab_size' to ", tokens.to, " in the model's config yourself"));
+    return false;
+  }
+  config::Config& settings = config ? *config : *params;
+  const std::string_view file = config ? models::config_file : models::params_file;
+  if (!set_vocabulary(tokens, settings)) {
+    if (!settings.paths_to("vocab_size").empty()) {
+      throw Error(Errc::invalid_argument, concat(change, ", but ", quote(file), " states another size"),
+                  "check that it is this model's");
+    }
+    // The class's default stood for it, in the settings of the language model.
+    settings.set(settings.find({"text_config"}) != nullptr ? config::Path{"text_config", "vocab_size"}
+                                                           : config::Path{"vocab_size"},
+                 Value::integer(std::int64_t(tokens.to)));
+  }
+  if (params) catalog.set_companion(file, params->bytes());
+  catalog.note(concat(change, "; set 'vocab_size' to ", tokens.to, " in ", quote(file)));
+  return true;
+}
+
+void check_resizings(const Changes& changes, const Base& base, const std::optional<Resizing>& vocabulary,
+                     const Session& session) {
   for (const auto& [place, change] : changes) {
     if (!base.places()[place].source) continue;
     const Resizing size = size_at(place, changes, base);
-    if (size.from == size.to || (vocabulary && size.from == vocabulary->from && size.to == vocabulary->to) ||
+    if (size.from == size.to) continue;
+    const std::string text =
+        concat("tensor ", quote(base.places()[place].name), " goes from ", size.from, " to ", size.to, " rows");
+    if (models::missing_gguf_key(base.checkpoint().metadata()).empty()) {
+      throw Error(Errc::unsupported, text + ", and the model's metadata cannot follow an adapter in GGUF's names",
+                  "fold the adapter as PEFT saved it, with transformers' names and its tokenizer");
+    }
+    if ((vocabulary && size.from == vocabulary->from && size.to == vocabulary->to) ||
         (base.config() && size.saved->update->module.is_task_head))
       continue;
-    session.warn(concat("tensor ", quote(base.places()[place].name), " goes from ", size.from, " to ", size.to,
-                        " rows; change the model's config to match"));
+    session.warn(text + "; change the model's config to match");
   }
 }
 
@@ -92,9 +125,8 @@ Names update_model_files(const std::vector<Update>& updates, const Changes& chan
   leave_out_adapter(base, catalog);
   std::optional<config::Config> config = base.config();
   const std::optional<Resizing> vocabulary = resized_vocabulary(changes, base);
-  report_other_resizings(changes, base, vocabulary, catalog);
-  if (vocabulary) set_vocabulary(*vocabulary, config, catalog);
-  if (vocabulary && config) {
+  check_resizings(changes, base, vocabulary, catalog);
+  if (vocabulary && follow_vocabulary(*vocabulary, base, config, catalog)) {
     take_tokenizer(*vocabulary->saved->update->operand, catalog);
   } else if (base.embedding()) {
     const std::uint64_t rows = size_at(*base.embedding(), changes, base).to;

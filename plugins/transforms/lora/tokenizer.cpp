@@ -19,10 +19,26 @@ std::vector<std::string> tokenizer_files(const CheckpointView& checkpoint) {
 
 /// Trainers save the tokenizer beside the adapter, mostly as it came, and it can have tens of megabytes.
 bool may_have_other_tokens(const CheckpointView& adapter, const CheckpointView& base) {
-  const auto own = adapter.companion(vocab::tokenizer_file);
-  if (!own) return adapter.companion(vocab::added_tokens_file).has_value();
-  const auto original = base.companion(vocab::tokenizer_file);
-  return !original || !ferry::has_same_bytes(*own, *original);
+  return std::ranges::any_of(vocab::files_of_added_tokens, [&](std::string_view name) {
+    const auto own = adapter.companion(name);
+    const auto original = base.companion(name);
+    return own && (!original || !ferry::has_same_bytes(*own, *original));
+  });
+}
+
+/// Ids with their texts.
+using TokenSet = std::set<std::pair<std::uint64_t, std::string>>;
+
+/// The adapter's added tokens that have a row, and that the base has not.
+TokenSet new_tokens_of(const Operand& adapter, const vocab::AddedTokens& known, std::uint64_t rows,
+                       const Session& session) {
+  TokenSet tokens;
+  for (const auto& [id, token] : within([&] { return "adapter " + quote(adapter.name); },
+                                        [&] { return vocab::added_tokens_of(adapter.checkpoint, session); })) {
+    const auto old = known.find(id);
+    if (id < rows && (old == known.end() || old->second.text != token.text)) tokens.emplace(id, token.text);
+  }
+  return tokens;
 }
 
 }  // namespace
@@ -34,16 +50,11 @@ const Operand* adapter_with_new_tokens(const std::vector<Update>& updates, std::
   for (const Update& update : updates) adapters.insert(update.operand);
   std::optional<vocab::AddedTokens> known;
   const Operand* found = nullptr;
-  vocab::AddedTokens found_tokens;
+  TokenSet found_tokens;
   for (const Operand* adapter : adapters) {
     if (!may_have_other_tokens(adapter->checkpoint, base.checkpoint())) continue;
     if (!known) known = vocab::added_tokens_of(base.checkpoint(), session);
-    vocab::AddedTokens tokens = within([&] { return "adapter " + quote(adapter->name); },
-                                       [&] { return vocab::added_tokens_of(adapter->checkpoint, session); });
-    std::erase_if(tokens, [&](const auto& token) {
-      const auto old = known->find(token.first);
-      return token.first >= rows || (old != known->end() && old->second == token.second);
-    });
+    TokenSet tokens = new_tokens_of(*adapter, *known, rows, session);
     if (std::includes(found_tokens.begin(), found_tokens.end(), tokens.begin(), tokens.end())) continue;
     if (!std::includes(tokens.begin(), tokens.end(), found_tokens.begin(), found_tokens.end())) {
       throw Error(Errc::invalid_argument,
@@ -68,7 +79,8 @@ void take_tokenizer(const Operand& adapter, Catalog& catalog) {
   }
   if (taken.empty()) {
     return catalog.warn(concat("adapter ", quote(adapter.name),
-                               " has no tokenizer; put the one that it was trained with ", "in place of the base's"));
+                               " has no tokenizer, so the base's stays; if the new rows are for added tokens, save the "
+                               "tokenizer of the training into the adapter's folder, and fold again"));
   }
   // transformers 5 no longer writes these two, but still reads the base's over what the adapter's files say.
   for (const std::string_view name : {vocab::added_tokens_file, std::string_view{"special_tokens_map.json"}}) {
