@@ -1,13 +1,11 @@
 #include "converter.hpp"
 
 #include "computed_tensors.hpp"
-#include "ferry/spelling.hpp"
 #include "from_gguf.hpp"
 #include "models/config_edits.hpp"
 #include "models/files.hpp"
 #include "models/ggml.hpp"
 #include "models/layouts.hpp"
-#include "models/maps.hpp"
 #include "models/model.hpp"
 #include "models/quantised.hpp"
 #include "settings_file.hpp"
@@ -17,26 +15,7 @@
 namespace ferry::layout {
 namespace {
 
-constexpr const char* config_hint =
-    "name the model's folder as the source, or a folder with its config.json with --companions";
-
 bool is_hf(std::string_view layout) { return layout == models::hf_layout || layout == models::fused_layout; }
-
-std::string model_type_of(const Value& config) {
-  const Value* type = config.find("model_type");
-  return type != nullptr ? type->text : "";
-}
-
-/// "torchtitan" stands for its older generations too, when it is read.
-std::vector<models::MapFile> map_files_for(std::string_view layout, Direction direction) {
-  std::vector<models::MapFile> files = models::built_in_maps(layout);
-  for (const models::MapFile& file : models::built_in_maps()) {
-    if (direction == Direction::backward && file.layout.starts_with(concat(layout, '-'))) files.push_back(file);
-  }
-  return files;
-}
-
-std::string place_of(const SettingsFile& settings) { return settings.name.empty() ? "the metadata" : settings.name; }
 
 [[noreturn]] void unaccounted(const std::vector<std::string>& names, std::string_view by) {
   throw Error(Errc::unsupported,
@@ -47,6 +26,11 @@ std::string place_of(const SettingsFile& settings) { return settings.name.empty(
 
 }  // namespace
 
+std::string model_type_of(const Value& config) {
+  const Value* type = config.find("model_type");
+  return type != nullptr ? type->text : "";
+}
+
 Value read_config(const CheckpointView& checkpoint, const Session& session) {
   auto file = config::Config::of(checkpoint, models::config_file, session);
   const std::vector<config::Edit> edits = config::parse_edits(session.option(config::edits_option).value_or(""));
@@ -54,17 +38,6 @@ Value read_config(const CheckpointView& checkpoint, const Session& session) {
   if (!file) file.emplace(std::string_view{"{}"}, session);
   for (const config::Edit& edit : edits) config::apply(edit, *file);
   return file->root();
-}
-
-void require_layout(std::string_view name) {
-  std::set<std::string> known{std::string{models::hf_layout}, std::string{models::fused_layout},
-                              std::string{models::diffusers_layout}};
-  for (const models::MapFile& file : models::built_in_maps()) {
-    if (file.layout != models::shared_maps) known.emplace(file.layout);
-  }
-  if (known.contains(std::string{name})) return;
-  throw Error(Errc::invalid_argument, "there is no layout " + quote(name),
-              choice_hint(name, {known.begin(), known.end()}));
 }
 
 Converter::Converter(const CheckpointView& input, Catalog& catalog, std::string_view cast)
@@ -109,88 +82,9 @@ models::Fit Converter::fit_to_class() const {
   return models::check_fit({json_file_text(config_), catalog_}, tensors, {}, true);
 }
 
-/// A layout's own readers cannot do without its settings file, which a lone file of weights lacks.
-void Converter::restore_settings(std::string_view layout) {
-  if (models::hub_of(layout) != models::hf_layout) return;
-  if (models::folder_format_of(layout) == models::consolidated_format && input_.companion(models::params_file))
-    return revise_settings(layout);
-  const auto named = model_type_of(config_).empty() ? std::nullopt : find_map(layout, Direction::forward);
-  if (!named || !named->map.settings) return;
-  within([&] { return named->label; },
-         [&] {
-           write_settings(*named->map.settings, {named->map, config_, weights_, input_});
-         });
-}
-
-/// The weights are checked as the transformers model that they stand for, whose config also takes the user's edits.
-void Converter::revise_settings(std::string_view layout) {
-  const bool has_edits = catalog_.option(config::edits_option).has_value();
-  Converter as_hf{input_, catalog_};
-  try {
-    const NamedMap named = as_hf.map_for(layout, Direction::backward);
-    if (!has_edits && !as_hf.match(named, Direction::backward).unmatched.empty()) return;
-  } catch (const Error& error) {
-    // With settings or tensors that no map knows, it cannot be told which tensors there must be.
-    if (error.code() != Errc::unsupported || has_edits) throw;
-    return;
-  }
-  if (!catalog_.flag_option(models::partial_option.name, false)) {
-    try {
-      as_hf.convert(layout, models::hf_layout);
-    } catch (Error& error) {
-      error.suggest(
-          "give all of the model's weights, or mend its settings with --config; to write them as they are, pass "
-          "--partial");
-      throw;
-    }
-    models::require_fit(as_hf.fit_to_class(), "write them as they are");
-  }
-  if (!has_edits) return;
-  config_ = as_hf.config_;
-  const NamedMap named = map_for(layout, Direction::forward);
-  if (!named.map.settings) return;
-  within([&] { return named.label; },
-         [&] {
-           write_settings(*named.map.settings, {named.map, config_, weights_, input_});
-         });
-}
-
 void Converter::write_settings(const SettingsFile& file, const Scope& scope) {
   companions_[file.name] = json_file_text(settings_from_config(file, scope));
   companions_[std::string{models::config_file}] = std::nullopt;
-}
-
-void Converter::require_loadable_gguf() {
-  if (catalog_.option(config::edits_option) && !input_.companion(models::config_file))
-    throw Error(Errc::invalid_argument, "--config has no effect on a GGUF model",
-                "change its settings with --metadata");
-  try {
-    config_ = {};
-    std::optional<NamedMap> named;
-    try {
-      named = find_map(models::gguf_layout, Direction::backward);
-    } catch (const Error& error) {
-      // With settings that no map knows, it cannot be told which tensors there must be.
-      if (error.code() != Errc::unsupported) throw;
-    }
-    if (!named) return;
-    require_runnable(named->map, metadata());
-    Scope{named->map, config_, weights_, input_}.require(named->map.requirements);
-    const Matched matched = match(*named, Direction::backward);
-    if (!matched.missing.empty()) malformed("it lacks ", quote_some(matched.missing));
-    try {
-      Weights{weights_}.apply(matched.moves);
-    } catch (const Error& error) {
-      // Only the shapes matter here, and not that quantised blocks cannot be transposed.
-      if (error.code() == Errc::malformed) throw;
-    }
-  } catch (const Error& error) {
-    if (error.code() == Errc::io || error.code() == Errc::cancelled) throw;
-    throw Error(Errc::invalid_argument,
-                concat("the file would claim the architecture ", quote(architecture()),
-                       ", and llama.cpp could not load it: ", error.message()),
-                "keep the tensors and the metadata in step; to write it as it is, pass --layout keep");
-  }
 }
 
 void Converter::require_runnable(const Map& map, const Value& gguf_metadata) const {
@@ -277,7 +171,8 @@ std::string Converter::architecture() {
 bool Converter::finish() {
   if (!weights_.is_changed() && companions_.empty()) return false;
   if (made_config_from_ && companions_.emplace(models::config_file, json_file_text(config_)).second)
-    catalog_.note(concat("made config.json from ", place_of(*made_config_from_),
+    catalog_.note(concat("made config.json from ",
+                         made_config_from_->name.empty() ? "the metadata" : made_config_from_->name,
                          made_config_from_->reading_note.empty() ? "" : "; ", made_config_from_->reading_note));
   for (const auto& [name, text] : companions_)
     text ? catalog_.set_companion(name, *text) : catalog_.remove_companion(name);
@@ -318,58 +213,6 @@ std::string Converter::strip_root(std::string_view layout) {
   return std::string{best};
 }
 
-std::optional<NamedMap> Converter::find_map(std::string_view layout, Direction direction) {
-  std::optional<NamedMap> best;
-  std::size_t fewest_unmatched = SIZE_MAX;
-  const std::vector<models::MapFile> files = map_files_for(layout, direction);
-  for (const models::MapFile& file : files) {
-    NamedMap named{concat("the layout ", quote(file.layout)), parse_map(std::string{file.text})};
-    if (!within([&] { return named.label; }, [&] { return fits(named.map, direction); })) continue;
-    if (files.size() == 1) return named;
-    const std::size_t unmatched = match(named, direction).unmatched.size();
-    if (unmatched < fewest_unmatched) best = std::move(named);
-    fewest_unmatched = std::min(fewest_unmatched, unmatched);
-    if (unmatched == 0) break;
-  }
-  return best;
-}
-
-NamedMap Converter::map_for(std::string_view layout, Direction direction) {
-  if (auto found = find_map(layout, direction)) {
-    // A fold takes the map without applying it.
-    if (direction == Direction::backward) require_config_of_source(found->map);
-    return std::move(*found);
-  }
-  std::set<std::string> model_types;
-  std::set<std::string> architectures;
-  for (const models::MapFile& file : models::built_in_maps(layout)) {
-    const Map map = parse_map(std::string{file.text});
-    model_types.insert(map.model_types.begin(), map.model_types.end());
-    if (map.settings && map.is_for_gguf()) architectures.insert(map.settings->architecture);
-  }
-  if (direction == Direction::backward && !architectures.empty()) {
-    if (architectures.contains(architecture())) {
-      throw Error(Errc::invalid_argument,
-                  concat("the file's architecture ", quote(architecture()), " is not that of the config's model type ",
-                         quote(model_type_of(config_))),
-                  "check that the config is this model's");
-    }
-    throw Error(Errc::unsupported,
-                concat("the layout ", quote(layout), " has no map for the architecture ", quote(architecture())),
-                concat("it has maps for ", quote_some(architectures, architectures.size()),
-                       "; write your own for --from-map, or leave the names alone with --layout keep"));
-  }
-  const std::string type = model_type_of(config_);
-  if (model_types.empty())
-    throw Error(Errc::unsupported, concat("the layout ", quote(layout), " has no map for this kind of model"),
-                "write a map of your own for --map");
-  if (type.empty())
-    throw Error(Errc::not_found, concat("the layout ", quote(layout), " needs the model's config"), config_hint);
-  throw Error(Errc::unsupported, concat("the layout ", quote(layout), " has no map for the model type ", quote(type)),
-              concat("it has maps for ", quote_some(model_types, model_types.size()),
-                     "; write your own for --map, or leave the names alone with --layout keep"));
-}
-
 Matched Converter::match(const NamedMap& named, Direction direction) const {
   const Scope scope{named.map, config_, weights_, input_};
   return within([&] { return named.label; },
@@ -389,46 +232,6 @@ void Converter::drop_trainer_state() {
     if (models::is_trainer_state(name)) names.emplace_back(name);
   }
   drop(names);
-}
-
-bool Converter::fits(const Map& map, Direction direction) {
-  if (direction == Direction::backward && map.settings && map.is_for_gguf() &&
-      map.settings->architecture != architecture())
-    return false;
-  if (map.condition && !is_true(map.condition->evaluate(Scope{map, config_, weights_, input_}))) return false;
-  if (direction == Direction::backward) make_config_if_missing(map);
-  return map.model_types.empty() || models::is_among(model_type_of(config_), map.model_types);
-}
-
-std::optional<Value> Converter::recorded_settings(const Map& map) {
-  if (!map.settings) return std::nullopt;
-  if (map.is_for_gguf()) return settings_in_metadata(*map.settings, metadata());
-  const auto stored = config::Config::of(input_, map.settings->name, catalog_);
-  return stored ? std::optional{stored->root()} : std::nullopt;
-}
-
-void Converter::require_config_of_source(const Map& map) {
-  const std::optional<Value> recorded = recorded_settings(map);
-  if (!map.settings || !recorded) return;
-  require_agreement(*map.settings, {map, *recorded, weights_, input_}, {map, config_, weights_, input_},
-                    made_config_from_.has_value());
-}
-
-void Converter::make_config_if_missing(const Map& map) {
-  if (!model_type_of(config_).empty()) return;
-  const std::optional<Value> recorded = recorded_settings(map);
-  if (!map.settings || !recorded) return;
-  const SettingsFile& file = *map.settings;
-  const Value& settings = *recorded;
-  const Value made = within([&] { return "in " + (map.is_for_gguf() ? place_of(file) : quote(file.name)); },
-                            [&] {
-                              return config_from_settings(file, settings, Scope{map, settings, weights_, input_});
-                            });
-  config::Config edited{json_file_text(made), catalog_};
-  for (const config::Edit& edit : config::parse_edits(catalog_.option(config::edits_option).value_or("")))
-    config::apply(edit, edited);
-  config_ = edited.root();
-  made_config_from_ = map.settings;
 }
 
 models::Loading Converter::loading() const {

@@ -9,6 +9,12 @@
 
 namespace ferry::layout {
 
+inline constexpr const char* config_hint =
+    "name the model's folder as the source, or a folder with its config.json with --companions";
+
+/// Empty if the config states none.
+std::string model_type_of(const Value& config);
+
 /// The root of config.json with the user's edits, or a null value.
 Value read_config(const CheckpointView& checkpoint, const Session& session);
 
@@ -53,6 +59,7 @@ class Converter {
   void require_loadable_gguf();
   void restore_settings(std::string_view layout);
   void revise_settings(std::string_view layout);
+  void rewrite_settings(const NamedMap& map);
   void write_settings(const SettingsFile& file, const Scope& scope);
   void drop(const std::vector<std::string>& names);
   void drop_trainer_state();
