@@ -20,9 +20,11 @@ Route route_of(const SaveRequest& request, const Checkpoint& source) {
   if (request.has_path()) {
     Route route = route_for_path(registry, request.path, request.format);
     if (!route.is_folder || !request.format.empty()) return route;
-    const bool asks_for_parts = request.max_shard_bytes != 0 || request.settings.contains("ranks");
-    if (!asks_for_parts && is_consolidated_model(source))
-      return route_for_path(registry, request.path, models::consolidated_format);
+    if (!request.settings.contains("ranks") && is_consolidated_model(source)) {
+      if (request.max_shard_bytes == 0) return route_for_path(registry, request.path, models::consolidated_format);
+      throw Error(Errc::invalid_argument, "Meta's and Mistral's code cannot read shards",
+                  "pass --layout hf for shards that transformers loads, or --layout keep for shards with these names");
+    }
     return route_for_path(registry, request.path, models::folder_format_of(source.chosen_layout));
   }
   Route route = route_for_stream(registry, request.format);

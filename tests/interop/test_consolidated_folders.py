@@ -27,8 +27,11 @@ def test_a_cast_or_a_merge_writes_the_file_that_their_code_reads(layout):
         assert not Path(folder, "model.safetensors").exists()
 
 
-def test_shards_are_written_on_request_with_the_ways_to_a_folder_that_loads(layout):
-    assert "--layout hf" in convert("own", "shards/", "--max-shard-size", "20kB")
+def test_shards_that_no_library_loads_are_written_only_on_request(layout):
+    assert "--layout hf" in refusal("own", "shards/", "--max-shard-size", "20kB")
+    convert("own", "loadable/", "--max-shard-size", "20kB", "--layout", "hf")
+    torch.testing.assert_close(load_whole("loadable")(TOKENS).logits, load_whole("model")(TOKENS).logits)
+    convert("own", "shards/", "--max-shard-size", "20kB", "--layout", "keep")
     convert("shards", "joined/", "--to", "meta")
     ferry("diff", "joined", "own")
     assert Path("joined", WEIGHTS[layout]).exists()
