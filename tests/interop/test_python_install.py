@@ -50,14 +50,11 @@ def test_pip_installs_the_package_and_the_command(requirement, tmp_path):
         shutil.copy(ROOT / name, Path("source", name))
     run(sys.executable, "-m", "venv", "environment")
     programs = tmp_path / "environment/bin"
-    # Unoptimised, and at the same relative paths each time, so that ccache serves the second build.
-    defines = ["CMAKE_CXX_FLAGS_RELEASE=-O0", "CMAKE_CXX_COMPILER_LAUNCHER=ccache", "CMAKE_DISABLE_FIND_PACKAGE_MPI=ON"]
-    settings = [
-        f"--config-settings={one}" for one in ["build-dir=build/wheel", *(f"cmake.define.{one}" for one in defines)]
-    ]
+    # Unoptimised and without MPI, which shortens the build.
+    defines = ["CMAKE_CXX_FLAGS_RELEASE=-O0", "CMAKE_DISABLE_FIND_PACKAGE_MPI=ON"]
+    settings = [f"--config-settings=cmake.define.{one}" for one in defines]
     variables = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-    building = variables | {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path)}
-    run(programs / "pip", "install", *settings, requirement, cwd="source", env=building)
+    run(programs / "pip", "install", *settings, requirement, cwd="source", env=variables | {"TMPDIR": str(tmp_path)})
     shutil.rmtree("source")
 
     tensors = {"w": torch.randn(3, 4)}
