@@ -1,0 +1,57 @@
+"""Weights that a trainer keeps under a key: each hint leads to the model, and nothing else passes for it."""
+
+import pytest
+import torch
+import transformers
+from harness import convert, refusal
+from safetensors.torch import load_file
+from tiny_models import load_whole, tiny_llama
+
+TOKENS = torch.arange(3, 15)[None]
+
+
+def tiny_gpt2():
+    config = transformers.GPT2Config(n_layer=2, n_embd=32, n_head=4, vocab_size=64, bos_token_id=1, eos_token_id=2)
+    return transformers.GPT2LMHeadModel(config)
+
+
+def assert_is(folder, model):
+    torch.testing.assert_close(load_whole(folder, type(model))(TOKENS).logits, model.eval()(TOKENS).logits)
+
+
+@pytest.mark.parametrize("make", [tiny_llama, tiny_gpt2])
+def test_two_copies_of_a_model_are_never_mixed(make):
+    average = make()
+    average.save_pretrained("base")
+    live = {name: tensor + 0.01 for name, tensor in average.state_dict().items()}
+    torch.save({"model": live, "ema": average.state_dict()}, "both.pt")
+    assert "--root ema or --root model" in refusal("both.pt", "out/", "--companions", "base")
+    convert("both.pt", "out/", "--companions", "base", "--root", "ema")
+    assert_is("out", average)
+
+
+def test_two_names_that_load_as_one_are_refused():
+    model = tiny_llama()
+    model.save_pretrained("base")
+    torch.save({"model": model.state_dict(), "ema": model.state_dict()}, "both.pt")
+    assert "one tensor to loaders" in refusal("both.pt", "out/", "--companions", "base", "--strip-prefix", "ema.")
+
+
+def tiny_llava():
+    text = tiny_llama(tie_word_embeddings=False).config
+    vision = transformers.CLIPVisionConfig(
+        hidden_size=16, intermediate_size=16, num_hidden_layers=2, num_attention_heads=2, image_size=16, patch_size=8
+    )
+    return transformers.LlavaForConditionalGeneration(transformers.LlavaConfig(vision_config=vision, text_config=text))
+
+
+@pytest.mark.parametrize("make", [tiny_llama, tiny_llava])
+def test_a_key_that_loaders_partly_overlook_is_named_as_the_root(make):
+    model = make()
+    model.save_pretrained("base")
+    torch.save({"model": load_file("base/model.safetensors"), "step": 3}, "trained.pt")
+    said = refusal("trained.pt", "out/", "--companions", "base")
+    assert "try --root model" in said
+    assert "tie_word_embeddings=true" not in said
+    convert("trained.pt", "out/", "--companions", "base", "--root", "model")
+    assert_is("out", model)
