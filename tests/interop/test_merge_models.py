@@ -307,3 +307,22 @@ def test_a_model_that_cannot_be_dequantised_gets_no_hint_to_keep_it_packed():
 def test_a_comma_outside_all_brackets_is_an_error_with_its_line(text, line):
     Path("recipe.yml").write_text(text)
     assert f"line {line}: it is not YAML" in refusal("recipe.yml", "out/")
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        ["slerp", "--set", "t=0.3"],
+        ["nuslerp", "--set", "nuslerp_flatten=false"],
+        ["dare_ties", "--base", "0.pt", "--set", "density=0.5"],
+    ],
+    ids=lambda one: one[0],
+)
+def test_one_nan_is_not_spread_to_other_values(method):
+    for name in ("0.pt", "1.pt"):
+        values = torch.randn(64, 65).bfloat16()
+        values[3, 4] = float("nan") if name == "1.pt" else 1
+        torch.save({"w": values}, name)
+    said = ferry("merge", "0.pt", "1.pt", "out.safetensors", "--method", *method, status=2).stderr
+    assert "'w'" in said
+    assert "would spread" in said

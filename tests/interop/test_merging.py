@@ -163,7 +163,8 @@ def test_bf16_models_give_the_f32_result_rounded_once(method):
     torch.manual_seed(0)
     for index in range(2):
         odd = torch.randn(70_001)
-        odd[40_000:40_002] = torch.tensor([torch.nan, -torch.inf])
+        if method[0] != "slerp":  # It refuses these.
+            odd[40_000:40_002] = torch.tensor([torch.nan, -torch.inf])
         weights = {
             "long": torch.randn(301, 1001),
             "short": torch.randn(3),

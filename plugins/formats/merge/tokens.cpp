@@ -29,6 +29,19 @@ void compare_ids(const Tokens& first, const Tokens& other, const std::string& ki
   }
 }
 
+/// Many embeddings have spare rows, which a fine-tune can give to new tokens without any change of shape.
+void warn_of_lost_tokens(const Tokens& kept, const InputModel& lead, const Tokens& other, const InputModel& input,
+                         const Session& session) {
+  std::vector<std::string_view> lost;
+  const std::size_t rows = std::min<std::uint64_t>(other.texts().size(), lead.embedding_rows().value_or(0));
+  for (std::size_t id = kept.texts().size(); id < rows; ++id) {
+    if (!other.texts()[id].empty()) lost.push_back(other.texts()[id]);
+  }
+  if (lost.empty()) return;
+  session.warn(concat(quote(input.label()), " adds the tokens ", quote_some(lost), ", which the tokenizer of ",
+                      quote(lead.label()), " lacks; a recipe with 'tokenizer_source: union' keeps them"));
+}
+
 }  // namespace
 
 std::optional<Tokens> Tokens::of(const InputModel& model, const Session& session) {
@@ -79,7 +92,9 @@ void compare_tokens(const InputModels& inputs, Mismatches& mismatches, const Ses
     if (const auto are_different = differs(vocab::tokenizer_file)) {
       if (!*are_different) continue;
       if (!first) first = Tokens::of(lead, session);
-      compare_ids(*first, *Tokens::of(input, session), kind, mismatches);
+      const Tokens own = *Tokens::of(input, session);
+      compare_ids(*first, own, kind, mismatches);
+      warn_of_lost_tokens(*first, lead, own, input, session);
       continue;
     }
     for (const std::string_view name : {vocab::sentencepiece_file, std::string_view{"vocab.txt"}}) {

@@ -19,6 +19,7 @@ void add_partial_sums(std::span<const std::byte> partial, std::vector<double>& s
   const auto found = as_span<const double>(partial);
   sums.resize(found.size());
   for (std::size_t at = 0; at < sums.size(); ++at) sums[at] += found[at];
+  require_finite_sums(found);
 }
 
 class ByWholeTensors final : public WeightedSum {
@@ -82,6 +83,7 @@ class ByRows final : public Merged {
     for (std::size_t row = 0; row < tile.count; row += length_) {
       std::vector<double> sums(model_count() * model_count());
       add_dot_products(kernels(), strips, model_count(), row, length_, sums);
+      require_finite_sums(sums);
       const std::vector<double> weights = choose_({model_count(), sums});
       for (std::size_t model = 0; model < model_count(); ++model)
         kernels().add_scaled(&values[row], &strips[model][row], length_, float(weights[model]));

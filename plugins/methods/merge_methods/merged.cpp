@@ -1,5 +1,7 @@
 #include "merged.hpp"
 
+#include <cmath>
+
 namespace ferry::methods {
 namespace {
 
@@ -73,6 +75,13 @@ void add_method(Plugin& plugin, const char* name, const char* summary, MergeRule
                 std::function<Source(const MergeInput&, Catalog&)> merge) {
   add_merge_method(plugin, {.name = name, .summary = summary, .priority = 100}, std::move(rules),
                    std::make_shared<FunctionMethod>(std::move(merge)));
+}
+
+void require_finite_sums(std::span<const double> sums) {
+  if (std::all_of(sums.begin(), sums.end(), [](double sum) { return std::isfinite(sum); })) return;
+  throw Error(Errc::invalid_argument,
+              "a model has a NaN, an infinity or a huge value there, which this method would spread to other values",
+              "'ferry inspect --stats' shows which model; leave it out, or the tensor with --exclude");
 }
 
 void refuse_parameters(std::string_view cause, std::string_view hint) {

@@ -82,6 +82,9 @@ Source computed(Catalog& catalog, const MergeInput& input, Arguments&&... argume
                        std::make_unique<Computation>(input, std::forward<Arguments>(arguments)...));
 }
 
+/// For sums over a tensor or a row, through which one NaN or infinity would reach all of its values.
+void require_finite_sums(std::span<const double> sums);
+
 [[noreturn]] void refuse_parameters(std::string_view cause, std::string_view hint = {});
 
 inline constexpr ferry_merge_parameter weight_parameter{"weight", 0,

@@ -85,6 +85,7 @@ class Thinned final : public Merged {
     // Rescaling gives each difference its L1 norm back.
     constexpr double least_norm = 1e-7;
     for (std::size_t at = 0; at < sums_.size(); ++at) sums_[at] += as_span<const double>(partial)[at];
+    require_finite_sums(sums_);
     for (std::size_t model = 0; is_last(tile) && model < model_count(); ++model) {
       if (sums_[2 * model] >= least_norm && sums_[2 * model + 1] >= least_norm)
         factors_[model] = float(sums_[2 * model] / sums_[2 * model + 1]);
