@@ -69,14 +69,17 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
   const std::vector<bool> dequantised = find_dequantised(checkpoint);
   const bool is_mixed = is_mostly_narrow(checkpoint, dequantised);
   const bool is_gguf_model = models::missing_gguf_key(checkpoint.metadata()).empty();
+  // Where the globs also go to a quantiser, what they match is to be dequantised, and then left so.
+  const bool spares_from_quantising =
+      !casting.kept.empty() && session.option("quantize").value_or("").find("=keep") != std::string::npos;
   std::vector<const Reason*> reasons(kept.size());
   for (std::size_t index = 0; index < reasons.size(); ++index) {
     const Tensor& tensor = checkpoint.tensor(index);
-    if (kept[index] && dequantised[index]) {
+    if (kept[index] && dequantised[index] && !spares_from_quantising) {
       throw Error(Errc::invalid_argument, concat("--keep matches ", quote(tensor.name), ", which --dtype dequantises"),
                   "all quantised tensors are dequantised or none; narrow the glob, or leave out --dtype");
     }
-    if (kept[index]) reasons[index] = &asked;
+    if (kept[index] && !dequantised[index]) reasons[index] = &asked;
     if (tensor.is_dtype_final) reasons[index] = &fixed;
     if (reasons[index] != nullptr || casting.casts_all || dequantised[index] || !narrows(tensor.dtype, target))
       continue;

@@ -34,6 +34,18 @@ def test_each_row_is_scaled_to_the_largest_code_and_kept_layers_are_listed():
     assert Path("again/model.safetensors").read_bytes() == Path("out/model.safetensors").read_bytes()
 
 
+def test_layers_are_spared_when_a_model_is_quantised_anew():
+    tiny_llama().bfloat16().save_pretrained("model")
+    convert("model", "all/", "--quantize", "fp8")
+    convert("all", "expanded/", "--dtype", "bf16")
+    sparing = ["--quantize", "fp8", "--keep", "*.down_proj.weight"]
+    convert("expanded", "expected/", *sparing)
+    convert("all", "out/", "--dtype", "bf16", *sparing)
+    tf.convert("all", "python/", dtype="bf16", quantize="fp8", keep=["*.down_proj.weight"])
+    for folder in ("out", "python"):
+        assert Path(folder, "model.safetensors").read_bytes() == Path("expected/model.safetensors").read_bytes()
+
+
 def test_a_packed_model_is_quantised_anew_in_one_pass():
     tiny_llama(hidden_size=128, intermediate_size=256).save_pretrained("packed")
     tensors = {name: one.clone() for name, one in load_file("packed/model.safetensors").items()}

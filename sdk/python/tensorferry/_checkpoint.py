@@ -246,6 +246,12 @@ class Checkpoint(Mapping[str, Any]):
         edits = _options.only(options, Edits)
         if _options.writes_fp8(options) and not options.get("dtype"):
             edits.pop("keep", None)  # Without a cast, it speaks to the quantiser alone.
+        elif _options.writes_fp8(options):
+            # The cast may dequantise what is kept, once it knows that the quantiser will spare that.
+            edits["write_options"] = {
+                **(options.get("write_options") or {}),
+                **dict(_options.quantising_settings(options)),
+            }
         source = self.edit(**edits) if edits.keys() - {"write_options"} else self
         saving = Saving.of(options)._replace(dtype="")
         if isinstance(destination, str | os.PathLike):

@@ -172,7 +172,7 @@ def writes_fp8(options: Mapping[str, Any]) -> bool:
     return any(one.lower().startswith("fp8") for one in _listed(options.get("quantize")))
 
 
-def _quantising_settings(options: Mapping[str, Any]) -> Pairs:
+def quantising_settings(options: Mapping[str, Any]) -> Pairs:
     listed, matrix = _listed(options.get("quantize")), options.get("imatrix")
     if writes_fp8(options):
         listed += [f"{pattern}=keep" for pattern in _listed(options.get("keep"))]
@@ -202,7 +202,7 @@ class Saving(NamedTuple):
             bool(options.get("force")),
             bool(options.get("sync")),
             _folder_settings(options)
-            + _quantising_settings(options)
+            + quantising_settings(options)
             + pairs_of(options.get("write_options"))
             + _switch("with-values", options.get("with_values")),
             options.get("progress"),
