@@ -22,6 +22,9 @@ void require_loadable(std::unique_ptr<Checkpoint>& checkpoint, std::string_view 
 /// load a folder of it.
 bool is_consolidated_model(const Checkpoint& checkpoint);
 
+/// Fails for a layout whose readers do not restore a tied name that is left out.
+void require_ties_are_optional(std::string_view layout);
+
 /// For such a folder: gives params.json the user's edits, and fails if edits have left the weights at odds with it.
 void settle_params(std::unique_ptr<Checkpoint>& checkpoint, Session& session);
 

@@ -1,10 +1,10 @@
 #include "edit/ties.hpp"
 
+#include "edit/layouts.hpp"
 #include "edit/model_facts.hpp"
 #include "edit/rearrange.hpp"
 #include "fill/tensor_reader.hpp"
 #include "model/ledger.hpp"
-#include "models/layouts.hpp"
 
 namespace ferry::core {
 namespace {
@@ -74,11 +74,7 @@ void drop_ties(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
       ties.try_emplace(first, 1, first).first->second.push_back(index);
   }
   if (ties.empty()) return session.note("--tied drop: no tensors are tied");
-  if (models::needs_every_tied_name(source.chosen_layout)) {
-    throw Error(Errc::invalid_argument,
-                concat("the readers of the layout ", quote(source.chosen_layout), " need every name of a tied weight"),
-                "leave out --tied drop");
-  }
+  require_ties_are_optional(source.chosen_layout);
   const models::Model model = model_facts(source, session);
   for (const auto& [first, same] : ties) kept_for[first] = model.name_to_keep(same);
 

@@ -51,6 +51,11 @@ def test_a_layout_that_stores_both_names_of_a_tie_drops_neither(layout_name):
     assert "every name of a tied weight" in refusal("model", "out/", "--layout", layout_name, "--tied", "drop")
 
 
+@pytest.mark.usefixtures("layout")
+def test_no_config_excuses_dropping_a_tied_name():
+    assert "every name" in refusal("own", "out/", "--tied", "drop", "--config", "tie_word_embeddings=true")
+
+
 @pytest.mark.parametrize("is_named", [False, True])
 def test_params_json_takes_the_edits_of_the_config(layout, is_named):
     edits = ["--exclude", "layers.1.*", "--config", "num_hidden_layers=1", "--config", "rope_theta=50.0"]
@@ -68,3 +73,26 @@ def test_a_model_that_no_map_knows_is_still_edited(layout):
     Path("own/params.json").write_text(json.dumps(params | {"vision_encoder": {"hidden_size": 8}}))
     convert("own", "out/", "--exclude", "norm.weight")
     assert Path("out", WEIGHTS[layout]).exists()
+
+
+@pytest.mark.parametrize("edit", ["norm_eps=0.1", "n_layers=1", "max_seq_len=99"])
+def test_a_key_of_params_json_itself_is_not_ignored(layout, edit):
+    assert "rms_norm_eps" in refusal("own", "out/", "--config", edit)
+    assert "rms_norm_eps" in refusal("model", "out/", "--layout", layout, "--config", edit)
+    convert("own", "out/", "--config", "rms_norm_eps=0.1")
+    assert json.loads(Path("out/params.json").read_text())["norm_eps"] == 0.1
+
+
+@pytest.mark.usefixtures("layout")
+def test_no_config_is_made_of_edits_alone_beside_params_json():
+    assert "--layout hf" in refusal("own", "out/", "--to", "safetensors", "--config", "rope_theta=5")
+
+
+def test_a_head_that_the_config_ties_is_still_stored(layout):
+    convert("own", "out/", "--exclude", "output.weight", "--config", "tie_word_embeddings=true")
+    ferry("diff", Path("out", WEIGHTS[layout]), Path("own", WEIGHTS[layout]))
+
+
+@pytest.mark.usefixtures("layout")
+def test_params_json_is_not_given_to_weights_with_other_names():
+    assert "--layout meta" in refusal("model", "out/", "--companions", "own", "--to", "meta")

@@ -116,6 +116,9 @@ class FolderWriter {
     if (folders_.source_has(path) || folders_.destination_has(path))
       throw Error(Errc::malformed, concat("--config cannot edit ", quote(path), ", which is no JSON object"),
                   "mend it first");
+    if (folders_.source_has(std::string{models::params_file}))
+      throw Error(Errc::invalid_argument, "--config cannot edit params.json in this kind of folder",
+                  "pass --layout hf for a folder with a config.json, or --to meta for one with a consolidated file");
     return {std::string_view{"{}\n"}, layout_};
   }
 

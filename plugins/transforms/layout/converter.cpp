@@ -83,7 +83,9 @@ models::Fit Converter::fit_to_class() const {
 }
 
 void Converter::write_settings(const SettingsFile& file, const Scope& scope) {
-  companions_[file.name] = json_file_text(settings_from_config(file, scope));
+  const Value settings = settings_from_config(file, scope);
+  require_no_own_keys(file, settings, catalog_);
+  companions_[file.name] = json_file_text(settings);
   companions_[std::string{models::config_file}] = std::nullopt;
 }
 

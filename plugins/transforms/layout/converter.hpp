@@ -59,6 +59,7 @@ class Converter {
   void require_loadable_gguf();
   void restore_settings(std::string_view layout);
   void revise_settings(std::string_view layout);
+  void store_ties_as_written(Converter& as_hf, const NamedMap& map);
   void rewrite_settings(const NamedMap& map);
   void write_settings(const SettingsFile& file, const Scope& scope);
   void drop(const std::vector<std::string>& names);

@@ -34,7 +34,8 @@ void Converter::revise_settings(std::string_view layout) {
     if (error.code() != Errc::unsupported || has_edits) throw;
     return;
   }
-  if (!catalog_.flag_option(models::partial_option.name, false)) {
+  const bool is_whole = !catalog_.flag_option(models::partial_option.name, false);
+  if (is_whole) {
     try {
       as_hf.convert(layout, models::hf_layout);
     } catch (Error& error) {
@@ -47,7 +48,22 @@ void Converter::revise_settings(std::string_view layout) {
   }
   if (!has_edits) return;
   config_ = as_hf.config_;
-  rewrite_settings(map_for(layout, Direction::forward));
+  const NamedMap named = map_for(layout, Direction::forward);
+  if (is_whole) store_ties_as_written(as_hf, named);
+  rewrite_settings(named);
+}
+
+/// New settings do not say that the head is the embedding, so it has to be stored as in any file that a map writes.
+void Converter::store_ties_as_written(Converter& as_hf, const NamedMap& named) {
+  as_hf.apply(named, Direction::forward);
+  const std::vector<std::string_view> written = as_hf.weights_.names();
+  for (const std::string_view name : written) {
+    if (weights_.contains(std::string{name})) continue;
+    const auto tied = std::find_if(written.begin(), written.end(), [&](std::string_view other) {
+      return weights_.contains(std::string{other}) && as_hf.weights_.are_same(std::string{name}, std::string{other});
+    });
+    if (tied != written.end()) weights_.add_alias(std::string{name}, std::string{*tied});
+  }
 }
 
 void Converter::require_loadable_gguf() {

@@ -5,6 +5,7 @@
 #include "common/json_writer.hpp"
 #include "ferry/tree.hpp"
 #include "from_gguf.hpp"
+#include "models/config_edits.hpp"
 #include "models/files.hpp"
 #include "models/python_json.hpp"
 #include "pooling.hpp"
@@ -69,6 +70,20 @@ Value config_from_settings(const SettingsFile& file, const Value& settings, cons
 Value settings_from_config(const SettingsFile& file, const Scope& scope) {
   scope.require(file.writing_requires);
   return object_of(file.from_config, scope);
+}
+
+void require_no_own_keys(const SettingsFile& file, const Value& settings, const Session& session) {
+  for (const config::Edit& edit : config::parse_edits(session.option(config::edits_option).value_or(""))) {
+    const std::string_view key = std::string_view{edit.key}.substr(0, edit.key.find('.'));
+    const auto assigns = [key](const auto& assignment) { return unmarked(assignment.first) == key; };
+    if (!models::is_among(key, file.known_keys) || std::any_of(file.to_config.begin(), file.to_config.end(), assigns))
+      continue;
+    const Value* written = settings.find(key);
+    if (are_same_setting(written != nullptr ? *written : Value{}, edit.value.value_or(Value{}))) continue;
+    throw Error(Errc::invalid_argument, concat("--config cannot set ", quote(edit.key), " in ", file.name),
+                "that file is made from a config of transformers, so use the keys of that, such as rms_norm_eps and "
+                "num_hidden_layers");
+  }
 }
 
 void require_agreement(const SettingsFile& file, const Scope& recorded, const Scope& scope, bool is_made) {

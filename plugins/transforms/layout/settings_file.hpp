@@ -19,4 +19,7 @@ void require_agreement(const SettingsFile& file, const Scope& recorded, const Sc
 /// With each key of the object on a line of its own.
 std::string json_file_text(const Value& object);
 
+/// Fails if --config sets a key of the file that is none of the config, and that would therefore have no effect.
+void require_no_own_keys(const SettingsFile& file, const Value& settings, const Session& session);
+
 }  // namespace ferry::layout
