@@ -180,6 +180,8 @@ std::vector<std::string> Checkpoint::companions() const {
 void Checkpoint::set_companion(std::string_view file_name, std::optional<std::string_view> content) {
   if (!stays_inside(file_name))
     throw Error(Errc::invalid_argument, concat("the companion ", quote(file_name), " lies outside the folder"));
+  // Taking back a file that only an edit made must not hide that of a folder which is named later.
+  if (!content && edited_companions_.erase(std::string{file_name}) > 0 && companion(file_name) == nullptr) return;
   edited_companions_[std::string{file_name}] = content ? &arena_->make<TextSource>(*arena_, *content) : nullptr;
 }
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from gguf_families import save_family
-from harness import convert, refusal
+from harness import convert, ferry, refusal
 from safetensors.torch import load_file, save_file
 from tiny_models import load_whole
 
@@ -175,3 +175,38 @@ def test_a_vocabulary_size_that_the_config_leaves_to_its_class_is_stated():
     peft.get_peft_model(model, settings).save_pretrained("adapter")
     convert("base", "out/", "--lora", "adapter")
     assert load_whole("out").config.vocab_size == rows
+
+
+def test_added_tokens_without_rows_are_named():
+    save_base()
+    train(["<tool>"])
+    saved = load_file("adapter/adapter_model.safetensors")
+    save_file({name: one for name, one in saved.items() if ".lora_" in name}, "adapter/adapter_model.safetensors")
+    assert "adds '<tool>', but the adapter has no embedding" in convert("base", "out/", "--lora", "adapter")
+
+
+def test_a_merge_names_the_tokens_that_only_a_union_keeps():
+    save_base(spare_rows=8)
+    trained = train(["<tool>", "<end>"], modules_to_save=["embed_tokens", "lm_head"])
+    said = ferry("merge", "base+adapter", "out/", "--method", "task_arithmetic", "--base", "base").stderr
+    assert "adds the tokens '<tool>', '<end>'" in said
+    recipe = {"merge_method": "task_arithmetic", "base_model": "base", "tokenizer_source": "union"}
+    Path("union.yml").write_text(
+        json.dumps(recipe | {"models": [{"model": "base+adapter", "parameters": {"weight": 1}}]})
+    )
+    ferry("merge", "union.yml", "union/")
+    ids = trained[1].encode("a <tool> and <end>")
+    assert transformers.AutoTokenizer.from_pretrained("union").encode("a <tool> and <end>") == ids
+    torch.testing.assert_close(
+        load_whole("union").model.embed_tokens.weight[ids], trained[0].get_input_embeddings()(torch.tensor(ids))
+    )
+
+
+def test_a_merge_of_resized_folds_takes_the_config_of_its_companions():
+    count = save_base()
+    trained = train(["<tool>", "<end>"], modules_to_save=["embed_tokens", "lm_head"])
+    convert("base", "own/", "--layout", "mistral")
+    options = ["--companions", "base", "--config", f"vocab_size={count + 2}"]
+    shutil.copytree("adapter", "twin")
+    ferry("merge", "own+adapter", "own+twin", "out/", *options)
+    assert_is_trained("out", *trained)

@@ -109,7 +109,7 @@ std::optional<Resizing> resized_vocabulary(const Changes& changes, const Base& b
       throw Error(Errc::invalid_argument,
                   concat("the adapters leave ", tokens.to, " tokens in ", quote(base.places()[*base.embedding()].name),
                          " but ", logits.to, " in ", quote(base.places()[*base.head()].name)),
-                  "save the adapter with both, by PEFT's save_embedding_layers=True");
+                  "the training must save both: name the one that is missing in PEFT's modules_to_save");
     }
   }
   return tokens.from == tokens.to ? std::nullopt : std::optional{tokens};

@@ -33,10 +33,17 @@ using TokenSet = std::set<std::pair<std::uint64_t, std::string>>;
 TokenSet new_tokens_of(const Operand& adapter, const vocab::AddedTokens& known, std::uint64_t rows,
                        const Session& session) {
   TokenSet tokens;
+  std::vector<std::string> without_row;
   for (const auto& [id, token] : within([&] { return "adapter " + quote(adapter.name); },
                                         [&] { return vocab::added_tokens_of(adapter.checkpoint, session); })) {
     const auto old = known.find(id);
-    if (id < rows && (old == known.end() || old->second.text != token.text)) tokens.emplace(id, token.text);
+    if (old != known.end() && old->second.text == token.text) continue;
+    if (id < rows) tokens.emplace(id, token.text);
+    if (id >= rows) without_row.push_back(token.text);
+  }
+  if (!without_row.empty()) {
+    session.warn(concat("the tokenizer of adapter ", quote(adapter.name), " adds ", quote_some(without_row),
+                        ", but the adapter has no embedding with their rows, so the model will not know them"));
   }
   return tokens;
 }
