@@ -85,8 +85,9 @@ typedef struct ferry_tiled {
   ferry_error* (*combine)(void* self, const ferry_tile* tile);
   void (*release)(void* self); /* Called once, also when source_tiled fails. May be NULL. */
   /* Fills `out` with what `compute` gives, rounded to BF16 with ties to even, which saves the core a cast. A value that
-   * is not finite may be given as any that is not. May be NULL, and needs the dtype F32 and tiles of one element. */
-  ferry_error* (*compute_bf16)(void* self, const ferry_tile* tile);
+   * is not finite may be given as any that is not. The core looks for those, unless `all_finite` is set to 1.
+   * May be NULL, and needs the dtype F32 and tiles of one element. */
+  ferry_error* (*compute_bf16)(void* self, const ferry_tile* tile, int* all_finite);
 } ferry_tiled;
 
 typedef struct ferry_budget {

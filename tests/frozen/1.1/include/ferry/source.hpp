@@ -101,12 +101,14 @@ class Source {
 };
 
 inline bool has_same_bytes(const Source& one, const Source& other) {
-  // Larger blocks would each be mapped and cleared anew by the allocator.
-  constexpr std::uint64_t step = 32 << 10;
+  constexpr std::uint64_t step = 128 << 10;
   if (one.size() != other.size()) return false;
+  std::string blocks(2 * std::min(step, one.size()), '\0');
   for (std::uint64_t at = 0; at < one.size(); at += step) {
     const std::uint64_t count = std::min(step, one.size() - at);
-    if (one.read(at, count) != other.read(at, count)) return false;
+    one.read(at, blocks.data(), count);
+    other.read(at, &blocks[count], count);
+    if (std::memcmp(blocks.data(), &blocks[count], count) != 0) return false;
   }
   return true;
 }

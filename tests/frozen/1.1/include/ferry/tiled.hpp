@@ -44,8 +44,11 @@ class Tiled {
 
   /// Whether `compute_bf16` may be called instead when the values are wanted as BF16. host.h has the rules.
   virtual bool can_compute_bf16() const { return false; }
-  virtual void compute_bf16(const Tile& /*tile*/, std::span<std::byte> /*out*/,
-                            std::span<std::byte> /*scratch*/) const {}
+  /// Returns true if it has seen that every value is finite, which saves the core a look at them.
+  virtual bool compute_bf16(const Tile& /*tile*/, std::span<std::byte> /*out*/,
+                            std::span<std::byte> /*scratch*/) const {
+    return false;
+  }
 
   /// Fills `partial`, which starts as zeros, with what a pass finds in one tile. Called from many threads at once.
   virtual void measure(const Tile& /*tile*/, std::span<std::byte> /*partial*/, std::span<std::byte> /*scratch*/) const {
@@ -95,8 +98,9 @@ inline Source compute_tiles(Catalog& catalog, const Dtype& type, std::uint64_t c
     return guard([&] { as<Tiled>(self).combine(tile_of(*tile), out_of(*tile)); });
   };
   if (tiled->can_compute_bf16()) {
-    described.compute_bf16 = [](void* self, const ferry_tile* tile) {
-      return guard([&] { as<Tiled>(self).compute_bf16(tile_of(*tile), out_of(*tile), scratch_of(*tile)); });
+    described.compute_bf16 = [](void* self, const ferry_tile* tile, int* all_finite) {
+      return guard(
+          [&] { *all_finite = as<Tiled>(self).compute_bf16(tile_of(*tile), out_of(*tile), scratch_of(*tile)); });
     };
   }
   described.release = [](void* self) { delete static_cast<Tiled*>(self); };
