@@ -8,6 +8,8 @@ target_include_directories(ferry_commands PRIVATE .)
 target_link_libraries(ferry_commands PUBLIC TensorFerry::ferry ferry_common ferry_models CLI11::CLI11 fmt::fmt-header-only
                                             Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(ferry_commands PRIVATE ${FERRY_RUNS_ONCE})
+# After fmt's "#pragma GCC pop_options", GCC 12 optimises fully whatever follows, which takes twice as long.
+target_compile_options(ferry_commands PRIVATE "-DFMT_GCC_PRAGMA(text)=")
 ferry_unity_by_folder(ferry_commands)
 ferry_use_precompiled_headers(ferry_commands core)
 
