@@ -10,8 +10,9 @@ constexpr std::size_t widest_column = 90;
 constexpr std::size_t gap = 2;
 
 std::size_t width_of(std::string_view text) {
-  return std::size_t(
-      std::count_if(text.begin(), text.end(), [](char byte) { return (std::uint8_t(byte) & 0xC0U) != 0x80; }));
+  std::size_t width = 0;
+  for (const char byte : text) width += (std::uint8_t(byte) & 0xC0U) != 0x80 ? 1 : 0;
+  return width;
 }
 
 }  // namespace

@@ -24,7 +24,10 @@ void print_labelled(std::string_view label, std::string_view colour, std::string
       concat("\r\x1b[K", coloured ? colour : "", label, ':', coloured ? "\x1b[0m " : " ", printable(text), '\n'));
 }
 
-bool may_start_a_control(char byte) { return byte == '\xC2' || byte == '\xE2'; }
+/// Whether it has a byte that starts a C1 control or a direction override.
+bool may_have_a_control(std::string_view text) {
+  return text.find('\xC2') != std::string_view::npos || text.find('\xE2') != std::string_view::npos;
+}
 
 /// A JSON string may hold C1 controls and direction overrides as they are, but a terminal would obey them. All other
 /// output has been through `printable`, and has none.
@@ -33,7 +36,7 @@ std::string with_controls_escaped(std::string_view text) {
   while (!text.empty()) {
     const std::string_view letter = text.substr(0, std::max<std::size_t>(utf8_length(text), 1));
     text.remove_prefix(letter.size());
-    if (!may_start_a_control(letter.front()) || printable(letter) == letter) {
+    if (!may_have_a_control(letter.substr(0, 1)) || printable(letter) == letter) {
       escaped += letter;
       continue;
     }
@@ -46,7 +49,7 @@ std::string with_controls_escaped(std::string_view text) {
 
 void write_harmless(std::string_view text, std::FILE* stream) {
   std::string escaped;
-  if (std::any_of(text.begin(), text.end(), may_start_a_control)) text = escaped = with_controls_escaped(text);
+  if (may_have_a_control(text)) text = escaped = with_controls_escaped(text);
   (void)std::fwrite(text.data(), 1, text.size(), stream);
 }
 
