@@ -46,6 +46,16 @@ struct Totals {
   std::map<std::string_view, std::size_t> tensors_by_dtype;
 };
 
+/// Null for a state dict, which has nothing but tensors. A copy of its tree can take hundreds of megabytes.
+Value tree_with_values(const Checkpoint& checkpoint) {
+  const ferry_value* tree = nullptr;
+  check(ferry_get_tree(checkpoint.handle(), &tree));
+  bool is_state_dict = tree != nullptr && tree->kind == FERRY_VALUE_DICT;
+  for (std::size_t at = 1; is_state_dict && at < tree->item_count; at += 2)
+    is_state_dict = tree->items[at].kind == FERRY_VALUE_TENSOR;
+  return is_state_dict ? Value{} : checkpoint.tree();
+}
+
 Totals totals_of(const Checkpoint& checkpoint, const QuantisedParts& parts) {
   Totals totals;
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
@@ -135,7 +145,7 @@ void print_json(const Checkpoint& checkpoint, const InspectArguments& wanted, co
   write_value(json.key("metadata"), checkpoint.metadata());
   workspace.write_notices(json.key("roots").array(checkpoint.likely_roots()));
   json.key("values").begin_object();
-  for_each_named_value(checkpoint.tree(), [&json](const std::string& name, const Value& value) {
+  for_each_named_value(tree_with_values(checkpoint), [&json](const std::string& name, const Value& value) {
     write_value(json.key(name), value);
     print(json.take());
   });
@@ -194,7 +204,7 @@ void print_heading(const Checkpoint& checkpoint, const QuantisedParts& parts) {
   for (std::size_t at = 0; at < metadata.entry_count(); ++at)
     print_entry(metadata.key_at(at).text, metadata.value_at(at));
   const char* heading = "values:\n";
-  for_each_named_value(checkpoint.tree(), [&heading](const std::string& name, const Value& value) {
+  for_each_named_value(tree_with_values(checkpoint), [&heading](const std::string& name, const Value& value) {
     print(std::exchange(heading, ""));
     print_entry(name, value);
   });
