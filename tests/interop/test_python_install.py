@@ -47,7 +47,7 @@ def test_a_missing_system_library_is_named_with_its_package():
 def test_pip_installs_the_package_and_the_command(requirement, tmp_path):
     for name in run("git", "-C", ROOT, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]:
         Path("source", name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, Path("source", name))
+        shutil.copy(ROOT / name, Path("source", name), follow_symlinks=False)
     run(sys.executable, "-m", "venv", "environment")
     programs = tmp_path / "environment/bin"
     # Unoptimised and without MPI, which shortens the build.
