@@ -59,7 +59,8 @@ class LinkSwitch {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // File systems without links say so in many ways. A fault of the disk will show in the journal too.
     }
-    os::remove_all(switch_);
+    within([] { return "the old files are untouched, and a working folder is left for the next run to remove"; },
+           [&] { os::remove_all(switch_); });
     return false;
   }
 

@@ -385,6 +385,14 @@ TEST_CASE("faults: an error at any call is reported and undone or else does no h
   });
 }
 
+TEST_CASE("faults: a working folder that cannot be removed is said to be left") {
+  const Site site{"no links"};
+  site.sweep({.calls = "unlinkat remove", .error = EIO}, [&](const Outcome& outcome) {
+    CHECK((site.is_old_or_new() || outcome.err.find("left for the next run") != std::string::npos));
+    check_recovery(site);
+  });
+}
+
 TEST_CASE("faults: a disk that fills up at any call and stays full") {
   for_each_scenario([&](const Site& site) {
     const std::string calls = site.calls("creat write pwrite fallocate mkdir linkat symlink renameat2", "renameat2");
