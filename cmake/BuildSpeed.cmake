@@ -1,8 +1,13 @@
 # What keeps a build from nothing short: shared precompiled headers, one translation unit for each folder, and less
 # optimising where it gains nothing.
 
-# GCC collects its garbage from 128 MB on, which frees little in a large translation unit.
-add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=786432>)
+# clang-tidy knows none of GCC's own flags. Its build is the one without precompiled headers.
+set(takes_gcc_flags OFF)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  set(takes_gcc_flags ON)
+  # GCC collects its garbage from 128 MB on, which frees little in a large translation unit.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:--param=ggc-min-heapsize=786432>)
+endif()
 
 # The headers that nearly every file includes are parsed once. The lint preset does without this, which shows that no
 # file lacks an #include.
@@ -31,7 +36,7 @@ endfunction()
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_FLAGS_RELEASE MATCHES "-O[23]")
   # For each file or job. At this level, GCC takes an empty std::optional for one that is not initialised.
   set(FERRY_RUNS_ONCE -Og $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  if(takes_gcc_flags)
     # These analyses take a twelfth of the time, and little at this level uses what they find.
     list(APPEND FERRY_RUNS_ONCE -fno-guess-branch-probability -fno-ipa-profile -fno-ipa-pure-const -fno-ipa-reference
          -fno-tree-fre)

@@ -1,6 +1,8 @@
 // The merge methods' loops, for every instruction set that this processor has.
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <random>
 
 #include "../../plugins/methods/merge_methods/kernels.hpp"
