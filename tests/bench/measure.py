@@ -1,6 +1,7 @@
 """Timing commands in turns."""
 
 import os
+import random
 import shutil
 import statistics
 import subprocess
@@ -113,8 +114,10 @@ class Bench:
             # A Python peer reads what the others have just read, and its imports are not timed.
             if contender is job.contenders[0] or not (contender.is_slow or contender.prints_own_time):
                 self.run_once(Contender(contender.name, contender.command))
-        for turn in range(runs):
-            # Each follows each other one equally often, since a run leaves the page cache changed.
-            for contender in job.contenders if turn % 2 == 0 else reversed(job.contenders):
+        shuffler = random.Random(0)
+        for _ in range(runs):
+            # A run leaves the page cache changed. A virtual machine also hands freed memory back every few seconds,
+            # which slows the next run, and in a fixed order that can be the same contender's every time.
+            for contender in shuffler.sample(job.contenders, len(job.contenders)):
                 if contender.needs_another_run():
                     self.run_once(contender)
