@@ -9,6 +9,7 @@ namespace {
 constexpr std::size_t widest_column = 90;
 constexpr std::size_t gap = 2;
 
+/// In characters. A plain loop, since this file is built with little inlining and a listing may have millions of cells.
 std::size_t width_of(std::string_view text) {
   std::size_t width = 0;
   for (const char byte : text) width += (std::uint8_t(byte) & 0xC0U) != 0x80 ? 1 : 0;

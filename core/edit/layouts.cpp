@@ -129,18 +129,19 @@ void require_ties_are_optional(std::string_view layout) {
 }
 
 void settle_params(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
+  // The transform has seen to a layout that was chosen.
+  if (!checkpoint->chosen_layout.empty() || checkpoint->companion(models::params_file) == nullptr) return;
   const bool is_partial = session.option("partial") == "true";
-  if (!is_partial && checkpoint->chosen_layout.empty() && checkpoint->companion(models::params_file) != nullptr &&
-      models::folder_format_of(layout_of(*checkpoint)) != models::consolidated_format) {
+  const std::string layout = layout_of(*checkpoint);
+  if (models::folder_format_of(layout) != models::consolidated_format) {
+    if (is_partial) return;
     throw Error(Errc::invalid_argument, "the weights do not have the names that the readers of params.json need",
                 "give the model's own config and --layout meta or mistral; to write them as they are, pass --partial");
   }
   const Ledger* ledger = checkpoint->ledger.get();
   const bool is_edited = session.is_unused(config::edits_option) ||
                          (ledger != nullptr && (ledger->is_restructured || !ledger->dropped_ties.empty()));
-  // The transform has seen to a layout that was chosen.
-  if (!is_edited || !is_consolidated_model(*checkpoint)) return;
-  const std::string layout = layout_of(*checkpoint);
+  if (!is_edited || checkpoint->companion(models::config_file) != nullptr) return;
   if (!is_partial && ledger != nullptr && !ledger->dropped_ties.empty()) require_ties_are_optional(layout);
   run_layout_transform(checkpoint, {{"from-layout", layout}, {"to-layout", layout}}, {}, session);
 }
