@@ -70,8 +70,10 @@ std::vector<const Reason*> find_reasons(const Checkpoint& checkpoint, const Cast
   const bool is_mixed = is_mostly_narrow(checkpoint, dequantised);
   const bool is_gguf_model = models::missing_gguf_key(checkpoint.metadata()).empty();
   // Where the globs also go to a quantiser, what they match is to be dequantised, and then left so.
-  const bool spares_from_quantising =
-      !casting.kept.empty() && session.option("quantize").value_or("").find("=keep") != std::string::npos;
+  const bool spares_from_quantising = std::all_of(casting.kept.begin(), casting.kept.end(), [&](const auto& glob) {
+    return concat(',', session.option("quantize").value_or(""), ',').find(concat(',', glob, "=keep,")) !=
+           std::string::npos;
+  });
   std::vector<const Reason*> reasons(kept.size());
   for (std::size_t index = 0; index < reasons.size(); ++index) {
     const Tensor& tensor = checkpoint.tensor(index);

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 import tensorferry as tf
 import torch
 import transformers
@@ -44,6 +45,14 @@ def test_layers_are_spared_when_a_model_is_quantised_anew():
     tf.convert("all", "python/", dtype="bf16", quantize="fp8", keep=["*.down_proj.weight"])
     for folder in ("out", "python"):
         assert Path(folder, "model.safetensors").read_bytes() == Path("expected/model.safetensors").read_bytes()
+
+
+def test_only_the_globs_that_the_quantiser_spares_may_be_dequantised():
+    tiny_llama().bfloat16().save_pretrained("model")
+    convert("model", "all/", "--quantize", "fp8")
+    other = {"quantize": "*.up_proj.weight=keep"}
+    with tf.open("all") as quantised, pytest.raises(tf.InvalidArgumentError, match="which --dtype dequantises"):
+        quantised.edit(dtype="bf16", keep=["*.down_proj.weight"], write_options=other)
 
 
 def test_a_packed_model_is_quantised_anew_in_one_pass():
