@@ -106,8 +106,8 @@ bool round_pairs(const float* sums, std::size_t count, std::uint16_t* rounded) {
     const auto odds = hn::BitCast(words, hn::LoadU(floats, sums + at + lanes));
     const auto kept = hn::OddEven(hn::BitCast(halves, odds), hn::BitCast(halves, hn::ShiftRight<16>(evens)));
     const auto cut = hn::OddEven(hn::BitCast(halves, hn::ShiftLeft<16>(odds)), hn::BitCast(halves, evens));
-    // A value goes up if what is cut off is above 0x8000, which an odd last bit makes of 0x8000 itself.
-    const auto result = hn::Add(kept, hn::ShiftRight<15>(hn::SaturatedSub(hn::Or(cut, hn::And(kept, one)), one)));
+    // A value goes up if what is cut off is at least 0x8000, or above that if its last bit is even.
+    const auto result = hn::Add(kept, hn::ShiftRight<15>(hn::SaturatedSub(cut, hn::AndNot(kept, one))));
     largest = hn::Max(largest, hn::And(result, hn::Set(halves, magnitude_bits)));
     hn::StoreU(result, halves, rounded + at);
   }
@@ -130,30 +130,32 @@ void widen_bf16(float* values, const float* base, std::size_t count) {
   for (; at < count; ++at) widen(at, hn::CappedTag<float, 1>{});
 }
 
-/// Weighs `count` values from `from` on, which must be a multiple of `values_per_step`.
+/// Weighs the `count` values from `from` on, which are whole steps. The arguments are single words because this is
+/// called for every few hundred values, where copying a struct to the stack would stall the loads from it.
 /// With `known_inputs`, which may be 0, the loop over the inputs is unrolled and their weights stay in registers.
 template <bool has_base, std::size_t known_inputs, class Order>
-void weigh_steps(float* sums, const Bf16Stack stack, std::size_t from, std::size_t count, const float* given_weights) {
+void weigh_steps(float* __restrict sums, const Bf16Stack& stack, std::size_t from, std::size_t count,
+                 const float* __restrict weights) {
   const std::size_t inputs = known_inputs == 0 ? stack.inputs : known_inputs;
-  float own_weights[known_inputs + 1] = {};  // A copy, which the stores cannot alias.
-  if (known_inputs > 0) std::copy_n(given_weights, has_base ? inputs - 1 : inputs, own_weights);
-  const float* weights = known_inputs > 0 ? own_weights : given_weights;
+  const std::uint16_t* const leading = stack.leading + from;
+  const std::uint16_t* const others = stack.others + from;
+  const std::size_t stride = stack.count;
 #pragma GCC unroll 2
-  for (std::size_t at = from; at < from + count; at += values_per_step, sums += values_per_step) {
+  for (std::size_t at = 0; at < count; at += values_per_step) {
     FloatVector first[vectors_per_step];
     FloatVector sum[vectors_per_step];
     for (std::size_t part = 0; part < vectors_per_step; ++part) {
-      first[part] = Order::load(stack.leading + at, part);
+      first[part] = Order::load(leading + at, part);
       sum[part] = has_base ? first[part] : hn::Mul(first[part], hn::Set(floats, weights[0]));
     }
     for (std::size_t input = 1; input < inputs; ++input) {
       const auto weight = hn::Set(floats, weights[has_base ? input - 1 : input]);
       for (std::size_t part = 0; part < vectors_per_step; ++part) {
-        const auto value = Order::load(stack.others + (input - 1) * stack.count + at, part);
+        const auto value = Order::load(others + (input - 1) * stride + at, part);
         sum[part] = hn::Add(sum[part], hn::Mul(weight, has_base ? hn::Sub(value, first[part]) : value));
       }
     }
-    for (std::size_t part = 0; part < vectors_per_step; ++part) hn::StoreU(sum[part], floats, sums + part * lanes);
+    for (std::size_t part = 0; part < vectors_per_step; ++part) hn::StoreU(sum[part], floats, sums + at + part * lanes);
   }
 }
 
