@@ -135,6 +135,12 @@ std::string Model::loaded_name(std::string_view stored_name) const {
   return class_ ? class_->load(stored_name).names.front() : std::string{stored_name};
 }
 
+std::optional<std::string> Model::renamed(std::string_view stored_name) const {
+  if (!class_) return std::nullopt;
+  Loaded loaded = class_->load(stored_name);
+  return loaded.is_converted ? std::nullopt : std::optional{std::move(loaded.names.front())};
+}
+
 bool Model::is_converted(std::string_view stored_name) const {
   return class_ && class_->load(stored_name).is_converted;
 }

@@ -50,25 +50,29 @@ std::shared_ptr<const ModelClass> ModelClass::of(const Value& config) {
   const std::vector<Value>& stated = member(config, "architectures").items;
   if (type.empty() && stated.empty()) return nullptr;
   const Table table;
-  const Value by_auto_class = table.find("model_type:" + type).value_or(Value{});
-  if (const auto entry = stated.empty() ? std::nullopt : table.find(stated.front().text)) {
-    // Auto classes go by the model type, so a class of another type counts only where they agree with it.
+  std::optional<Value> entry = stated.empty() ? std::nullopt : table.find(stated.front().text);
+  const auto as_stated = [&] {
+    return std::make_shared<const ModelClass>(config, stated.front().text, std::move(*entry), true, table);
+  };
+  if (entry) {
     const std::string& own_type = member(*entry, "model_type").text;
-    const auto is_it = [&](const Value& one) { return one.text == stated.front().text; };
-    if (type.empty() || own_type.empty() || own_type == type ||
-        std::any_of(by_auto_class.items.begin(), by_auto_class.items.end(), is_it))
-      return std::make_shared<const ModelClass>(config, stated.front().text, true, table);
+    if (type.empty() || own_type.empty() || own_type == type) return as_stated();
   }
+  // Auto classes go by the model type, so a class of another type counts only where they agree with it.
+  const Value by_auto_class = table.find("model_type:" + type).value_or(Value{});
+  const auto is_stated = [&](const Value& one) { return one.text == stated.front().text; };
+  if (entry && std::any_of(by_auto_class.items.begin(), by_auto_class.items.end(), is_stated)) return as_stated();
   for (const std::string_view auto_class : auto_classes) {
     const std::string& name = member(by_auto_class, auto_class).text;
-    if (table.find(name)) return std::make_shared<const ModelClass>(config, name, false, table);
+    entry = table.find(name);
+    if (entry) return std::make_shared<const ModelClass>(config, name, std::move(*entry), false, table);
   }
   return nullptr;
 }
 
-ModelClass::ModelClass(Value config, std::string name, bool is_stated, const Table& table)
+ModelClass::ModelClass(Value config, std::string name, Value entry, bool is_stated, const Table& table)
     : config_(std::move(config)), name_(std::move(name)), is_stated_(is_stated) {
-  add_part({"", table.find(name_).value_or(Value{}), {}}, {}, table);
+  add_part({"", std::move(entry), {}}, {}, table);
   conversion_.add(table.find("conversion:legacy").value_or(Value{}), {""});
   for (std::size_t index = 0; index < parts_.size(); ++index) {
     add_facts(index);

@@ -40,7 +40,7 @@ class ModelClass {
  public:
   /// Null if the table has neither the config's class nor its model type.
   static std::shared_ptr<const ModelClass> of(const Value& config);
-  ModelClass(Value config, std::string name, bool is_stated, const Table& table);
+  ModelClass(Value config, std::string name, Value entry, bool is_stated, const Table& table);
 
   const std::string& name() const { return name_; }
   bool is_stated() const { return is_stated_; }

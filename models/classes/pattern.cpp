@@ -2,6 +2,10 @@
 
 #include <re2/re2.h>
 
+#include <cctype>
+#include <mutex>
+#include <vector>
+
 #include "ferry/error.hpp"
 
 namespace ferry::models {
@@ -35,9 +39,78 @@ std::size_t group_length(std::string_view syntax) {
   return at;
 }
 
+/// The longest run of letters, digits and underscores that every match contains; empty if none is certain.
+std::string_view required_word(std::string_view syntax) {
+  const auto is_in_word = [](char one) { return std::isalnum(static_cast<unsigned char>(one)) != 0 || one == '_'; };
+  if (syntax.find(R"(\])") != std::string_view::npos) return {};
+  std::string_view longest;
+  for (std::size_t at = 0; at < syntax.size();) {
+    const std::string_view rest = syntax.substr(at);
+    // Alternatives, flags, counts and escapes with digits would each need a parser.
+    const bool is_flag = rest.starts_with("(?") && rest.size() > 2 && is_in_word(rest[2]);
+    const bool is_long_escape = rest.starts_with('\\') && rest.find_first_of("0123456789xpPQ") == 1;
+    if (rest.starts_with('|') || rest.starts_with('{') || is_flag || is_long_escape) return {};
+    const auto length = std::size_t(std::find_if_not(rest.begin(), rest.end(), is_in_word) - rest.begin());
+    if (length == 0) {
+      at += rest.starts_with('(') ? group_length(rest) : atom_length(rest);
+      continue;
+    }
+    const bool is_last_optional = length < rest.size() && (rest[length] == '?' || rest[length] == '*');
+    if (const std::size_t certain = length - (is_last_optional ? 1 : 0); certain > longest.size())
+      longest = rest.substr(0, certain);
+    at += length;
+  }
+  return longest;
+}
+
 }  // namespace
 
-Pattern::Pattern(std::string_view python_syntax) {
+/// RE2 has no lookahead or lookbehind. Each becomes an empty group here, and is tested where that group matched.
+class Pattern::Compiled {
+ public:
+  explicit Compiled(std::string_view python_syntax);
+
+  std::optional<Match> search(std::string_view text) const;
+
+ private:
+  struct Lookaround {
+    std::size_t group;
+    bool is_behind;
+    bool is_negative;
+    std::shared_ptr<const RE2> expression;
+
+    bool holds(std::string_view text, std::size_t at) const;
+  };
+
+  std::shared_ptr<const RE2> expression_;
+  std::vector<Lookaround> lookarounds_;
+  std::size_t group_count_ = 0;
+  std::size_t first_group_ = 0;  ///< The first that is no lookaround; 0 if there is none.
+};
+
+struct Pattern::OnDemand {
+  std::string syntax;
+  std::mutex mutex;
+  std::optional<Compiled> compiled;
+
+  const Compiled& get() {
+    const std::lock_guard lock{mutex};
+    return compiled ? *compiled : compiled.emplace(syntax);
+  }
+};
+
+Pattern::Pattern(std::string_view python_syntax)
+    : required_word_(required_word(python_syntax)), on_demand_(std::make_shared<OnDemand>()) {
+  on_demand_->syntax = python_syntax;
+}
+
+std::optional<Pattern::Match> Pattern::search(std::string_view text) const {
+  if (text.empty() || text.size() > longest_searched_name || text.find(required_word_) == std::string_view::npos)
+    return std::nullopt;
+  return on_demand_->get().search(text);
+}
+
+Pattern::Compiled::Compiled(std::string_view python_syntax) {
   std::string plain;
   for (std::string_view rest = python_syntax; !rest.empty();) {
     const bool is_behind = rest.starts_with("(?<!") || rest.starts_with("(?<=");
@@ -60,7 +133,7 @@ Pattern::Pattern(std::string_view python_syntax) {
   expression_ = compile(plain, python_syntax);
 }
 
-bool Pattern::Lookaround::holds(std::string_view text, std::size_t at) const {
+bool Pattern::Compiled::Lookaround::holds(std::string_view text, std::size_t at) const {
   const std::string_view before = text.substr(0, at);
   const bool is_found =
       is_behind ? expression->Match({before.data(), before.size()}, 0, at, RE2::UNANCHORED, nullptr, 0)
@@ -68,12 +141,10 @@ bool Pattern::Lookaround::holds(std::string_view text, std::size_t at) const {
   return is_found != is_negative;
 }
 
-std::optional<Pattern::Match> Pattern::search(std::string_view text) const {
+std::optional<Pattern::Match> Pattern::Compiled::search(std::string_view text) const {
   const re2::StringPiece piece{text.data(), text.size()};
   // Most names match no rule, which RE2 finds much sooner when it is asked for no groups.
-  if (text.empty() || text.size() > longest_searched_name ||
-      !expression_->Match(piece, 0, text.size(), RE2::UNANCHORED, nullptr, 0))
-    return std::nullopt;
+  if (!expression_->Match(piece, 0, text.size(), RE2::UNANCHORED, nullptr, 0)) return std::nullopt;
   std::vector<re2::StringPiece> groups(group_count_ + 1);
   const auto offset_of = [&](std::size_t group) { return std::size_t(groups[group].data() - text.data()); };
   const auto text_of = [&](std::size_t group) { return std::string_view{groups[group].data(), groups[group].size()}; };

@@ -4,15 +4,10 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
-
-namespace re2 {
-class RE2;
-}
 
 namespace ferry::models {
 
-/// RE2 has no lookahead or lookbehind. Each becomes an empty group here, and is tested where that group matched.
+/// Safe from many threads.
 class Pattern {
  public:
   struct Match {
@@ -26,19 +21,13 @@ class Pattern {
   std::optional<Match> search(std::string_view text) const;
 
  private:
-  struct Lookaround {
-    std::size_t group;
-    bool is_behind;
-    bool is_negative;
-    std::shared_ptr<const re2::RE2> expression;
+  class Compiled;
+  struct OnDemand;
 
-    bool holds(std::string_view text, std::size_t at) const;
-  };
-
-  std::shared_ptr<const re2::RE2> expression_;
-  std::vector<Lookaround> lookarounds_;
-  std::size_t group_count_ = 0;
-  std::size_t first_group_ = 0;  ///< The first that is no lookaround; 0 if there is none.
+  // Compiling a class's patterns takes longer than all else that is done with the class, and most match no name. So
+  // one is compiled only when a text has this word, which every match contains.
+  std::string required_word_;
+  std::shared_ptr<OnDemand> on_demand_;
 };
 
 }  // namespace ferry::models

@@ -50,6 +50,8 @@ class Model {
 
   /// The name that a stored tensor gets in the loaded model. A module's path may be given with ".weight" added.
   std::string loaded_name(std::string_view stored_name) const;
+  /// The same, but none unless the class is known and loading leaves the tensor as it is.
+  std::optional<std::string> renamed(std::string_view stored_name) const;
   /// Whether loading fuses, splits or permutes a stored tensor, and does not only rename it.
   bool is_converted(std::string_view stored_name) const;
   /// False if the class is known to have no module for a stored tensor, as for another class's head.

@@ -31,10 +31,14 @@ InputModel::InputModel(const Reference& reference, const InputModel* lead, Catal
   for (std::size_t index = 0; index < checkpoint_.size(); ++index)
     plain_names_.push_back(models::without_training_wrappers(checkpoint_.tensor(index).name));
   const std::optional<config::Config>& shared = lead == nullptr ? config_ : lead->config_;
-  facts_.emplace(shared ? shared->root() : Value{},
-                 std::vector<std::string_view>{plain_names_.begin(), plain_names_.end()});
+  const std::vector<std::string_view> names{plain_names_.begin(), plain_names_.end()};
+  facts_.emplace(shared ? shared->root() : Value{}, names);
   index_tensors(catalog);
-  if (config_) follow_ties();
+  // Its own config says what it ties.
+  if (config_) {
+    const bool is_as_shared = shared && shared->root() == config_->root();
+    follow_ties(is_as_shared ? facts_->ties() : models::Model{config_->root(), names}.ties());
+  }
   for (const std::string& key : keys_) {
     is_diffusion_model_ |= key.starts_with(models::denoiser_prefix);
     const auto layer = models::layer_of(key);
@@ -47,7 +51,7 @@ InputModel::InputModel(const Reference& reference, const InputModel* lead, Catal
 std::string InputModel::key_of(std::string_view stored_name) const {
   const std::string name = models::without_training_wrappers(stored_name);
   // Loading makes one tensor of many, such as of all experts, but they are merged as they are stored.
-  return !facts_->is_known() || facts_->is_converted(name) ? name : facts_->loaded_name(name);
+  return facts_->renamed(name).value_or(name);
 }
 
 void InputModel::index_tensors(const Session& session) {
@@ -70,10 +74,9 @@ void InputModel::index_tensors(const Session& session) {
     session.note(concat("left out the trainer's state in ", quote(label_), ": ", quote_some(left_out)));
 }
 
-void InputModel::follow_ties() {
-  const models::Model own{config_->root(), {plain_names_.begin(), plain_names_.end()}};
+void InputModel::follow_ties(const std::vector<models::Tie>& ties) {
   std::set<std::string> tied;
-  for (const models::Tie& tie : own.ties()) {
+  for (const models::Tie& tie : ties) {
     const std::size_t stored =
         *std::find_if(tie.begin(), tie.end(), [](const models::Slot& slot) { return slot.index; })->index;
     for (const models::Slot& slot : tie) {

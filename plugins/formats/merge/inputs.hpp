@@ -42,7 +42,7 @@ class InputModel {
 
  private:
   void index_tensors(const Session& session);
-  void follow_ties();
+  void follow_ties(const std::vector<models::Tie>& ties);
 
   std::string label_;
   ChildCheckpoint checkpoint_;

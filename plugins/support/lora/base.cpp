@@ -100,8 +100,7 @@ Base::Base(const CheckpointView& checkpoint, std::optional<config::Config> confi
   for (std::size_t place = 0; place < places_.size(); ++place) {
     if (places_[place].kind == Place::Kind::unmerged) continue;
     add_tensor(targets_, places_[place].name, place);
-    if (const std::string name = name_in_model(place); model_.is_known() && !model_.is_converted(name))
-      add_tensor(loaded_targets_, model_.loaded_name(name), place);
+    if (const auto loaded = model_.renamed(name_in_model(place))) add_tensor(loaded_targets_, *loaded, place);
   }
   Component of_folder = unwrap(concat(checkpoint.folder_name(), '.')).component;
   if (of_folder == Component::transformer) of_folder = Component::denoiser;
