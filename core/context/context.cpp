@@ -15,6 +15,7 @@ constexpr std::uint64_t smallest_block = 4 << 10;
 constexpr std::uint64_t largest_block = 256 << 10;
 constexpr std::uint64_t largest_tile = 16 << 20;
 constexpr std::uint64_t blocks_per_thread = 4;
+constexpr std::uint64_t most_waiting_blocks = 3;
 
 }  // namespace
 
@@ -30,13 +31,15 @@ Budget::Budget(unsigned wanted_threads, std::uint64_t wanted_bytes)
   threads = unsigned(std::min({std::uint64_t{wanted_threads}, most_threads, memory_bytes / least_per_thread}));
   const std::uint64_t per_thread = memory_bytes / threads;
   block_bytes = std::min(std::bit_floor(per_thread / blocks_per_thread), largest_block);
-  const std::uint64_t rest = per_thread - (blocks_per_thread - 1) * block_bytes;
+  // Blocks that wait take at most an eighth of a thread's memory.
+  waiting_blocks = std::min(per_thread / block_bytes / 8, most_waiting_blocks);
+  const std::uint64_t rest = per_thread - (blocks_per_thread - 1 + waiting_blocks) * block_bytes;
   // A quarter of the rest, or more, goes to the cache of computed tiles.
   tile_bytes = std::clamp<std::uint64_t>(rest - rest / 4, block_bytes, largest_tile);
 }
 
 std::uint64_t Budget::cache_bytes() const {
-  return memory_bytes - threads * ((blocks_per_thread - 1) * block_bytes + tile_bytes);
+  return memory_bytes - threads * ((blocks_per_thread - 1 + waiting_blocks) * block_bytes + tile_bytes);
 }
 
 Budget Budget::alone() const {

@@ -21,8 +21,9 @@ struct Budget {
 
   unsigned threads;
   std::uint64_t memory_bytes;
-  std::size_t block_bytes;  ///< Of one read or write. Each thread holds three blocks and one tile.
-  std::size_t tile_bytes;   ///< Of the part of a transposed tensor that is gathered at once.
+  std::size_t block_bytes;     ///< Of one read or write. Each thread holds three blocks and one tile.
+  std::size_t tile_bytes;      ///< Of the part of a transposed tensor that is gathered at once.
+  std::size_t waiting_blocks;  ///< How many more a thread may hold while their file is busy.
 };
 
 class Context {

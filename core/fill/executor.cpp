@@ -1,5 +1,6 @@
 #include "fill/executor.hpp"
 
+#include "fill/block_writer.hpp"
 #include "fill/expectation.hpp"
 #include "fill/gather.hpp"
 #include "fill/tensor_reader.hpp"
@@ -36,9 +37,30 @@ class Worker {
       : workers_(workers),
         writing_tile_(writing_tile),
         block_bytes_(workers.budget().block_bytes),
-        reader_(block_bytes_) {}
+        reader_(block_bytes_),
+        blocks_(workers) {}
 
+  /// A task counts as done only once its blocks are written, since a resumed run trusts that.
+  void run_all(Schedule& schedule) {
+    std::vector<std::size_t> unreported;
+    for (;;) {
+      const bool is_written = blocks_.is_flushed();
+      const auto task = schedule.next(std::span{unreported}.first(is_written ? unreported.size() : 0));
+      if (is_written) unreported.clear();
+      if (task) {
+        run(*task);
+        unreported.push_back(task->ordinal);
+      } else if (is_written) {
+        return;
+      } else {
+        blocks_.flush();
+      }
+    }
+  }
+
+ private:
   void run(const Task& task) {
+    if (task.group != nullptr || task.tile) blocks_.flush();
     if (task.group != nullptr) return write_bands(task);
     if (task.tile) return within_tensor(task.segment->tensor->name, [&] { write_tile(task); });
     // A computation has the memory of this thread's tile for its own.
@@ -51,18 +73,16 @@ class Worker {
     }
   }
 
- private:
   void write_block(const Task& task, std::uint64_t begin, std::uint64_t end) {
     std::byte* in_place = task.sink->memory();
-    const Bytes block = in_place != nullptr ? Bytes{in_place + begin, end - begin} : block_.get(end - begin);
+    const Bytes block = in_place != nullptr ? Bytes{in_place + begin, end - begin} : blocks_.memory(end - begin);
     const Segment* segment = task.segment;
     for (std::uint64_t at = begin; at < end; ++segment) {
       const Bytes piece = block.subspan(at - begin, std::min(end, segment->end()) - at);
       if (!piece.empty()) produce(*segment, at - segment->offset, piece);
       at += piece.size();
     }
-    task.sink->write(begin, block);
-    workers_.advance(block.size());
+    blocks_.write(*task.sink, begin, block);
   }
 
   void produce(const Segment& segment, std::uint64_t offset, Bytes piece) {
@@ -149,7 +169,7 @@ class Worker {
       ConstBytes piece = stored.first(count * from.block_bytes);
       stored = stored.subspan(piece.size());
       if (from != to) {
-        const Bytes converted = block_.get(count * to.block_bytes);
+        const Bytes converted = blocks_.memory(count * to.block_bytes);
         cast(*segment.tensor, piece, converted.data());
         piece = converted;
       }
@@ -164,7 +184,7 @@ class Worker {
   std::mutex& writing_tile_;
   std::size_t block_bytes_;
   TensorReader reader_;
-  Scratch block_;
+  BlockWriter blocks_;
   Scratch tile_;
 };
 
@@ -214,10 +234,7 @@ void Execution::run(Share share, const Schedule::OnFinished& on_finished) {
   const std::uint64_t tasks =
       std::max<std::uint64_t>(bytes_ / share.rank_count / workers_.budget().block_bytes / 2, targets_.size() / 16);
   std::mutex writing_tile;
-  workers_.run(tasks + 1, [&] {
-    Worker worker{workers_, writing_tile};
-    for (auto task = schedule.next({}); task; task = schedule.next(task)) worker.run(*task);
-  });
+  workers_.run(tasks + 1, [&] { Worker{workers_, writing_tile}.run_all(schedule); });
   verifier_.read_unclaimed(workers_, share);
 }
 

@@ -37,9 +37,9 @@ Schedule::Schedule(std::span<const Target> targets, std::span<const ColumnGroup>
       share_end_(share_start(bytes, share.rank + 1, share.rank_count)),
       on_finished_(std::move(on_finished)) {}
 
-std::optional<Task> Schedule::next(const std::optional<Task>& done) {
+std::optional<Task> Schedule::next(std::span<const std::size_t> done) {
   const std::lock_guard lock{mutex_};
-  if (done) running_.erase(std::find(running_.begin(), running_.end(), done->ordinal));
+  for (const std::size_t ordinal : done) running_.erase(std::find(running_.begin(), running_.end(), ordinal));
   std::optional<Task> task;
   while (!task && passed_ < share_end_) {
     task = next_of_any_share();

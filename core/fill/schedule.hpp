@@ -36,8 +36,8 @@ class Schedule {
   Schedule(std::span<const Target> targets, std::span<const ColumnGroup> groups, const Budget& budget,
            std::uint64_t bytes, Share share, OnFinished on_finished);
 
-  /// `done` is the caller's last task, if it had one.
-  std::optional<Task> next(const std::optional<Task>& done);
+  /// `done` has the ordinals of the caller's tasks that were completed since its last call.
+  std::optional<Task> next(std::span<const std::size_t> done);
 
  private:
   std::optional<Task> next_of_any_share();

@@ -10,11 +10,17 @@
 namespace ferry::core {
 namespace {
 
+/// Whether its dense bytes are one run of its source.
+bool is_as_stored(const Tensor& tensor) {
+  return tensor.is_linear() && !tensor.is_cast() && tensor.chunks[0].flags == 0;
+}
+
 class TensorSource final : public FunctionSource {
  public:
   TensorSource(Arena& arena, Tensor tensor, std::vector<const Source*> inputs)
       : FunctionSource(arena, tensor.byte_size(), {}, std::move(inputs)),
         tensor_(std::move(tensor)),
+        is_as_stored_(is_as_stored(tensor_)),
         block_bytes_(arena.context().budget.block_bytes) {}
 
   void expect(std::uint64_t /*offset*/, std::uint64_t count) const override {
@@ -24,10 +30,12 @@ class TensorSource final : public FunctionSource {
  private:
   // It keeps nothing that it reads, so the checks for a changed file may wait.
   void read_within_bounds(std::uint64_t offset, Bytes buffer) const override {
+    if (is_as_stored_) return tensor_.chunks.front().source->read(tensor_.chunks.front().byte_offset + offset, buffer);
     TensorReader{block_bytes_}.read(tensor_, offset, buffer);
   }
 
   Tensor tensor_;
+  bool is_as_stored_;
   std::size_t block_bytes_;
 };
 
@@ -43,9 +51,7 @@ Bytes Scratch::get(std::size_t size) {
   return {memory_.get() + padding_to(reinterpret_cast<std::uintptr_t>(memory_.get()), cache_line), size};
 }
 
-std::uint64_t TensorReader::grain(const Tensor& tensor) {
-  return tensor.is_linear() && !tensor.is_cast() && tensor.chunks[0].flags == 0 ? 1 : tensor.dtype.block_bytes;
-}
+std::uint64_t TensorReader::grain(const Tensor& tensor) { return is_as_stored(tensor) ? 1 : tensor.dtype.block_bytes; }
 
 template <class ReadStored>
 void TensorReader::read_and_cast(const Tensor& tensor, std::uint64_t offset, Bytes out, const ReadStored& read_stored) {

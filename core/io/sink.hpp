@@ -1,6 +1,7 @@
 // Where output bytes go.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "io/file_pool.hpp"
@@ -19,6 +20,8 @@ class Sink {
   virtual void read(std::uint64_t offset, Bytes buffer) const = 0;
   /// Not null if it can be filled in place.
   virtual std::byte* memory() { return nullptr; }
+  /// Whether a write would probably have to wait for another thread's.
+  virtual bool is_being_written() const { return false; }
 };
 
 class FileSink final : public Sink {
@@ -33,11 +36,25 @@ class FileSink final : public Sink {
   }
 
   void allocate(std::uint64_t size) override { open_()->allocate(size); }
-  void write(std::uint64_t offset, ConstBytes bytes) override { open_()->write_at(offset, bytes); }
+  void write(std::uint64_t offset, ConstBytes bytes) override {
+    const Writing counted{writers_};
+    open_()->write_at(offset, bytes);
+  }
   void read(std::uint64_t offset, Bytes buffer) const override { open_()->read_at(offset, buffer); }
+  bool is_being_written() const override { return writers_ > 0; }
 
  private:
+  struct Writing {
+    explicit Writing(std::atomic<unsigned>& count) : writers(count) { ++writers; }
+    Writing(const Writing&) = delete;
+    Writing& operator=(const Writing&) = delete;
+    ~Writing() { --writers; }
+
+    std::atomic<unsigned>& writers;
+  };
+
   Open open_;
+  std::atomic<unsigned> writers_ = 0;
 };
 
 /// Memory that `grow` supplies.

@@ -72,7 +72,7 @@ class ClusterSave {
     workers_.expect(saving_->planned_size() / working_share().rank_count);
     saving_->place(workers_);
     return concat(budget_.block_bytes, '\0', budget_.tile_bytes, '\0', budget_.memory_bytes / budget_.threads, '\0',
-                  saving_->destination().staging()->files().native());
+                  budget_.waiting_blocks, '\0', saving_->destination().staging()->files().native());
   }
 
   Share working_share() const { return saving_->has_encodings() ? Share{} : group_.share(); }
@@ -84,7 +84,8 @@ class ClusterSave {
       budget_.block_bytes = number_in(fields.at(0));
       budget_.tile_bytes = number_in(fields.at(1));
       budget_.memory_bytes = number_in(fields.at(2)) * budget_.threads;
-      shared_files_->attach(fields.at(3));
+      budget_.waiting_blocks = number_in(fields.at(3));
+      shared_files_->attach(fields.at(4));
       workers_.expect(saving_->planned_size() / group_.share().rank_count);
     }
     workers_.report_now();

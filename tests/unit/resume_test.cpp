@@ -15,16 +15,16 @@ struct Line {
   Errc failure = Errc::io;
 };
 
-/// Reads any file as six tensors, over a line that can drop.
+/// Reads any file as tensors of one size, over a line that can drop.
 class Flaky final : public TensorLoader {
  public:
-  explicit Flaky(Line& line) : line_(line) {}
+  explicit Flaky(Line& line, std::uint64_t size = tensor_bytes) : line_(line), size_(size) {}
   Match probe(const Input& input) const override { return input.name == "in.raw" ? Match::certain : Match::no; }
   void load(const Input& input, Catalog& catalog) const override {
     const Source bytes =
         catalog.compute(input.source.size(), {&input.source, 1}, std::make_unique<Bytes>(input.source, line_));
-    for (std::uint64_t index = 0; index < tensor_count; ++index)
-      catalog.add_dense(concat('t', index), dtype::u8, {tensor_bytes}, bytes, index * tensor_bytes);
+    for (std::uint64_t index = 0; index < bytes.size() / size_; ++index)
+      catalog.add_dense(concat('t', index), dtype::u8, {size_}, bytes, index * size_);
   }
 
  private:
@@ -40,6 +40,7 @@ class Flaky final : public TensorLoader {
   };
 
   Line& line_;
+  std::uint64_t size_;
 };
 
 struct Interrupted {
@@ -96,6 +97,31 @@ TEST_CASE("a resumed save keeps the finished files and gives the same bytes") {
     CHECK(run.line.bytes_read == 2 * tensor_bytes);
     CHECK_CONTAINS(run.ferry.notices(), "resumed: 400000 of");
   }
+}
+
+TEST_CASE("a block that still waits for a busy file does not count as written") {
+  constexpr std::uint64_t large_tensor_bytes = 1 << 20;
+  constexpr std::size_t large_tensor_count = 24;
+  const TempDir dir;
+  const std::string values = random_bytes(large_tensor_count * large_tensor_bytes, 1);
+  const std::string source = dir.write("in.raw", values);
+  Line line;
+  Ferry ferry{8};
+  Plugin plugin;
+  plugin.add_format({.name = "flaky"}, {}, std::make_shared<Flaky>(line, large_tensor_bytes));
+  ferry.add_plugin(std::move(plugin));
+  const SaveOptions options{.max_shard_bytes = large_tensor_bytes, .force = true, .resume = true};
+  // Each try ends just after a file, whose last blocks other threads may be holding.
+  for (std::size_t file = 1; file < large_tensor_count; ++file) {
+    line.drops_at = file * large_tensor_bytes + large_tensor_bytes / 2;
+    CHECK(failure_of([&] { ferry.open(source).save(dir / "out", options); }).code() == Errc::io);
+  }
+  line.drops_at = UINT64_MAX;
+  ferry.open(source).save(dir / "out", options);
+  CHECK_CONTAINS(ferry.notices(), "resumed: ");
+  const Checkpoint saved = ferry.open(dir / "out");
+  for (std::size_t at = 0; at < large_tensor_count; ++at)
+    CHECK((read_bytes(saved, concat('t', at)) == values.substr(at * large_tensor_bytes, large_tensor_bytes)));
 }
 
 TEST_CASE("a save is not resumed once its source or options have changed") {
