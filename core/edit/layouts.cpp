@@ -1,9 +1,9 @@
 #include "edit/layouts.hpp"
 
 #include "edit/model_facts.hpp"
+#include "edit/ties.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/edits.h"
-#include "load/root.hpp"
 #include "model/ledger.hpp"
 #include "models/config_edits.hpp"
 #include "models/files.hpp"
@@ -62,14 +62,6 @@ void require_optional_gguf_tensors(const Checkpoint& checkpoint) {
   if (lost.empty()) return;
   throw Error(Errc::invalid_argument, concat("without ", quote_some(lost), " it would load, but as another model"),
               "leave those tensors as they are; if that other model is meant, write a GGUF file with --layout keep");
-}
-
-/// Whether the model has a head that is neither stored nor tied to something that is.
-bool lacks_head(const models::Model& model) {
-  const auto has_head = [&model](const models::Tie& tie) {
-    return std::count(tie.begin(), tie.end(), *model.head()) > 0;
-  };
-  return model.head() && !model.head()->index && std::none_of(model.ties().begin(), model.ties().end(), has_head);
 }
 
 }  // namespace
@@ -146,25 +138,12 @@ void settle_params(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
   run_layout_transform(checkpoint, {{"from-layout", layout}, {"to-layout", layout}}, {}, session);
 }
 
-void require_head_within_root(const Checkpoint& checkpoint, const Session& session) {
-  if (!checkpoint.ledger) return;
-  const std::vector<Ledger::Entry>& opened = checkpoint.ledger->entries;
-  const auto head = std::find_if(opened.begin(), opened.end(), [](const Ledger::Entry& entry) {
-    return entry.dropped_by == dropped_by_root && models::usual_role(entry.name) == models::TokenRole::head;
-  });
-  if (head == opened.end() || !lacks_head(model_facts(checkpoint, session))) return;
-  throw Error(
-      Errc::invalid_argument,
-      concat("the root leaves out ", quote(head->name), ", and the config says that the model has a head of its own"),
-      "give a root that holds the head too, or leave out --root if the names begin with it");
-}
-
 void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& from, const std::string& to,
                    std::string_view dtype, Session& session) {
   if (to != FERRY_KEEP_LAYOUT) {
     const std::string present = from.empty() ? layout_of(*checkpoint) : from;
     if (present == models::gguf_layout && to != present) require_optional_gguf_tensors(*checkpoint);
-    if (present != models::gguf_layout && to == models::gguf_layout) require_head_within_root(*checkpoint, session);
+    if (present != models::gguf_layout) require_head_within_root(*checkpoint, session);
     run_layout_transform(checkpoint, {{"from-layout", present}, {"to-layout", to}}, {}, session, dtype);
   }
   checkpoint->chosen_layout = to;

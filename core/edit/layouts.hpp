@@ -41,8 +41,4 @@ void in_layout_of_adapters(std::unique_ptr<Checkpoint>& checkpoint, const Operan
                            const std::string& stated_layout, Session& session,
                            const std::function<void(const Operands&)>& fold);
 
-/// Fails if a root such as "model" has left the model's own head behind. A model that lacks its head altogether is an
-/// embedding model, for which llama.cpp and a merge make do without one.
-void require_head_within_root(const Checkpoint& checkpoint, const Session& session);
-
 }  // namespace ferry::core

@@ -4,6 +4,7 @@
 #include "edit/layouts.hpp"
 #include "edit/live_adapter.hpp"
 #include "edit/recipe.hpp"
+#include "edit/ties.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/edits.h"
 #include "load/open.hpp"

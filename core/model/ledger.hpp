@@ -41,6 +41,12 @@ class Ledger {
     std::size_t tensor;
   };
 
+  /// A head that the choice of a root left out, and the embedding within that root. Both are as they were opened.
+  struct HeadBesideRoot {
+    Tensor head;
+    std::optional<Tensor> embedding;
+  };
+
   /// Of a checkpoint that nothing has changed yet.
   explicit Ledger(const Checkpoint& opened);
 
@@ -53,6 +59,7 @@ class Ledger {
   std::vector<Entry> entries;
   std::vector<Branch> branches;
   std::vector<DroppedTie> dropped_ties;
+  std::optional<HeadBesideRoot> head_beside_root;
   /// While the tree is the second, the first is what it would be with the dropped ties.
   std::pair<Value, Value> tree_with_and_without_ties;
 

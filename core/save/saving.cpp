@@ -37,10 +37,13 @@ std::optional<Dtype> dtype_of(const SaveRequest& request) {
   return request.dtype.empty() ? std::nullopt : std::optional{castable_dtype_named(request.dtype)};
 }
 
+bool is_model_folder(const Route& route) {
+  return route.is_folder && !(route.container && route.container->has(FERRY_HOLDS_PIECES));
+}
+
 std::string layout_for(const Route& route, const Checkpoint& source) {
-  const bool is_model_folder = route.is_folder && !(route.container && route.container->has(FERRY_HOLDS_PIECES));
   const std::optional<Format>& format = route.format ? route.format : route.container;
-  return layout_for_saving(source, format ? format->name() : "", is_model_folder);
+  return layout_for_saving(source, format ? format->name() : "", is_model_folder(route));
 }
 
 std::unique_ptr<Checkpoint> prepare_for(const Route& route, const SaveRequest& request, const Checkpoint& source,
@@ -48,7 +51,8 @@ std::unique_ptr<Checkpoint> prepare_for(const Route& route, const SaveRequest& r
   session.output_format = route.format ? route.format->name() : "";
   session.is_reporting = request.on_report && !request.dry_run;
   const std::string container = route.container ? route.container->name() : "";
-  return prepare(source, {dtype_of(request), layout_for(route, source), container}, session, workers);
+  return prepare(source, {dtype_of(request), layout_for(route, source), container, is_model_folder(route)}, session,
+                 workers);
 }
 
 std::shared_ptr<Arena> arena_over(const Route& route, const Checkpoint& source, const UrlDestination* at_url) {

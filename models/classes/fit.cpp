@@ -1,6 +1,7 @@
 #include "models/fit.hpp"
 
 #include "classes/mismatches.hpp"
+#include "classes/prefixes.hpp"
 #include "models/model.hpp"
 #include "models/names.hpp"
 
@@ -8,9 +9,6 @@ namespace ferry::models {
 namespace {
 
 constexpr std::size_t most_shown = 4;
-// A few names show a wrong prefix as well as all do.
-constexpr std::size_t most_sampled_names = 64;
-constexpr int most_prefix_words = 8;
 
 /// In names and shapes, whatever the order.
 bool has_same_tensors(const std::vector<StoredTensor>& tensors, const std::vector<StoredTensor>& others) {
@@ -27,84 +25,6 @@ bool has_same_tensors(const std::vector<StoredTensor>& tensors, const std::vecto
   });
 }
 
-/// The prefixes without which `fits` accepts a name, if together they do that for half of the names. There are several
-/// where a checkpoint has copies of the model, as with an average of the weights.
-template <class Fits>
-std::vector<std::string_view> likely_prefixes(const std::vector<std::string_view>& names, const Fits& fits) {
-  std::map<std::string_view, std::size_t> counts;
-  const std::size_t step = names.size() / most_sampled_names + 1;
-  std::size_t sampled = 0;
-  for (std::size_t at = 0; at < names.size(); at += step, ++sampled) {
-    std::size_t end = 0;
-    for (int word = 0; word < most_prefix_words && (end = names[at].find('.', end) + 1) > 0; ++word) {
-      if (fits(names[at].substr(end))) ++counts[names[at].substr(0, end)];
-    }
-  }
-  std::vector<std::pair<std::string_view, std::size_t>> ranked{counts.begin(), counts.end()};
-  std::stable_sort(ranked.begin(), ranked.end(),
-                   [](const auto& one, const auto& other) { return one.second > other.second; });
-  std::vector<std::string_view> prefixes;
-  std::size_t covered = 0;
-  for (const auto& entry : ranked) {
-    const std::string_view prefix = entry.first;
-    const auto overlaps = [prefix](std::string_view other) {
-      return prefix.starts_with(other) || other.starts_with(prefix);
-    };
-    if (4 * entry.second < 3 * ranked.front().second || std::any_of(prefixes.begin(), prefixes.end(), overlaps))
-      continue;
-    prefixes.push_back(prefix);
-    covered += entry.second;
-  }
-  std::sort(prefixes.begin(), prefixes.end());
-  return 2 * covered >= sampled ? prefixes : std::vector<std::string_view>{};
-}
-
-std::string root_flag(std::string_view prefix) { return "--root " + printable(prefix.substr(0, prefix.size() - 1)); }
-
-/// The key that all names are under, if without it some tensor is no longer missing. Loaders overlook one more
-/// "model." before most names, but not before the head's.
-std::string root_remedy(const std::vector<StoredTensor>& tensors, const LoadedWeights& weights,
-                        const Mismatches& found) {
-  if (tensors.empty()) return {};
-  const std::string_view root = tensors.front().name.substr(0, tensors.front().name.find('.') + 1);
-  const auto is_under_root = [root](const StoredTensor& one) { return one.name.starts_with(root); };
-  const auto is_missed = [&](const StoredTensor& one) {
-    return found.missing.contains(weights.loaded_name(one.name.substr(root.size())));
-  };
-  const bool helps = !root.empty() && std::all_of(tensors.begin(), tensors.end(), is_under_root) &&
-                     std::any_of(tensors.begin(), tensors.end(), is_missed);
-  return helps ? root_flag(root) : "";
-}
-
-/// The flag that would give the names the prefix that they should have; empty if there is none.
-std::string prefix_remedy(const ModelClass* model, const LoadedWeights& weights, const LoadedWeights& reference) {
-  const auto is_wanted = [&](const std::string& name) {
-    return reference.find(name) != nullptr || (model != nullptr && model->is_listed(name));
-  };
-  const auto is_wanted_rest = [&](std::string_view rest) { return is_wanted(weights.loaded_name(rest)); };
-  std::vector<std::string_view> names;
-  std::vector<std::string_view> strays;
-  for (const auto& [name, group] : weights.groups()) {
-    names.push_back(group.tensors.front()->name);
-    if (!is_wanted(name)) strays.push_back(names.back());
-  }
-  if (2 * strays.size() < names.size()) return {};
-  if (const auto copies = likely_prefixes(names, is_wanted_rest); copies.size() > 1) {
-    std::string choices;
-    for (const std::string_view copy : copies) choices += concat(choices.empty() ? "" : " or ", root_flag(copy));
-    return choices;
-  }
-  if (const auto extra = likely_prefixes(strays, is_wanted_rest); !extra.empty())
-    return "--strip-prefix " + printable(extra.front());
-  std::vector<std::string_view> lacking;
-  for (const auto& [name, group] : reference.groups()) {
-    if (weights.find(name) == nullptr) lacking.push_back(group.tensors.front()->name);
-  }
-  const auto absent =
-      likely_prefixes(lacking, [&](std::string_view rest) { return weights.lookup(rest) != Stored::nothing; });
-  return absent.empty() ? "" : "--add-prefix " + printable(absent.front());
-}
-
 /// Loaders take either of two tensors that they give one name, so two copies of a model would load as a mixture.
 void check_repeated_names(const LoadedWeights& weights, Fit& fit) {
   std::vector<std::string> pairs;
@@ -119,20 +39,6 @@ void check_repeated_names(const LoadedWeights& weights, Fit& fit) {
   fit.faults.push_back(concat(pairs.front(), " are one tensor to loaders",
                               pairs.size() == 1 ? "" : concat(", as are ", count_of(pairs.size() - 1, "more pair"))));
   fit.remedies = {"--root or --exclude, to keep one copy of the weights"};
-}
-
-/// A trainer's key "model" before names that start with "model." already. transformers 5 overlooks it, but neither its
-/// earlier releases nor vLLM do. Returns the doubled prefix, or nothing.
-std::string doubled_prefix(const ModelClass& model, const LoadedWeights& weights) {
-  const std::string prefix = model.base_prefix() + '.';
-  std::size_t under_prefix = 0;
-  std::size_t doubled = 0;
-  for (const auto& [name, group] : weights.groups()) {
-    if (!name.starts_with(prefix) || !model.is_listed(name)) continue;
-    ++under_prefix;
-    if (group.tensors.front()->name == prefix + name) ++doubled;
-  }
-  return 2 * doubled > under_prefix ? prefix : "";
 }
 
 std::vector<std::string_view> values_of(const std::map<std::string, std::string>& entries) {
@@ -248,14 +154,9 @@ Fit check_fit(const config::Config& config, const std::vector<StoredTensor>& ten
   // A published model loads as it did before, whatever names it repeats.
   const bool has_new_names = differs || reference.tensors.empty();
   if (has_new_names) check_repeated_names(weights, fit);
-  const std::string doubled =
-      has_new_names && has_exact_names && fit.faults.empty() ? doubled_prefix(*model, weights) : "";
-  if (!doubled.empty()) {
-    fit.faults.push_back(concat("the names start with ", quote(doubled), " twice, which most loaders do not expect"));
-    fit.remedies = {root_flag(doubled)};
-  } else if (!found.lacks_tensors()) {
-    return fit;
-  }
+  const bool has_root =
+      has_new_names && has_exact_names && fit.faults.empty() && check_overlooked_root(*model, weights, fit);
+  if (!has_root && !found.lacks_tensors()) return fit;
   const auto is_of_adapter = [](const StoredTensor& tensor) {
     return tensor.name.find(".lora_A.") != std::string_view::npos;
   };
@@ -263,9 +164,8 @@ Fit check_fit(const config::Config& config, const std::vector<StoredTensor>& ten
     fit.remedies = {"--lora with the same file, since it holds an adapter that is not folded in"};
     return fit;
   }
-  std::string remedy = prefix_remedy(model.get(), weights, original);
-  if (remedy.empty()) remedy = root_remedy(tensors, weights, found);
-  if (!remedy.empty()) fit.remedies = {std::move(remedy)};
+  if (std::string remedy = prefix_remedy(model.get(), weights, original, found); !remedy.empty())
+    fit.remedies = {std::move(remedy)};
   return fit;
 }
 

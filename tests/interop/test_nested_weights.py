@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from harness import convert, refusal
+from harness import convert, ferry, refusal
 from safetensors.torch import load_file
 from tiny_models import load_whole, tiny_llama
 
@@ -53,5 +53,50 @@ def test_a_key_that_loaders_partly_overlook_is_named_as_the_root(make):
     said = refusal("trained.pt", "out/", "--companions", "base")
     assert "try --root model" in said
     assert "tie_word_embeddings=true" not in said
+    forced = ["--config", "tie_word_embeddings=true"]
+    assert "try --root model" in refusal("trained.pt", "out/", "--companions", "base", *forced)
     convert("trained.pt", "out/", "--companions", "base", "--root", "model")
     assert_is("out", model)
+
+
+@pytest.mark.parametrize("is_tied", [True, False])
+@pytest.mark.parametrize("how", [[], ["--layout", "meta"], ["--layout", "keep"], ["--dtype", "bf16"]])
+def test_a_root_never_leaves_a_trained_head_behind(is_tied, how):
+    tiny_llama(tie_word_embeddings=is_tied).save_pretrained("base")
+    trained = tiny_llama(tie_word_embeddings=False)
+    torch.save(trained.state_dict(), "bare.pt")
+    said = refusal("bare.pt", "out/", "--companions", "base", "--root", "model", *how)
+    assert "the root leaves out 'lm_head.weight'" in said
+    convert("bare.pt", "out/", "--companions", "base")
+    assert_is("out", trained)
+
+
+def test_a_merge_never_leaves_a_trained_head_behind():
+    tiny_llama(tie_word_embeddings=True).save_pretrained("base")
+    for name in "a.pt", "b.pt":
+        torch.save(tiny_llama(tie_word_embeddings=False).state_dict(), name)
+    result = ferry("merge", "a.pt", "b.pt", "out/", "--companions", "base", "--root", "model", status=2)
+    assert "differs from the embedding" in result.stderr
+
+
+def test_a_root_may_leave_out_a_head_that_is_the_embedding_or_another_copys():
+    model = tiny_llama(tie_word_embeddings=True)
+    model.save_pretrained("base")
+    torch.save({name: tensor.clone() for name, tensor in model.state_dict().items()}, "bare.pt")
+    convert("bare.pt", "from-bare/", "--companions", "base", "--root", "model")
+    assert_is("from-bare", model)
+    other = tiny_llama(tie_word_embeddings=False).state_dict()
+    torch.save({"model": load_file("base/model.safetensors"), "ema": other}, "both.pt")
+    convert("both.pt", "from-both/", "--companions", "base", "--root", "model")
+    assert_is("from-both", model)
+
+
+@pytest.mark.parametrize(
+    "how", [["--partial"], ["--partial", "--layout", "hf"], ["--config", 'architectures=["LlamaModel"]']]
+)
+def test_the_body_alone_can_be_asked_for(how):
+    model = tiny_llama(tie_word_embeddings=False).eval()
+    model.save_pretrained("base")
+    convert("base", "out/", "--root", "model", *how)
+    body = load_whole("out", transformers.LlamaModel)
+    torch.testing.assert_close(body(TOKENS).last_hidden_state, model.model(TOKENS).last_hidden_state)
