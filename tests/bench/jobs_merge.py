@@ -17,6 +17,8 @@ TARGETS = {
     "dare_ties": (12, math.inf),
     "ties": (20, math.inf),
 }
+# On a shared machine, the ratio of two medians of 9 runs varies by more than the whole margin of these targets.
+RUNS_AGAINST_BARE_LOOP = 101
 
 
 def merge(bench: Bench, method: str) -> Job:
@@ -39,7 +41,14 @@ def merge(bench: Bench, method: str) -> Job:
         script: Command = [real_mergekit.installed() / "bin/python", HERE / "peer_mergekit.py"]
         contenders.append(Contender("mergekit", [*script, recipe, bench.out / "peer"], True, is_slow=True))
     title = f"{method} of {1 + len(tuned)} BF16 Llamas"
-    return Job(title, contenders, most_ratio, 128 * MIB, least_speedup=least_speedup if bench.with_peers else 0)
+    return Job(
+        title,
+        contenders,
+        most_ratio,
+        128 * MIB,
+        least_speedup=least_speedup if bench.with_peers else 0,
+        least_runs=RUNS_AGAINST_BARE_LOOP if math.isfinite(most_ratio) else 0,
+    )
 
 
 def jobs(bench: Bench) -> Jobs:

@@ -52,6 +52,7 @@ class Job:
     most_bytes: int
     against_fastest: bool = False
     least_speedup: float = 0  # A further target, which refers to the third contender.
+    least_runs: int = 0  # For a target so near the bare loop that a few runs cannot tell whether it is met.
 
 
 Jobs = dict[str, Callable[[], Job]]
@@ -115,7 +116,7 @@ class Bench:
             if contender is job.contenders[0] or not (contender.is_slow or contender.prints_own_time):
                 self.run_once(Contender(contender.name, contender.command))
         shuffler = random.Random(0)
-        for _ in range(runs):
+        for _ in range(max(runs, job.least_runs)):
             # A run leaves the page cache changed. A virtual machine also hands freed memory back every few seconds,
             # which slows the next run, and in a fixed order that can be the same contender's every time.
             for contender in shuffler.sample(job.contenders, len(job.contenders)):
