@@ -22,8 +22,11 @@ ferry_error* host_open_model(ferry_catalog* catalog, const ferry_model_request* 
   });
 }
 
-ferry_error* host_take_companions(ferry_catalog* catalog, const ferry_checkpoint* model) {
-  return guard([&] { behind<Catalog>(catalog).checkpoint().take_companions(behind<const Checkpoint>(model)); });
+ferry_error* host_take_companions(ferry_catalog* catalog, const ferry_checkpoint* model,
+                                  const ferry_checkpoint** named) {
+  return guard([&] {
+    required(named, "named") = take_companions(behind<const Checkpoint>(model), behind<Catalog>(catalog)).release();
+  });
 }
 
 ferry_error* host_find_merge_method(ferry_session* session, ferry_str name, ferry_merge_method* method, void** self) {

@@ -8,7 +8,8 @@ namespace ferry::core {
 ferry_error* host_explain(ferry_catalog* catalog, std::size_t tensor, ferry_str made_from);
 ferry_error* host_open_model(ferry_catalog* catalog, const ferry_model_request* request,
                              const ferry_checkpoint** model);
-ferry_error* host_take_companions(ferry_catalog* catalog, const ferry_checkpoint* model);
+ferry_error* host_take_companions(ferry_catalog* catalog, const ferry_checkpoint* model,
+                                  const ferry_checkpoint** named);
 ferry_error* host_find_merge_method(ferry_session* session, ferry_str name, ferry_merge_method* method, void** self);
 ferry_error* host_mount_files(ferry_catalog* catalog, const ferry_member* members, std::size_t count);
 ferry_error* host_load_instead(ferry_catalog* catalog, ferry_str name, const char* format);

@@ -108,6 +108,19 @@ Checkpoint open_edited(Workspace& workspace, const SourceArguments& source, cons
   return checkpoint;
 }
 
+/// The library's hints go by the names as they are saved, but a root goes by those of the source.
+Error with_whole_root(const Error& error, const std::string& root, const std::vector<std::string>& stripped_prefixes) {
+  constexpr std::string_view flag = "--root ";
+  std::string hint = error.hint();
+  const bool is_stripped = stripped_prefixes.size() == 1 && stripped_prefixes.front().ends_with('.');
+  const std::string above = concat(root, root.empty() ? "" : ".", is_stripped ? stripped_prefixes.front() : "");
+  if (above.empty() || !hint.starts_with(concat("try ", flag)) || hint.starts_with("try --root or")) return error;
+  for (std::size_t at = hint.find(flag); at != std::string::npos; at = hint.find(flag, at + flag.size()))
+    hint.insert(at + flag.size(), printable(above));
+  hint.insert(std::min(hint.find(';'), hint.size()), is_stripped ? " in place of --strip-prefix" : "");
+  return {error.code(), error.message(), hint};
+}
+
 std::string summary(const ferry_save_result& result, const DestinationArguments& destination, double seconds) {
   const std::string written = fmt::format(
       "{}{} to {} ({}, {}{})", count_of(result.tensor_count, "tensor"),
@@ -172,7 +185,13 @@ int convert(const CommonArguments& common, const SourceArguments& source, const 
   for (const std::string& note : destination.notes) workspace.notice(false, note);
   const Checkpoint checkpoint = open_edited(workspace, source, edits);
   if (!checkpoint.folder_name().empty() && !is_one_file(destination, workspace.context())) options.report = &report;
-  const ferry_save_result result = save(checkpoint, destination.path, options, common.quiet || destination.dry_run);
+  const ferry_save_result result = [&] {
+    try {
+      return save(checkpoint, destination.path, options, common.quiet || destination.dry_run);
+    } catch (const Error& error) {
+      throw with_whole_root(error, source.root, edits ? edits->stripped_prefixes : std::vector<std::string>{});
+    }
+  }();
   if (result.rank != 0) {
     workspace.drop_notices();
     return 0;

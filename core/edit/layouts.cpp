@@ -1,7 +1,7 @@
 #include "edit/layouts.hpp"
 
 #include "edit/model_facts.hpp"
-#include "edit/ties.hpp"
+#include "edit/root_check.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/edits.h"
 #include "model/ledger.hpp"
@@ -80,6 +80,25 @@ std::string layout_for_saving(const Checkpoint& checkpoint, std::string_view for
   return std::string{models::needed_layout(clues_of(checkpoint), format, is_model_folder)};
 }
 
+void require_fit_for_folder(const Checkpoint& checkpoint, const Checkpoint& present, bool is_format_chosen,
+                            const Session& session) {
+  // A change of layout has seen to the root, and is the user's choice.
+  if (!checkpoint.chosen_layout.empty() && checkpoint.chosen_layout != FERRY_KEEP_LAYOUT) return;
+  if (checkpoint.companion(models::config_file) != nullptr)
+    return require_model_within_root(checkpoint, checkpoint, session);
+  const models::LayoutClues there = clues_of(present);
+  if (!there.read_json(models::config_file).is(Value::Kind::dict)) return;
+  require_model_within_root(checkpoint, present, session);
+  if (is_format_chosen || !checkpoint.chosen_layout.empty() || session.option("partial") == "true") return;
+  models::LayoutClues with_that_config = clues_of(checkpoint);
+  with_that_config.read_json = there.read_json;
+  if (models::needed_layout(with_that_config, "", true).empty()) return;
+  throw Error(Errc::invalid_argument,
+              concat("the weights have the layout ", quote(layout_of(checkpoint)),
+                     ", and the config in the destination is for another"),
+              "to convert them to fit it, name that folder with --companions too; to leave them, give --layout");
+}
+
 void require_true_architecture(const Checkpoint& checkpoint) {
   const Value* claimed = checkpoint.find_metadata(std::string{models::gguf_architecture_key});
   const std::vector<models::MapFile> maps = models::built_in_maps(models::gguf_layout);
@@ -143,7 +162,7 @@ void change_layout(std::unique_ptr<Checkpoint>& checkpoint, const std::string& f
   if (to != FERRY_KEEP_LAYOUT) {
     const std::string present = from.empty() ? layout_of(*checkpoint) : from;
     if (present == models::gguf_layout && to != present) require_optional_gguf_tensors(*checkpoint);
-    if (present != models::gguf_layout) require_head_within_root(*checkpoint, session);
+    if (present != models::gguf_layout) require_model_within_root(*checkpoint, *checkpoint, session);
     run_layout_transform(checkpoint, {{"from-layout", present}, {"to-layout", to}}, {}, session, dtype);
   }
   checkpoint->chosen_layout = to;

@@ -41,4 +41,9 @@ void in_layout_of_adapters(std::unique_ptr<Checkpoint>& checkpoint, const Operan
                            const std::string& stated_layout, Session& session,
                            const std::function<void(const Operands&)>& fold);
 
+/// For a checkpoint that is saved to a folder, whose files `present` has. Fails if a root has cut the model apart, or
+/// if the weights bring no config and are not in the layout of the one that is there.
+void require_fit_for_folder(const Checkpoint& checkpoint, const Checkpoint& present, bool is_format_chosen,
+                            const Session& session);
+
 }  // namespace ferry::core

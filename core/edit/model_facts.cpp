@@ -26,7 +26,11 @@ std::vector<std::string_view> names_of(const Checkpoint& checkpoint) {
 }
 
 models::Model model_facts(const Checkpoint& checkpoint, const Session& session) {
-  auto settings = read_config(checkpoint, models::config_file);
+  return model_facts(checkpoint, checkpoint, session);
+}
+
+models::Model model_facts(const Checkpoint& checkpoint, const Checkpoint& files, const Session& session) {
+  auto settings = read_config(files, models::config_file);
   if (!settings) return {Value{}, names_of(checkpoint)};
   for (const config::Edit& edit : config::parse_edits(session.option(config::edits_option).value_or("")))
     config::apply(edit, *settings);

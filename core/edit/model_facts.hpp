@@ -14,5 +14,7 @@ std::vector<std::string_view> names_of(const Checkpoint& checkpoint);
 
 /// Valid while the checkpoint's tensors are. Fails if its config cannot be read.
 models::Model model_facts(const Checkpoint& checkpoint, const Session& session);
+/// The same with the config of `files`.
+models::Model model_facts(const Checkpoint& checkpoint, const Checkpoint& files, const Session& session);
 
 }  // namespace ferry::core

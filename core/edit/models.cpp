@@ -4,7 +4,7 @@
 #include "edit/layouts.hpp"
 #include "edit/live_adapter.hpp"
 #include "edit/recipe.hpp"
-#include "edit/ties.hpp"
+#include "edit/root_check.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/edits.h"
 #include "load/open.hpp"
@@ -24,7 +24,7 @@ bool describes_itself(const Checkpoint& model) {
          layout_of(model) == models::gguf_layout;
 }
 
-std::unique_ptr<Checkpoint> open_weights(const ferry_model_request& request, const Catalog& catalog) {
+std::unique_ptr<Checkpoint> open_weights(const ferry_model_request& request, Catalog& catalog) {
   const Checkpoint& merged = catalog.checkpoint();
   OpenRequest opening{.origin = {std::string{view(request.path)}},
                       .root = std::string{view(request.root)},
@@ -33,11 +33,21 @@ std::unique_ptr<Checkpoint> open_weights(const ferry_model_request& request, con
                       .outer = &catalog.session()};
   if (opening.origin.path == "-") throw Error(Errc::invalid_argument, "a model cannot come from standard input");
   auto model = open_checkpoint(merged.arena().shared_context(), opening);
-  if (!catalog.companions_path.empty() && !describes_itself(*model)) {
-    opening.companions = catalog.companions_path;
+  // The root is meant for trainers' checkpoints. In a model's folder among them, "model" is only the body.
+  if (model->companion(models::config_file) != nullptr && is_cut_by_root(*model)) {
+    merged.context().notice(FERRY_NOTICE_NOTE,
+                            concat("took all of ", model->name, ", which is a model without the root"));
+    opening.root.clear();
     model = open_checkpoint(merged.arena().shared_context(), opening);
   }
-  const std::vector<std::string> roots = opening.root.empty() ? likely_roots(*model) : std::vector<std::string>{};
+  // An adapter adds its tokens to the files that its base has, so a lead with one needs the named files before that.
+  const bool is_lead = request.like == nullptr;
+  if (!catalog.companions_path.empty() && (!describes_itself(*model) || (is_lead && request.adapter.size > 0))) {
+    opening.companions = catalog.companions_path;
+    catalog.has_lead_taken_companions |= is_lead;
+    model = open_checkpoint(merged.arena().shared_context(), opening);
+  }
+  const std::vector<std::string> roots = request.root.size == 0 ? likely_roots(*model) : std::vector<std::string>{};
   if (roots.size() != 1) return model;
   merged.context().notice(FERRY_NOTICE_NOTE, concat("took the weights under ", quote(roots[0]), " in ", model->name));
   return select_root(*model, roots[0]);
@@ -73,7 +83,7 @@ std::unique_ptr<Checkpoint> open_model(const ferry_model_request& request, Catal
   }
   within([&] { return "in " + model->name; },
          [&] {
-           require_head_within_root(*model, {model->context(), FERRY_OPTION_WRITE, {}});
+           require_model_within_root(*model, *model, {model->context(), FERRY_OPTION_WRITE, {}});
            if (request.adapter.size == 0) refuse_live_adapter(*model, "name it as FOLDER+FOLDER");
          });
   within([&] { return "cannot dequantise " + model->name; },
@@ -96,6 +106,16 @@ std::unique_ptr<Checkpoint> open_model(const ferry_model_request& request, Catal
   merged.arena().depend_on(model->shared_arena());
   catalog.is_recipe = true;
   return model;
+}
+
+std::unique_ptr<Checkpoint> take_companions(const Checkpoint& model, Catalog& catalog) {
+  Checkpoint& merged = catalog.checkpoint();
+  if (catalog.companions_path.empty() || catalog.has_lead_taken_companions) {
+    merged.take_companions(model);
+    return nullptr;
+  }
+  take_named_companions(catalog.companions_path, merged.arena(), catalog.session());
+  return std::make_unique<Checkpoint>(merged.shared_arena());
 }
 
 }  // namespace ferry::core

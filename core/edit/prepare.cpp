@@ -3,7 +3,6 @@
 #include "edit/edit.hpp"
 #include "edit/layouts.hpp"
 #include "edit/naming.hpp"
-#include "edit/ties.hpp"
 #include "edit/transforms.hpp"
 #include "ferry/edits.h"
 #include "model/ledger.hpp"
@@ -36,7 +35,7 @@ void quantise(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {
 
 std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const Preparation& wanted, Session& session,
                                     Workers& workers) {
-  const auto& [dtype, layout, container, is_model_folder] = wanted;
+  const auto& [dtype, layout, container] = wanted;
   const bool skips_data = session.option("skip-data") == "true";
   const auto require_writable = [skips_data](const Checkpoint& checkpoint) {
     if (skips_data) return;
@@ -46,9 +45,6 @@ std::unique_ptr<Checkpoint> prepare(const Checkpoint& source, const Preparation&
   if (source.ledger) credit_options_of_edit(*source.ledger, session);
   if (layout.empty()) {
     require_writable(source);
-    // A change of layout has seen to this.
-    const bool has_own_names = source.chosen_layout.empty() || source.chosen_layout == FERRY_KEEP_LAYOUT;
-    if (is_model_folder && has_own_names) require_head_within_root(source, session);
     suggest_stripping(source, session);
   }
   auto checkpoint =

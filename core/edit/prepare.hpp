@@ -11,7 +11,6 @@ struct Preparation {
   std::optional<Dtype> dtype;
   std::string layout;
   std::string container;  ///< The format of the folder that it is saved as.
-  bool is_model_folder;   ///< Whether it is saved beside its config, for a loader of models.
 };
 
 /// Checks that the source can be written, and takes it through the edit pipeline with no edits but the cast and the

@@ -7,7 +7,6 @@
 #include "model/ledger.hpp"
 
 namespace ferry::core {
-namespace {
 
 bool has_equal_bytes(const Tensor& one, const Tensor& other, Workers& workers) {
   if (one.dtype != other.dtype || one.shape != other.shape) return false;
@@ -31,8 +30,6 @@ bool has_equal_bytes(const Tensor& one, const Tensor& other, Workers& workers) {
   });
   return equal;
 }
-
-}  // namespace
 
 void restore_ties(Checkpoint& checkpoint, Session& session, Workers& workers) {
   // If the first of three was edited, the other two are still one.
@@ -59,25 +56,6 @@ void restore_ties(Checkpoint& checkpoint, Session& session, Workers& workers) {
     if (variants.size() < most_variants) variants.push_back(&tensor);
   }
   checkpoint.find_ties();
-}
-
-void require_head_within_root(const Checkpoint& checkpoint, const Session& session) {
-  if (!checkpoint.ledger || !checkpoint.ledger->head_beside_root) return;
-  const auto& [head, embedding] = *checkpoint.ledger->head_beside_root;
-  const models::Model model = model_facts(checkpoint, session);
-  if (!model.head() || model.head()->index || session.option("partial") == "true") return;
-  const bool is_tied = std::any_of(model.ties().begin(), model.ties().end(), [&model](const models::Tie& tie) {
-    return std::count(tie.begin(), tie.end(), *model.head()) > 0;
-  });
-  Workers workers{checkpoint.context().budget};
-  if (is_tied && (!head.has_data || (embedding && embedding->has_data && has_equal_bytes(head, *embedding, workers))))
-    return;
-  throw Error(Errc::invalid_argument,
-              concat("the root leaves out ", quote(head.name),
-                     is_tied ? ", which differs from the embedding that the config would put in its place"
-                             : ", and the config says that the model has a head of its own"),
-              "give a root that holds the head too, or leave out --root if the names begin with it; for a folder with "
-              "the body alone, pass --partial");
 }
 
 void drop_ties(std::unique_ptr<Checkpoint>& checkpoint, Session& session) {

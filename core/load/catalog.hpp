@@ -42,6 +42,8 @@ class Catalog : public ferry_catalog {
   bool is_chosen_by_user() const { return depth_ == 0 && mount_depth_ == 0 && is_format_named(); }
   /// The folder that the user takes companions from, or empty.
   std::string companions_path;
+  /// The first model of a recipe was opened with those companions.
+  bool has_lead_taken_companions = false;
   /// Set by a loader that opens models. Its input then says how they become the checkpoint, and so counts for resuming.
   bool is_recipe = false;
 

@@ -195,6 +195,10 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::shared_ptr<Context>& cont
   return checkpoint;
 }
 
+void take_named_companions(const std::string& path, Arena& arena, Session& session) {
+  arena.model_folder = companion_folder({.path = path}, arena, session);
+}
+
 std::unique_ptr<Checkpoint> open_companion_checkpoint(const Checkpoint& checkpoint, std::string_view name) {
   const Source* file = checkpoint.companion(name);
   if (file == nullptr) return nullptr;

@@ -29,4 +29,7 @@ std::unique_ptr<Checkpoint> open_companion_checkpoint(const Checkpoint& checkpoi
 /// The files that the checkpoint at a path is made of; only its shards if it does not open. Gives no notices.
 std::vector<os::Path> files_of_checkpoint(const std::shared_ptr<Context>& context, const os::Path& path);
 
+/// Makes the folder that the user named for companions the arena's.
+void take_named_companions(const std::string& path, Arena& arena, Session& session);
+
 }  // namespace ferry::core

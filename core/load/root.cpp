@@ -4,6 +4,8 @@
 #include "ferry/spelling.hpp"
 #include "ferry/tree.hpp"
 #include "model/ledger.hpp"
+#include "models/layers.hpp"
+#include "models/layouts.hpp"
 #include "models/names.hpp"
 
 namespace ferry::core {
@@ -41,25 +43,27 @@ std::string without_root(const std::string& name, std::string_view root) {
               choice_hint(root, {prefixes.begin(), prefixes.end()}));
 }
 
-/// A bare state dict has its head beside the body's key. The head of another copy of the model, under a key of its own,
-/// does not count.
-std::optional<Ledger::HeadBesideRoot> head_beside(std::string_view root, const Checkpoint& checkpoint,
-                                                  const std::vector<std::size_t>& moved_to) {
-  const Tensor* head = nullptr;
-  std::vector<const Tensor*> embeddings;
-  for (std::size_t index = 0; index < moved_to.size(); ++index) {
-    const Tensor& tensor = checkpoint.tensor(index);
-    const models::TokenRole role = tensor.shape.size() == 2 ? models::usual_role(tensor.name) : models::TokenRole::none;
-    const bool is_taken = moved_to[index] != FERRY_NO_TENSOR;
-    if (role >= models::TokenRole::embedding && is_taken) embeddings.push_back(&tensor);
-    if (role != models::TokenRole::head || is_taken) continue;
-    const std::string_view module = std::string_view{tensor.name}.substr(0, tensor.name.rfind('.'));
-    if (root.starts_with(module.substr(0, module.rfind('.') + 1))) head = &tensor;
+/// A head that is left out may be a tied one, which only its values can show.
+Ledger::Root record_of(std::string_view root, const Checkpoint& checkpoint, const std::vector<std::size_t>& moved_to) {
+  const auto matrices = [&](bool is_taken) {
+    std::vector<const Tensor*> found;
+    for (std::size_t index = 0; index < moved_to.size(); ++index) {
+      const Tensor& tensor = checkpoint.tensor(index);
+      if ((moved_to[index] != FERRY_NO_TENSOR) == is_taken && tensor.shape.size() == 2 &&
+          !models::is_trainer_state(tensor.name) &&
+          !models::layer_of(is_taken ? without_root(tensor.name, root) : tensor.name))
+        found.push_back(&tensor);
+    }
+    return found;
+  };
+  Ledger::Root record{std::string{root}, {}, {}};
+  std::set<Shape> shapes;
+  for (const Tensor* tensor : matrices(false)) shapes.insert(record.matrices_outside.emplace_back(*tensor).shape);
+  if (shapes.empty()) return record;
+  for (const Tensor* tensor : matrices(true)) {
+    if (shapes.contains(tensor->shape)) record.matrices_inside.push_back(*tensor);
   }
-  if (head == nullptr) return std::nullopt;
-  const auto embedding = std::find_if(embeddings.begin(), embeddings.end(),
-                                      [head](const Tensor* one) { return one->shape == head->shape; });
-  return {{*head, embedding == embeddings.end() ? std::nullopt : std::optional{**embedding}}};
+  return record;
 }
 
 void collect_roots(const Value& node, const std::string& prefix, int depth, std::vector<std::string>& roots) {
@@ -99,9 +103,9 @@ std::unique_ptr<Checkpoint> select_root(const Checkpoint& checkpoint, std::strin
   selected->find_ties();
   std::erase_if(selected->withheld_values, [root](const std::string& name) { return !is_under(name, root); });
   for (std::string& name : selected->withheld_values) name = without_root(name, root);
-  Ledger& ledger = record_moves(checkpoint, *selected, moved_to, "root");
+  Ledger& ledger = record_moves(checkpoint, *selected, moved_to, dropped_by_root);
   for (Ledger::DroppedTie& tie : ledger.dropped_ties) tie.name = without_root(tie.name, root);
-  ledger.head_beside_root = head_beside(root, checkpoint, moved_to);
+  ledger.root = record_of(root, checkpoint, moved_to);
   return selected;
 }
 

@@ -41,10 +41,12 @@ class Ledger {
     std::size_t tensor;
   };
 
-  /// A head that the choice of a root left out, and the embedding within that root. Both are as they were opened.
-  struct HeadBesideRoot {
-    Tensor head;
-    std::optional<Tensor> embedding;
+  /// What it takes to judge, once the config is known, whether the choice of a root cut the model apart.
+  struct Root {
+    std::string path;
+    /// The matrices outside numbered layers that it left out, and those of the same shapes within it, as opened.
+    std::vector<Tensor> matrices_outside;
+    std::vector<Tensor> matrices_inside;
   };
 
   /// Of a checkpoint that nothing has changed yet.
@@ -59,7 +61,7 @@ class Ledger {
   std::vector<Entry> entries;
   std::vector<Branch> branches;
   std::vector<DroppedTie> dropped_ties;
-  std::optional<HeadBesideRoot> head_beside_root;
+  std::optional<Root> root;
   /// While the tree is the second, the first is what it would be with the dropped ties.
   std::pair<Value, Value> tree_with_and_without_ties;
 

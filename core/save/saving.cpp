@@ -37,13 +37,10 @@ std::optional<Dtype> dtype_of(const SaveRequest& request) {
   return request.dtype.empty() ? std::nullopt : std::optional{castable_dtype_named(request.dtype)};
 }
 
-bool is_model_folder(const Route& route) {
-  return route.is_folder && !(route.container && route.container->has(FERRY_HOLDS_PIECES));
-}
-
 std::string layout_for(const Route& route, const Checkpoint& source) {
+  const bool is_model_folder = route.is_folder && !(route.container && route.container->has(FERRY_HOLDS_PIECES));
   const std::optional<Format>& format = route.format ? route.format : route.container;
-  return layout_for_saving(source, format ? format->name() : "", is_model_folder(route));
+  return layout_for_saving(source, format ? format->name() : "", is_model_folder);
 }
 
 std::unique_ptr<Checkpoint> prepare_for(const Route& route, const SaveRequest& request, const Checkpoint& source,
@@ -51,8 +48,7 @@ std::unique_ptr<Checkpoint> prepare_for(const Route& route, const SaveRequest& r
   session.output_format = route.format ? route.format->name() : "";
   session.is_reporting = request.on_report && !request.dry_run;
   const std::string container = route.container ? route.container->name() : "";
-  return prepare(source, {dtype_of(request), layout_for(route, source), container, is_model_folder(route)}, session,
-                 workers);
+  return prepare(source, {dtype_of(request), layout_for(route, source), container}, session, workers);
 }
 
 std::shared_ptr<Arena> arena_over(const Route& route, const Checkpoint& source, const UrlDestination* at_url) {
@@ -76,6 +72,8 @@ Saving::Saving(const Checkpoint& source, SaveRequest request, Workers& workers, 
       destination_(overrides.destination ? overrides.destination() : open_destination(overrides.staging)),
       job_{session_, *destination_, Checkpoint{arena_over(route_, source, url_destination())},
            request_.dry_run && request_.executor.empty()} {
+  if (route_.is_folder && layout_for(route_, source).empty())
+    require_fit_for_folder(source, job_.present, !request_.format.empty(), session_);
   lay_out(std::move(prepared_), overrides);
   job_.is_laying_out = false;
   if (session_.is_unused(config::edits_option)) {

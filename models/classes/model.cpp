@@ -149,6 +149,12 @@ bool Model::has_place_for(std::string_view stored_name) const {
   return !class_ || !class_->lacks_module_for(loaded_name(stored_name));
 }
 
+bool Model::is_outside_base_model(std::string_view stored_name) const {
+  if (!class_ || !class_->wraps_base_model()) return false;
+  const std::string name = loaded_name(stored_name);
+  return !is_under(name, base_prefix()) && !class_->module_holding(name).empty();
+}
+
 std::vector<Tie> Model::untie(const Tie& tie, config::Config& config) const {
   const auto class_tie_of = [this](const ModelClass& model, const Tie& one) {
     return one.empty() ? nullptr : tie_with(model, loaded_name(one.front().name));

@@ -101,10 +101,13 @@ def test_a_root_may_leave_out_only_a_tied_head(command, is_tied):
     Path("model/model.safetensors").unlink()
     torch.save(model.state_dict(), "model/pytorch_model.bin")
     shutil.copytree("model", "other")
-    said = ferry(*command, "m.gguf", "--root", "model", status=0 if is_tied else 2).stderr
-    assert ("the root leaves out 'lm_head.weight'" in said) != is_tied
+    # A merge takes such a folder whole.
+    is_refused = not is_tied and command[0] == "convert"
+    said = ferry(*command, "m.gguf", "--root", "model", status=2 if is_refused else 0).stderr
+    assert ("the root leaves out 'lm_head.weight'" in said) == is_refused
     ferry(*command, "whole.gguf")
-    assert ("output.weight" in [tensor["name"] for tensor in inspect("whole.gguf")["tensors"]]) != is_tied
+    for path in Path().glob("*.gguf"):
+        assert ("output.weight" in [tensor["name"] for tensor in inspect(path)["tensors"]]) != is_tied
 
 
 @pytest.mark.full

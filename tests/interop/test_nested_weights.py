@@ -1,5 +1,7 @@
 """Weights that a trainer keeps under a key: each hint leads to the model, and nothing else passes for it."""
 
+import shutil
+
 import pytest
 import torch
 import transformers
@@ -60,7 +62,7 @@ def test_a_key_that_loaders_partly_overlook_is_named_as_the_root(make):
 
 
 @pytest.mark.parametrize("is_tied", [True, False])
-@pytest.mark.parametrize("how", [[], ["--layout", "meta"], ["--layout", "keep"], ["--dtype", "bf16"]])
+@pytest.mark.parametrize("how", [[], ["--layout", "meta"], ["--layout", "keep"], ["--dtype", "bf16"], ["--to", "dcp"]])
 def test_a_root_never_leaves_a_trained_head_behind(is_tied, how):
     tiny_llama(tie_word_embeddings=is_tied).save_pretrained("base")
     trained = tiny_llama(tie_word_embeddings=False)
@@ -100,3 +102,64 @@ def test_the_body_alone_can_be_asked_for(how):
     convert("base", "out/", "--root", "model", *how)
     body = load_whole("out", transformers.LlamaModel)
     torch.testing.assert_close(body(TOKENS).last_hidden_state, model.model(TOKENS).last_hidden_state)
+
+
+def without_weights(folder, destination):
+    shutil.copytree(folder, destination, ignore=shutil.ignore_patterns("*.safetensors"))
+
+
+def test_a_root_is_held_against_the_config_in_the_destination():
+    tiny_llama(tie_word_embeddings=True).save_pretrained("base")
+    without_weights("base", "out")
+    torch.save(tiny_llama(tie_word_embeddings=False).state_dict(), "bare.pt")
+    assert "the root leaves out 'lm_head.weight'" in refusal("bare.pt", "out/", "--root", "model")
+
+
+SMALL = {"vocab_size": 64, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "pad_token_id": 0}
+
+
+@pytest.mark.parametrize(
+    ("model_class", "root", "lost"),
+    [
+        (transformers.LlamaForSequenceClassification, "model", "score.weight"),
+        (transformers.BertForSequenceClassification, "bert", "classifier.weight"),
+        (transformers.PhiForCausalLM, "model", "lm_head.bias"),
+        (transformers.MarianMTModel, "model", "final_logits_bias"),
+    ],
+)
+def test_a_root_leaves_nothing_behind_that_the_class_has(model_class, root, lost):
+    model = model_class(model_class.config_class(**SMALL, tie_word_embeddings=True, decoder_start_token_id=0))
+    model.save_pretrained("base")
+    without_weights("base", "files")
+    torch.save({"state_dict": model.state_dict()}, "trained.pt")
+    said = refusal("trained.pt", "out/", "--companions", "files", "--root", f"state_dict.{root}")
+    assert f"the root leaves out 'state_dict.{lost}'" in said
+
+
+def test_a_root_may_leave_out_what_the_class_lacks_or_ties_by_any_name():
+    model = transformers.OpenAIGPTLMHeadModel(transformers.OpenAIGPTConfig(**SMALL))
+    model.save_pretrained("base")
+    torch.save(model.state_dict() | {"head.weight": torch.ones(2, 16)}, "bare.pt")
+    convert("bare.pt", "out/", "--companions", "base", "--root", "transformer")
+    assert_is("out", model)
+
+
+@pytest.mark.parametrize("first_try", [["--root", "state_dict"], ["--strip-prefix", "state_dict."]])
+def test_a_hint_names_the_whole_root(first_try):
+    model = tiny_llama()
+    model.save_pretrained("base")
+    torch.save({"state_dict": {f"model.{name}": tensor for name, tensor in model.state_dict().items()}}, "last.ckpt")
+    assert "try --root state_dict.model" in refusal("last.ckpt", "out/", "--companions", "base", *first_try)
+    convert("last.ckpt", "out/", "--companions", "base", "--root", "state_dict.model")
+    assert_is("out", model)
+
+
+@pytest.mark.parametrize("layout", ["meta", "megatron"])
+def test_another_layout_does_not_go_beside_the_destinations_config(layout):
+    model = tiny_llama()
+    model.save_pretrained("base")
+    convert("base", "other/", "--layout", layout)
+    without_weights("base", "out")
+    assert "name that folder with --companions" in refusal("other", "out/")
+    convert("other", "out/", "--companions", "out")
+    assert_is("out", model)

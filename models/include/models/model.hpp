@@ -57,6 +57,9 @@ class Model {
   /// False if the class is known to have no module for a stored tensor, as for another class's head.
   bool has_place_for(std::string_view stored_name) const;
 
+  /// Whether a stored tensor is known to lie in a module that the class puts on top of its base model, such as a head.
+  bool is_outside_base_model(std::string_view stored_name) const;
+
   /// The weights of the token embedding and of the head that predicts tokens, if the model has them.
   const std::optional<Slot>& embedding() const { return embedding_; }
   const std::optional<Slot>& head() const { return head_; }

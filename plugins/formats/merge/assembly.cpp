@@ -47,7 +47,7 @@ Assembly::Assembly(const Recipe& recipe, const InputModels& inputs, const Outlin
 }
 
 TensorInfo Assembly::info_of(const Ingredient& ingredient) const {
-  TensorInfo info = inputs_[ingredient.source->model].checkpoint().tensor(ingredient.index);
+  TensorInfo info = with_tokens_first(inputs_[ingredient.source->model].checkpoint().tensor(ingredient.index));
   if (ingredient.stripe) info.shape = ingredient.stripe->shape;
   return info;
 }
@@ -68,7 +68,7 @@ std::set<std::uint64_t> Assembly::row_counts(const std::string& key) const {
   std::set<std::uint64_t> counts;
   for (const std::size_t model : givers_of_tokens_) {
     const auto index = inputs_[model].find(key);
-    const ShapeView shape = index ? inputs_[model].checkpoint().tensor(*index).shape : ShapeView{};
+    const ShapeView shape = index ? with_tokens_first(inputs_[model].checkpoint().tensor(*index)).shape : ShapeView{};
     if (!shape.empty()) counts.insert(shape[0]);
   }
   return counts;
@@ -169,8 +169,9 @@ std::vector<double> Assembly::values_of(const OutputTensor& tensor) const {
   std::vector<double> values;
   for (const ferry_merge_parameter& parameter : std::span{recipe_.method.parameters, recipe_.method.parameter_count}) {
     for (const Ingredient& ingredient : tensor.ingredients) {
-      const std::string_view name =
-          (parameter.flags & FERRY_PARAMETER_PER_MODEL) != 0 ? info_of(ingredient).name : tensor.name;
+      const FilteredName name = (parameter.flags & FERRY_PARAMETER_PER_MODEL) != 0
+                                    ? FilteredName{info_of(ingredient).name, inputs_[ingredient.source->model]}
+                                    : FilteredName{tensor.name, inputs_.front()};
       std::optional<double> value;
       for (const Parameters* level : {&ingredient.source->parameters, &tensor.slice->parameters,
                                       &tensor.module->parameters, &recipe_.parameters}) {
@@ -230,6 +231,7 @@ View Assembly::view_of(const OutputTensor& tensor, const Ingredient& ingredient,
   View view = vocabulary_ != nullptr && has_token_rows(tensor)
                   ? vocabulary_->rows_of(tensor.key, model, tensor.slice->base, catalog_)
                   : View{catalog_, inputs_[model].checkpoint(), ingredient.index};
+  if (view.shape().size() > shape.size()) view = view.reshape({view.shape().back()});
   if (const auto& stripe = ingredient.stripe)
     view = view.slice(stripe->axis, stripe->begin, stripe->shape[stripe->axis]);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -297,8 +299,10 @@ View Assembly::merged(const OutputTensor& tensor, std::span<const double> values
 
 View Assembly::result_of(const OutputTensor& tensor) const {
   const Ingredient& first = tensor.ingredients.front();
-  const View view = tensor.is_copied ? View{catalog_, inputs_[first.source->model].checkpoint(), first.index}
-                                     : merged(tensor, values_of(tensor));
+  const CheckpointView& model = inputs_[first.source->model].checkpoint();
+  View view = tensor.is_copied ? View{catalog_, model, first.index} : merged(tensor, values_of(tensor));
+  // It gets back the axis that `with_tokens_first` took.
+  if (view.shape().size() < model.tensor(first.index).shape.size()) view = view.reshape({1, view.shape().front()});
   const bool is_rounded = is_castable(view.dtype()) && !models::is_recomputed_buffer(tensor.key);
   return is_rounded ? view.rounded_to(dtype_of(tensor)) : view;
 }
@@ -321,7 +325,8 @@ void Assembly::add(const OutputTensor& tensor) {
     if (tensor.module->is_restacked && !used_.insert({first.source->model, first.index}).second)
       view = View{catalog_, view.dtype(), view.shape(), view.bytes()};
     catalog_.explain(view.add_as(tensor.name, ""), explanation(tensor, values));
-    if (has_token_rows(tensor) && !token_count_) token_count_ = view.shape()[0];
+    if (has_token_rows(tensor) && !token_count_)
+      token_count_ = with_tokens_first({tensor.name, view.dtype(), view.shape()}).shape[0];
   });
 }
 

@@ -88,9 +88,10 @@ bool is_plain_llama(const InputModel& model) {
   return type == "llama" || (type == "mistral" && window != nullptr && window->is(Value::Kind::null));
 }
 
-void write_params(const Outline& outline, const InputModel& lead, const TokenChanges& tokens, Catalog& catalog) {
+void write_params(const Outline& outline, const InputModel& lead, const ModelFiles& files, const TokenChanges& tokens,
+                  Catalog& catalog) {
   if (outline.restackings.empty() && (!tokens.rows || tokens.rows == lead.embedding_rows())) return;
-  auto params = config::Config::of(lead.checkpoint(), models::params_file, catalog);
+  auto params = config::Config::of(files.holder, models::params_file, catalog);
   if (!params || params->find({"n_layers"}) == nullptr) return;
   for (const Restacking& restacking : outline.restackings) follow_layers_in_params(restacking, *params);
   if (tokens.rows) follow_vocabulary_size(lead, *tokens.rows, *params);
@@ -98,8 +99,8 @@ void write_params(const Outline& outline, const InputModel& lead, const TokenCha
 }
 
 /// A folder's writer holds tensors against the weights that their config came with, whose layers had another order.
-void forget_old_weights(const InputModel& lead, Catalog& catalog) {
-  for (const std::string& name : lead.checkpoint().companions()) {
+void forget_old_weights(const ModelFiles& files, Catalog& catalog) {
+  for (const std::string& name : files.holder.companions()) {
     const bool is_of_model =
         name.starts_with("model.") || name.starts_with("model-") || name.starts_with("pytorch_model");
     if (is_of_model && (name.ends_with(".safetensors") || name.ends_with(".bin") || models::is_index_file(name)))
@@ -117,11 +118,10 @@ void follow_tokens(const TokenChanges& tokens, const InputModels& inputs, std::s
 }
 
 /// Wherever the config has it, which changed with transformers 5.
-std::vector<double> rope_bases_of(const InputModel& model) {
+std::vector<double> rope_bases_of(const std::optional<config::Config>& config) {
   std::set<double> bases;
-  for (const config::Path& path :
-       model.config() ? model.config()->paths_to("rope_theta") : std::vector<config::Path>{}) {
-    const Value& base = *model.config()->find(path);
+  for (const config::Path& path : config ? config->paths_to("rope_theta") : std::vector<config::Path>{}) {
+    const Value& base = *config->find(path);
     if (base.is(Value::Kind::real)) bases.insert(base.as_real());
     if (base.is(Value::Kind::integer)) bases.insert(double(base.as_integer()));
   }
@@ -129,21 +129,24 @@ std::vector<double> rope_bases_of(const InputModel& model) {
 }
 
 /// Long-context fine-tunes are merged with their bases on purpose, and no base is right for both.
-void warn_of_other_rope(const InputModel& lead, const InputModel& input, const Session& session) {
-  const std::vector<double> own = rope_bases_of(input);
-  const std::vector<double> kept = rope_bases_of(lead);
-  if (own.empty() || kept.empty() || own == kept) return;
-  session.warn(concat(quote(input.label()), " was trained with another rope_theta than ", quote(lead.label()),
-                      ", whose config the merge has; --config rope_theta=X sets another"));
+void warn_of_other_rope(const InputModels& inputs, const ModelFiles& files, const Session& session) {
+  const std::vector<double> kept = rope_bases_of(config::Config::of(files.holder, models::config_file, session));
+  for (const InputModel& input : inputs) {
+    const std::vector<double> own = rope_bases_of(input.config());
+    if (own.empty() || kept.empty() || own == kept) continue;
+    session.warn(concat(quote(input.label()), " was trained with another rope_theta than ", files.owner,
+                        ", whose config the merge has; --config rope_theta=X sets another"));
+  }
 }
 
 }  // namespace
 
-void compare_configs(const InputModels& inputs, Mismatches& mismatches, const Session& session) {
+void compare_configs(const InputModels& inputs, const ModelFiles& files, Mismatches& mismatches,
+                     const Session& session) {
   const InputModel& lead = inputs.front();
   if (!lead.config() || session.flag_option("mix-architectures", false)) return;
+  warn_of_other_rope(inputs, files, session);
   for (const InputModel& input : inputs) {
-    warn_of_other_rope(lead, input, session);
     for (const char* key : {"model_type", "num_attention_heads", "n_head"}) {
       for (const config::Path& path : lead.config()->paths_to(key)) {
         const Value* own = input.config() ? input.config()->find(path) : nullptr;
@@ -158,19 +161,20 @@ void compare_configs(const InputModels& inputs, Mismatches& mismatches, const Se
   }
 }
 
-void write_config(const Outline& outline, const InputModels& inputs, const TokenChanges& tokens, const Recipe& recipe,
-                  Catalog& catalog) {
+void write_config(const Outline& outline, const InputModels& inputs, const ModelFiles& files,
+                  const TokenChanges& tokens, const Recipe& recipe, Catalog& catalog) {
   const InputModel& lead = inputs.front();
   const bool may_move_ids = tokens.vocabulary != nullptr || tokens.cut;
-  write_params(outline, lead, tokens, catalog);
-  if (auto generation = may_move_ids ? config::Config::of(lead.checkpoint(), generation_file, catalog) : std::nullopt) {
+  write_params(outline, lead, files, tokens, catalog);
+  if (auto generation = may_move_ids ? config::Config::of(files.holder, generation_file, catalog) : std::nullopt) {
     follow_tokens(tokens, inputs, generation_file, *generation, catalog);
     catalog.set_companion(generation_file, generation->bytes());
   }
-  if (!lead.config()) return;
-  config::Config config = *lead.config();
+  std::optional<config::Config> given = config::Config::of(files.holder, models::config_file, catalog);
+  if (!given) return;
+  config::Config& config = *given;
   for (const Restacking& restacking : outline.restackings) follow_layers(restacking, inputs, config);
-  if (!outline.restackings.empty()) forget_old_weights(lead, catalog);
+  if (!outline.restackings.empty()) forget_old_weights(files, catalog);
   for (const models::Tie& tie : outline.broken_ties) {
     lead.facts().untie(tie, config);
     catalog.note(concat("some model has ", quote(tie.back().name), " apart from ", quote(tie.front().name),

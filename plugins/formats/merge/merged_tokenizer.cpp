@@ -7,25 +7,27 @@ namespace ferry::merge {
 namespace {
 
 constexpr std::string_view template_file = "chat_template.jinja";
+constexpr std::string_view named_templates_folder = "additional_chat_templates/";
 constexpr const char* template_key = "chat_template";
 
-std::vector<std::string> tokenizer_files_of(const InputModel& model) {
-  std::vector<std::string> names = model.checkpoint().companions();
+std::vector<std::string> tokenizer_files_of(const CheckpointView& model) {
+  std::vector<std::string> names = model.companions();
   std::erase_if(names, [](const std::string& name) {
-    return name.find('/') != std::string::npos || !models::is_tokenizer_file(name);
+    return !name.starts_with(named_templates_folder) &&
+           (name.find('/') != std::string::npos || !models::is_tokenizer_file(name));
   });
   return names;
 }
 
-std::string bytes_of(const InputModel& model, std::string_view name, const Session& session) {
-  const auto file = model.checkpoint().companion(name);
+std::string bytes_of(const CheckpointView& model, std::string_view name, const Session& session) {
+  const auto file = model.companion(name);
   if (file) session.check_limit(Limit::header_bytes, file->size(), "a tokenizer file's size");
   return file ? file->read_all() : "";
 }
 
-std::string chat_template_of(const InputModel& model, const Session& session) {
+std::string chat_template_of(const CheckpointView& model, const Session& session) {
   if (std::string text = bytes_of(model, template_file, session); !text.empty()) return decode_text(std::move(text));
-  const auto settings = config::Config::of(model.checkpoint(), vocab::settings_file, session);
+  const auto settings = config::Config::of(model, vocab::settings_file, session);
   const Value& found = settings ? vocab::member(settings->root(), template_key) : Value{};
   for (const Value& named : found.items) {
     if (vocab::member(named, "name").text == vocab::default_template) return vocab::member(named, "template").text;
@@ -36,7 +38,7 @@ std::string chat_template_of(const InputModel& model, const Session& session) {
 /// Of equally common ones, the first.
 std::string commonest_template(const InputModels& inputs, const Session& session) {
   std::vector<std::string> all;
-  for (const InputModel& input : inputs) all.push_back(chat_template_of(input, session));
+  for (const InputModel& input : inputs) all.push_back(chat_template_of(input.checkpoint(), session));
   std::erase(all, "");
   const auto is_rarer = [&all](const std::string& one, const std::string& other) {
     return std::count(all.begin(), all.end(), one) < std::count(all.begin(), all.end(), other);
@@ -48,9 +50,9 @@ void add_new_tokens(const Vocabulary& vocabulary, const InputModel& source, std:
                     Catalog& catalog) {
   Value added = Tokens::of(source, catalog)->added();
   added.items.insert(added.items.end(), vocabulary.new_tokens().begin(), vocabulary.new_tokens().end());
-  catalog.set_companion(
-      vocab::tokenizer_file,
-      config::with_member(decode_text(bytes_of(source, vocab::tokenizer_file, catalog)), "added_tokens", added));
+  catalog.set_companion(vocab::tokenizer_file,
+                        config::with_member(decode_text(bytes_of(source.checkpoint(), vocab::tokenizer_file, catalog)),
+                                            "added_tokens", added));
   const Value* listed = settings ? settings->find({"added_tokens_decoder"}) : nullptr;
   if (listed == nullptr || !listed->is(Value::Kind::dict)) return;
   Value by_id = *listed;
@@ -62,7 +64,30 @@ void add_new_tokens(const Vocabulary& vocabulary, const InputModel& source, std:
   settings->set({"added_tokens_decoder"}, by_id);
 }
 
+/// A multimodal model's processor prefers a template in its own files to the tokenizer's.
+void replace_processors_template(const CheckpointView& files, const std::string& text, Catalog& catalog) {
+  for (const char* name : {"chat_template.json", "processor_config.json"}) {
+    auto settings = config::Config::of(files, name, catalog);
+    if (!settings || settings->find({template_key}) == nullptr) continue;
+    settings->set({template_key}, Value::string(text));
+    catalog.set_companion(name, settings->bytes());
+  }
+}
+
 }  // namespace
+
+void require_same_tokenizer(const InputModel& lead, const CheckpointView& named, const TokenChanges& tokens) {
+  if (tokens.vocabulary == nullptr && !tokens.cut) return;
+  const auto own = lead.checkpoint().companion(vocab::tokenizer_file);
+  const auto other = named.companion(vocab::tokenizer_file);
+  if (own && other && has_same_bytes(*own, *other)) return;
+  throw Error(Errc::invalid_argument,
+              concat("--companions brings another tokenizer than that of ", quote(lead.label()), ", and ",
+                     tokens.cut ? "cutting the embedding" : "the recipe", " chooses the tokenizer too"),
+              tokens.cut ? "leave out --companions, and the merge takes a tokenizer that fits"
+                         : "leave out --companions, and name that model as the tokenizer's source; or keep it, and "
+                           "leave the tokenizer out of the recipe");
+}
 
 TokenChanges token_changes(const InputModels& inputs, const Vocabulary* vocabulary, std::optional<std::uint64_t> rows,
                            const Session& session) {
@@ -72,10 +97,10 @@ TokenChanges token_changes(const InputModels& inputs, const Vocabulary* vocabula
   const auto fits = [&](const InputModel& model) {
     const auto tokens = Tokens::of(model, session);
     return tokens ? tokens->texts().size() <= *rows
-                  : model.embedding_rows() == rows && !tokenizer_files_of(model).empty();
+                  : model.embedding_rows() == rows && !tokenizer_files_of(model.checkpoint()).empty();
   };
   const bool needs_other =
-      session.flag_option("copy-tokenizer", true) && !tokenizer_files_of(lead).empty() && !fits(lead);
+      session.flag_option("copy-tokenizer", true) && !tokenizer_files_of(lead.checkpoint()).empty() && !fits(lead);
   for (std::size_t model = 0; model < inputs.size(); ++model) {
     if (needs_other ? !fits(inputs[model]) : inputs[model].embedding_rows() != rows) continue;
     if (needs_other) {
@@ -91,26 +116,30 @@ TokenChanges token_changes(const InputModels& inputs, const Vocabulary* vocabula
       "give the smallest model its tokenizer, or pass --no-copy-tokenizer");
 }
 
-void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const TokenChanges& tokens, Catalog& catalog) {
+void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const ModelFiles& files,
+                     const TokenChanges& tokens, Catalog& catalog) {
   const Vocabulary* vocabulary = tokens.vocabulary;
   const std::size_t fitting = tokens.cut && tokens.cut->gives_tokenizer ? tokens.cut->model : 0;
   const InputModel& source = inputs[vocabulary == nullptr ? fitting : vocabulary->source()];
+  const bool is_replaced = &source != &inputs.front();
+  const CheckpointView& holder = is_replaced ? source.checkpoint() : files.holder;
   const bool is_wanted = vocabulary != nullptr || catalog.flag_option("copy-tokenizer", true);
-  if (&source != &inputs.front() || !is_wanted) {
-    for (const std::string& name : tokenizer_files_of(inputs.front())) catalog.remove_companion(name);
+  if (is_replaced || !is_wanted) {
+    for (const std::string& name : tokenizer_files_of(files.holder)) catalog.remove_companion(name);
     if (!is_wanted) return;
-    for (const std::string& name : tokenizer_files_of(source))
-      catalog.set_companion(name, bytes_of(source, name, catalog));
+    for (const std::string& name : tokenizer_files_of(holder))
+      catalog.set_companion(name, bytes_of(holder, name, catalog));
   }
-  if (recipe.chat_template.empty() && chat_template_of(source, catalog).empty() &&
+  if (recipe.chat_template.empty() && chat_template_of(holder, catalog).empty() &&
       !commonest_template(inputs, catalog).empty()) {
-    catalog.note(
-        concat(quote(source.label()),
-               " has no chat template, and the merge has its tokenizer unless --companions names another model"));
+    catalog.note(concat(is_replaced ? quote(source.label()) : files.owner,
+                        " has no chat template, and the merge has its tokenizer",
+                        vocabulary != nullptr || tokens.cut ? "; a recipe's 'chat_template: auto' takes another model's"
+                                                            : " unless --companions names another model"));
   }
   const bool has_new_tokens = vocabulary != nullptr && !vocabulary->new_tokens().empty();
   if (!has_new_tokens && recipe.chat_template.empty()) return;
-  auto settings = config::Config::of(source.checkpoint(), vocab::settings_file, catalog);
+  auto settings = config::Config::of(holder, vocab::settings_file, catalog);
   if (has_new_tokens) {
     add_new_tokens(*vocabulary, source, settings, catalog);
     catalog.note(concat("the vocabulary gains ", count_of(vocabulary->new_tokens().size(), "token")));
@@ -118,10 +147,13 @@ void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const Toke
   if (!recipe.chat_template.empty()) {
     const std::string text =
         recipe.chat_template == "auto" ? commonest_template(inputs, catalog) : chat_template_for(recipe.chat_template);
-    if (text.empty()) catalog.warn("chat_template is 'auto', but no model has one");
-    if (!text.empty()) catalog.set_companion(template_file, text);
-    if (!text.empty() && settings && settings->find({template_key}) != nullptr)
-      settings->set({template_key}, Value::string(text));
+    if (text.empty()) {
+      catalog.warn("chat_template is 'auto', but no model has one");
+    } else {
+      catalog.set_companion(template_file, text);
+      replace_processors_template(holder, text, catalog);
+      if (settings && settings->find({template_key}) != nullptr) settings->set({template_key}, Value::string(text));
+    }
   }
   if (settings && settings->is_changed()) catalog.set_companion(vocab::settings_file, settings->bytes());
 }

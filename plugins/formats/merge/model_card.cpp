@@ -50,10 +50,13 @@ void write_model_card(const Recipe& recipe, Catalog& catalog) {
   catalog.set_companion(recipe_file, recipe.text);
   catalog.set_companion(
       card_file,
-      concat("---\n", on_hub.empty() ? "" : "base_model:\n", on_hub, "tags:\n- merge\n---\n\n",
-             "# A merged model\n\nTensorFerry merged these models by the method ", as_code(recipe.method_name), ":\n\n",
-             listed, "\n## Recipe\n\nTo repeat the merge, run ", as_code(command_for(catalog)), ".\n\n", fence,
-             "yaml\n", recipe.text, recipe.text.ends_with('\n') ? "" : "\n", fence, '\n'));
+      concat(
+          "---\n", on_hub.empty() ? "" : "base_model:\n", on_hub, "tags:\n- merge\n---\n\n",
+          "# A merged model\n\nTensorFerry merged these models by the method ", as_code(recipe.method_name), ":\n\n",
+          listed, "\n## Recipe\n\nTo repeat the merge, run ", as_code(command_for(catalog)),
+          ".\nThis card does not record flags that edit the result or choose its files, such as `--lora`, `--dtype` or "
+          "`--companions`.\n\n",
+          fence, "yaml\n", recipe.text, recipe.text.ends_with('\n') ? "" : "\n", fence, '\n'));
 }
 
 }  // namespace ferry::merge

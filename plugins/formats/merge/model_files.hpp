@@ -6,8 +6,15 @@
 
 namespace ferry::merge {
 
+/// The config and the tokenizer that the merge starts from: the lead's, or those that the user has named.
+struct ModelFiles {
+  const CheckpointView& holder;
+  std::string owner;  ///< For messages.
+};
+
 /// Fails, among the mismatches, for configs under which equal shapes mean other things.
-void compare_configs(const InputModels& inputs, Mismatches& mismatches, const Session& session);
+void compare_configs(const InputModels& inputs, const ModelFiles& files, Mismatches& mismatches,
+                     const Session& session);
 
 /// The merged embedding has fewer rows than the lead's.
 struct Cut {
@@ -25,13 +32,17 @@ struct TokenChanges {
 TokenChanges token_changes(const InputModels& inputs, const Vocabulary* vocabulary, std::optional<std::uint64_t> rows,
                            const Session& session);
 
-void write_config(const Outline& outline, const InputModels& inputs, const TokenChanges& tokens, const Recipe& recipe,
-                  Catalog& catalog);
+/// Rows are matched or cut by the inputs' own tokenizers, so other companions can then stand in only for the lead's.
+void require_same_tokenizer(const InputModel& lead, const CheckpointView& named, const TokenChanges& tokens);
+
+void write_config(const Outline& outline, const InputModels& inputs, const ModelFiles& files,
+                  const TokenChanges& tokens, const Recipe& recipe, Catalog& catalog);
 
 /// Keeps what the base, or else all models, say of the model's kind.
 void write_metadata(const Recipe& recipe, const InputModels& inputs, Catalog& catalog);
 
-void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const TokenChanges& tokens, Catalog& catalog);
+void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const ModelFiles& files,
+                     const TokenChanges& tokens, Catalog& catalog);
 
 /// Merges the weights that sentence-transformers keeps in folders such as "2_Dense".
 void write_further_modules(const Recipe& recipe, const InputModels& inputs, Catalog& catalog);

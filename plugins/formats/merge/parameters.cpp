@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "ferry/spelling.hpp"
+#include "inputs.hpp"
 #include "models/files.hpp"
+#include "models/names.hpp"
 
 namespace ferry::merge {
 namespace {
@@ -60,6 +62,15 @@ double value_at(const Choice& choice, double position, bool is_switch) {
 
 }  // namespace
 
+bool FilteredName::has(std::string_view filter) const {
+  if (stored.find(filter) != std::string_view::npos) return true;
+  const std::string plain = models::without_training_wrappers(stored);
+  const std::string loaded = model.facts().loaded_name(plain);
+  // Of a tensor that loading fuses, only the module counts: "up_proj" must not match a gate by way of "gate_up_proj".
+  const std::size_t length = model.facts().is_converted(plain) ? loaded.rfind('.') + 1 : loaded.size();
+  return std::string_view{loaded}.substr(0, length).find(filter) != std::string_view::npos;
+}
+
 Parameters::Parameters(const yaml::Node* node, const ferry_merge_method& method, bool is_of_model,
                        const Session& session) {
   if (node == nullptr || node->kind == yaml::Node::Kind::nothing) return;
@@ -83,13 +94,13 @@ Parameters::Parameters(const yaml::Node* node, const ferry_merge_method& method,
   }
 }
 
-std::optional<double> Parameters::find(const ferry_merge_parameter& parameter, std::string_view tensor,
+std::optional<double> Parameters::find(const ferry_merge_parameter& parameter, const FilteredName& tensor,
                                        double position) const {
   std::optional<double> found;
   for (const Setting& setting : settings_) {
     if (setting.name != parameter.name) continue;
     for (const Choice& choice : setting.choices) {
-      if (tensor.find(choice.filter) == std::string_view::npos) continue;
+      if (!tensor.has(choice.filter)) continue;
       choice.has_matched = true;
       if (!found) found = value_at(choice, position, (parameter.flags & FERRY_PARAMETER_SWITCH) != 0);
     }

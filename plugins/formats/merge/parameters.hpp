@@ -7,6 +7,8 @@
 
 namespace ferry::merge {
 
+class InputModel;
+
 /// One value, or a gradient, for the tensors whose names contain the filter.
 struct Choice {
   std::string filter;  ///< Empty for all tensors.
@@ -21,6 +23,14 @@ struct Setting {
   std::vector<Choice> choices;
 };
 
+/// A filter matches a tensor if it is part of its stored name, or of the name that the loaded model has for it.
+struct FilteredName {
+  std::string_view stored;
+  const InputModel& model;
+
+  bool has(std::string_view filter) const;
+};
+
 /// What one level of a recipe sets.
 class Parameters {
  public:
@@ -29,7 +39,7 @@ class Parameters {
   Parameters(const yaml::Node* node, const ferry_merge_method& method, bool is_of_model, const Session& session);
 
   /// `position` runs from 0 at a slice's first layer to 1 at its last.
-  std::optional<double> find(const ferry_merge_parameter& parameter, std::string_view tensor, double position) const;
+  std::optional<double> find(const ferry_merge_parameter& parameter, const FilteredName& tensor, double position) const;
 
   /// Call it once every tensor has been looked up.
   void warn_of_idle_filters(const Session& session) const;

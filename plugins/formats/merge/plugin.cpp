@@ -41,8 +41,12 @@ class Loader final : public TensorLoader {
       inputs.emplace_back(model, inputs.empty() ? nullptr : &inputs.front(), catalog);
     require_no_adapters(inputs);
 
+    const std::optional<ChildCheckpoint> named = catalog.take_companions(inputs.front().checkpoint());
+    const ModelFiles files = named ? ModelFiles{*named, "the folder of --companions"}
+                                   : ModelFiles{inputs.front().checkpoint(), quote(inputs.front().label())};
+
     Mismatches mismatches;
-    compare_configs(inputs, mismatches, catalog);
+    compare_configs(inputs, files, mismatches, catalog);
     const Outline outline = outline_merge(recipe, inputs, mismatches, catalog);
     std::optional<Vocabulary> rebuilt;
     if (recipe.tokenizer) {
@@ -62,11 +66,11 @@ class Loader final : public TensorLoader {
     warn_of_idle_filters(recipe, catalog);
 
     for (const OutputTensor& tensor : outline.tensors) assembly.add(tensor);
-    catalog.take_companions(inputs.front().checkpoint());
     const TokenChanges tokens = token_changes(inputs, vocabulary, assembly.token_count(), catalog);
-    write_config(outline, inputs, tokens, recipe, catalog);
+    if (named) require_same_tokenizer(inputs.front(), *named, tokens);
+    write_config(outline, inputs, files, tokens, recipe, catalog);
     write_metadata(recipe, inputs, catalog);
-    write_tokenizer(recipe, inputs, tokens, catalog);
+    write_tokenizer(recipe, inputs, files, tokens, catalog);
     write_further_modules(recipe, inputs, catalog);
     write_model_card(recipe, catalog);
   }

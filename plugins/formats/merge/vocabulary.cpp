@@ -5,6 +5,17 @@
 #include "rows.hpp"
 
 namespace ferry::merge {
+namespace {
+
+constexpr std::string_view logits_bias = "final_logits_bias";
+
+}  // namespace
+
+TensorInfo with_tokens_first(TensorInfo info) {
+  if (info.name.ends_with(logits_bias) && info.shape.size() == 2 && info.shape[0] == 1)
+    info.shape = info.shape.subspan(1);
+  return info;
+}
 
 std::set<std::string> keys_of_token_rows(const InputModel& lead) {
   std::set<std::string> keys;
@@ -19,8 +30,8 @@ std::set<std::string> keys_of_token_rows(const InputModel& lead) {
   }
   // Gemma 4's second embedding has every token. Gemma 3n's ends before the special ones.
   for (const std::string& key : lead.keys()) {
-    if (!key.ends_with(embedding_per_layer)) continue;
-    const ShapeView shape = lead.checkpoint().tensor(*lead.find(key)).shape;
+    if (!key.ends_with(embedding_per_layer) && !key.ends_with(logits_bias)) continue;
+    const ShapeView shape = with_tokens_first(lead.checkpoint().tensor(*lead.find(key))).shape;
     if (!shape.empty() && shape[0] == lead.embedding_rows()) keys.insert(key);
   }
   return keys;
@@ -110,12 +121,12 @@ std::optional<std::uint64_t> Vocabulary::id_for(std::size_t model, std::uint64_t
 
 View Vocabulary::rows_of(const std::string& key, std::size_t model, std::optional<std::size_t> base,
                          Catalog& catalog) const {
-  const TensorInfo own = inputs_[model].checkpoint().tensor(*inputs_[model].find(key));
+  const TensorInfo own = with_tokens_first(inputs_[model].checkpoint().tensor(*inputs_[model].find(key)));
   // Only a model whose rows are as long can lend any.
   std::vector<std::uint64_t> row_counts;
   for (const InputModel& input : inputs_) {
     const auto index = input.find(key);
-    const ShapeView shape = index ? input.checkpoint().tensor(*index).shape : ShapeView{};
+    const ShapeView shape = index ? with_tokens_first(input.checkpoint().tensor(*index)).shape : ShapeView{};
     const bool is_alike =
         !shape.empty() && std::equal(shape.begin() + 1, shape.end(), own.shape.begin() + 1, own.shape.end());
     row_counts.push_back(is_alike ? shape[0] : 0);

@@ -11,6 +11,10 @@ namespace ferry::merge {
 /// The keys of the tensors that have a row for each token.
 std::set<std::string> keys_of_token_rows(const InputModel& lead);
 
+/// A tensor, with the tokens on its first axis if it has any. BART's bias of the logits is stored as one row, and so
+/// loses an axis.
+TensorInfo with_tokens_first(TensorInfo info);
+
 class Vocabulary {
  public:
   Vocabulary(const Recipe& recipe, const InputModels& inputs, const Session& session);

@@ -189,7 +189,13 @@ class Catalog : public Session {
     check(host()->open_model(handle_, &request, &model));
     return {host(), model};
   }
-  void take_companions(const CheckpointView& model) { check(host()->take_companions(handle_, model.handle())); }
+  /// Takes the model's companions, or else those of the folder that the user has named, and then returns that folder.
+  std::optional<ChildCheckpoint> take_companions(const CheckpointView& model) {
+    const ferry_checkpoint* named = nullptr;
+    check(host()->take_companions(handle_, model.handle(), &named));
+    if (named == nullptr) return std::nullopt;
+    return ChildCheckpoint{host(), named};
+  }
 
   /// For an archive: from now on these files are the input's folder.
   void mount_files(std::span<const Member> members) {

@@ -378,8 +378,10 @@ typedef struct ferry_host {
    * for the model too, and those of the adapters' transform for its adapter, if the caller declares them. */
   ferry_error* (*open_model)(ferry_catalog* catalog, const ferry_model_request* request,
                              const ferry_checkpoint** model);
-  /* Gives the catalog all companions of a result of open_model. */
-  ferry_error* (*take_companions)(ferry_catalog* catalog, const ferry_checkpoint* model);
+  /* Gives the catalog all companions of a result of open_model. If the user has named a folder of companions, it gets
+   * those instead, and `named` is a checkpoint with nothing but them, for close_child. Otherwise `named` is NULL. */
+  ferry_error* (*take_companions)(ferry_catalog* catalog, const ferry_checkpoint* model,
+                                  const ferry_checkpoint** named);
   /* Fails, listing the choices, if there is none of that name. The results live as long as the context. */
   ferry_error* (*find_merge_method)(ferry_session* session, ferry_str name, struct ferry_merge_method* method,
                                     void** self);
