@@ -15,6 +15,8 @@ NAMED = {
     "image_token": "<image>",
     "pad_token": {"__type": "AddedToken", "content": "<pad>"},
 }
+# transformers passes over these ids, and takes the next two that are free.
+WITH_GAPS = {"added_tokens_decoder": {"455": {"content": "<tool>"}, "458": {"content": "<more>"}}}
 
 # The family, whether its tokenizer.json is replaced by older files, and the files of settings.
 CASES = {
@@ -25,6 +27,7 @@ CASES = {
     "gpt2-map": ("gpt2", True, {"special_tokens_map": {"pad_token": "<pad>", "additional_special_tokens": ["<tool>"]}}),
     "qwen2": ("qwen2", True, {}),
     "named": ("llama", False, {"tokenizer_config": NAMED | {"tokenizer_class": "PreTrainedTokenizerFast"}}),
+    "gaps": ("llama", False, {"tokenizer_config": WITH_GAPS | {"tokenizer_class": "PreTrainedTokenizerFast"}}),
 }
 
 

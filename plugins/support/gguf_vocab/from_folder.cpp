@@ -168,6 +168,7 @@ class FolderReader {
     if (!has_scores) take_tokens_of_json();
     if (made_.tokens.size() > rows_) beyond_embedding(made_.tokens.back().text, made_.tokens.size() - 1);
     made_.tokens.resize(rows_);
+    if (tokenizer_) close_gaps_in_added_ids();
     add_named_tokens();
     place_added_tokens();
     for (std::size_t id = 0; id < rows_; ++id) {
@@ -216,6 +217,18 @@ class FolderReader {
       token.text = std::move(text);
       token.score = unmerged_score;
     }
+  }
+
+  /// transformers gives a token that tokenizer.json lacks the next free id, whichever id the settings state.
+  void close_gaps_in_added_ids() {
+    const AddedTokens own = added_tokens_in({}, {}, tokenizer_->root);
+    std::uint64_t next = made_.tokens.size();
+    while (next > 0 && made_.tokens[next - 1].text.empty()) --next;
+    if (!own.empty()) next = std::max(next, checked_add(own.rbegin()->first, 1));
+    AddedTokens renumbered;
+    const std::uint64_t first_new = next;
+    for (auto& [id, token] : added_) renumbered.emplace(id < first_new ? id : next++, std::move(token));
+    added_ = std::move(renumbered);
   }
 
   void place_added_tokens() {
