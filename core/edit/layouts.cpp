@@ -93,10 +93,11 @@ void require_fit_for_folder(const Checkpoint& checkpoint, const Checkpoint& pres
   models::LayoutClues with_that_config = clues_of(checkpoint);
   with_that_config.read_json = there.read_json;
   if (models::needed_layout(with_that_config, "", true).empty()) return;
-  throw Error(Errc::invalid_argument,
-              concat("the weights have the layout ", quote(layout_of(checkpoint)),
-                     ", and the config in the destination is for another"),
-              "to convert them to fit it, name that folder with --companions too; to leave them, give --layout");
+  throw Error(
+      Errc::invalid_argument,
+      concat("the weights have the layout ", quote(layout_of(checkpoint)),
+             ", and the config in the destination is for another"),
+      "to convert them to fit it, name a folder with that config by --companions; to leave them, pass --partial");
 }
 
 void require_true_architecture(const Checkpoint& checkpoint) {

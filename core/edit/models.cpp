@@ -24,6 +24,25 @@ bool describes_itself(const Checkpoint& model) {
          layout_of(model) == models::gguf_layout;
 }
 
+/// A root is meant for trainers' checkpoints. A model's folder among them has no such key, or has only its body there.
+std::unique_ptr<Checkpoint> open_with_root_or_whole(const std::shared_ptr<Context>& context, OpenRequest& opening) {
+  if (opening.root.empty()) return open_checkpoint(context, opening);
+  std::exception_ptr no_such_root;
+  try {
+    auto model = open_checkpoint(context, opening);
+    if (!is_cut_by_root(*model)) return model;
+  } catch (const Error& error) {
+    if (error.code() != Errc::not_found) throw;
+    no_such_root = std::current_exception();
+  }
+  opening.root.clear();
+  auto whole = open_checkpoint(context, opening);
+  if (no_such_root && (!describes_itself(*whole) || !likely_roots(*whole).empty()))
+    std::rethrow_exception(no_such_root);
+  context->notice(FERRY_NOTICE_NOTE, concat("took all of ", whole->name, ", which is a model without the root"));
+  return whole;
+}
+
 std::unique_ptr<Checkpoint> open_weights(const ferry_model_request& request, Catalog& catalog) {
   const Checkpoint& merged = catalog.checkpoint();
   OpenRequest opening{.origin = {std::string{view(request.path)}},
@@ -32,22 +51,13 @@ std::unique_ptr<Checkpoint> open_weights(const ferry_model_request& request, Cat
                       .settings = catalog.session().settings(),
                       .outer = &catalog.session()};
   if (opening.origin.path == "-") throw Error(Errc::invalid_argument, "a model cannot come from standard input");
-  auto model = open_checkpoint(merged.arena().shared_context(), opening);
-  // The root is meant for trainers' checkpoints. In a model's folder among them, "model" is only the body.
-  if (model->companion(models::config_file) != nullptr && is_cut_by_root(*model)) {
-    merged.context().notice(FERRY_NOTICE_NOTE,
-                            concat("took all of ", model->name, ", which is a model without the root"));
-    opening.root.clear();
-    model = open_checkpoint(merged.arena().shared_context(), opening);
-  }
-  // An adapter adds its tokens to the files that its base has, so a lead with one needs the named files before that.
-  const bool is_lead = request.like == nullptr;
-  if (!catalog.companions_path.empty() && (!describes_itself(*model) || (is_lead && request.adapter.size > 0))) {
+  auto model = open_with_root_or_whole(merged.arena().shared_context(), opening);
+  if (!catalog.companions_path.empty() && !describes_itself(*model)) {
     opening.companions = catalog.companions_path;
-    catalog.has_lead_taken_companions |= is_lead;
+    catalog.has_lead_taken_companions |= request.like == nullptr;
     model = open_checkpoint(merged.arena().shared_context(), opening);
   }
-  const std::vector<std::string> roots = request.root.size == 0 ? likely_roots(*model) : std::vector<std::string>{};
+  const std::vector<std::string> roots = opening.root.empty() ? likely_roots(*model) : std::vector<std::string>{};
   if (roots.size() != 1) return model;
   merged.context().notice(FERRY_NOTICE_NOTE, concat("took the weights under ", quote(roots[0]), " in ", model->name));
   return select_root(*model, roots[0]);

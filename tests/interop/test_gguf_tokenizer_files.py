@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import gguf
 import pytest
 import transformers
 from gguf_families import TEXTS, save_family
@@ -52,6 +53,19 @@ def test_the_ids_come_back(case):
     convert("model", "m.gguf")
     convert("m.gguf", "back/")
     assert ids_in_transformers("back") == ids_in_transformers("model")
+
+
+def test_gaps_among_the_added_tokens_of_tokenizer_json_are_closed():
+    save_case(*CASES["gaps"])
+    tokenizer = json.loads(Path("model/tokenizer.json").read_text())
+    for number, entry in WITH_GAPS["added_tokens_decoder"].items():
+        tokenizer["added_tokens"].append(tokenizer["added_tokens"][0] | entry | {"id": int(number)})
+    Path("model/tokenizer.json").write_text(json.dumps(tokenizer))
+    convert("model", "m.gguf")
+    stored = gguf.GGUFReader("m.gguf").fields["tokenizer.ggml.tokens"].contents()
+    texts = ["<tool>", "<more>"]
+    expected = transformers.AutoTokenizer.from_pretrained("model").convert_tokens_to_ids(texts)
+    assert [stored.index(text) for text in texts] == expected
 
 
 @pytest.mark.full

@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import peft
 import pytest
 import torch
 import transformers
 from harness import ferry
+from safetensors.torch import load_file, save_file
 from test_merge_models import IDS, loaded, refusal, save_model, save_with_tokens, stacking, write_recipe
 
 
@@ -77,6 +79,7 @@ def test_a_recipes_template_reaches_the_processor():
     [
         # The files call the module "block_sparse_moe".
         ("mixtral", {"num_local_experts": 2}, "mlp", lambda name: ".mlp." in name),
+        ("mixtral", {"num_local_experts": 2}, "down_proj", lambda name: "down_proj" in name),
         ("qwen3_moe", {"num_experts": 2, "num_experts_per_tok": 1}, "down_proj", lambda name: "down_proj" in name),
     ],
 )
@@ -121,9 +124,50 @@ def test_barts_bias_of_the_logits_follows_the_vocabulary(is_cut):
     torch.testing.assert_close(merged.final_logits_bias, expected)
 
 
-def test_a_root_passes_by_a_model_folder_among_trainers_checkpoints():
-    save_model("base", tie_word_embeddings=False)
-    tuned = save_model("tuned", seed=1, tie_word_embeddings=False)
-    torch.save({"model": tuned.state_dict(), "ema": loaded("base").state_dict()}, "step.pt")
-    ferry("merge", "step.pt", "out/", "--base", "base", "--method", "task_arithmetic", "--root", "model")
-    torch.testing.assert_close(loaded("out")(IDS).logits, tuned(IDS).logits)
+def test_a_filter_tells_the_parts_of_fused_experts_apart():
+    for seed, name in enumerate(["base", "tuned"]):
+        save_model(name, "qwen3_moe", seed, num_experts=2, num_experts_per_tok=1)
+    shares = {"t": [{"filter": "up_proj", "value": 1}, {"value": 0}]}
+    ferry("merge", averaging("tuned", merge_method="slerp", base_model="base", parameters=shares), "out/")
+    base, tuned, merged = (load_file(f"{name}/model.safetensors") for name in ["base", "tuned", "out"])
+    for name, tensor in merged.items():
+        torch.testing.assert_close(tensor, (tuned if "up_proj" in name else base)[name], msg=name)
+
+
+@pytest.mark.parametrize("root", ["model", "ema"])
+def test_a_root_passes_by_a_model_folder_among_trainers_checkpoints(root):
+    models = {
+        name: save_model(name, seed=seed, tie_word_embeddings=False) for seed, name in enumerate(["model", "ema"])
+    }
+    save_model("base", seed=2, tie_word_embeddings=False)
+    torch.save({name: model.state_dict() for name, model in models.items()}, "step.pt")
+    arguments = ["step.pt", "out/", "--base", "base", "--method", "task_arithmetic", "--root"]
+    assert "no tensors under the root 'typo'" in refusal(*arguments, "typo")
+    ferry("merge", *arguments, root)
+    torch.testing.assert_close(loaded("out")(IDS).logits, models[root](IDS).logits)
+
+
+def test_companions_bring_no_tokenizer_that_cut_embeddings_lack_rows_for():
+    save_with_tokens("small")
+    save_with_tokens("large", "[PAD]", "[END]")
+    flags = ["--unsafe-truncate-embeddings", "--companions", "large", "--config", "vocab_size=32"]
+    assert "leave out --companions" in refusal("small", "large", "out/", *flags)
+    ferry("merge", "large", "small", "out/", *flags)
+    assert len(transformers.AutoTokenizer.from_pretrained("out")) == loaded("out").config.vocab_size == 32
+
+
+def test_a_leads_adapter_does_not_hide_that_its_tokens_are_others():
+    model = save_with_tokens("x", "<x0>", "<x1>")
+    save_with_tokens("y", "<y0>", "<y1>")
+    peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules=["q_proj"])).save_pretrained("adapter")
+    assert "has other tokens" in refusal("x+adapter", "y", "out/", "--companions", "y")
+
+
+def test_companions_do_not_bring_the_weights_of_a_further_module():
+    for name, value in {"a": 1.0, "b": 1.0, "other": 4.0}.items():
+        save_model(name)
+        Path(name, "2_Dense").mkdir()
+        Path(name, "modules.json").write_text(json.dumps([{"path": ""}, {"path": "2_Dense"}]))
+        save_file({"linear.weight": torch.full([2, 2], value)}, f"{name}/2_Dense/model.safetensors")
+    ferry("merge", "a", "b", "out/", "--companions", "other")
+    assert load_file("out/2_Dense/model.safetensors")["linear.weight"].eq(1).all()

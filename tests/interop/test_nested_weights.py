@@ -160,6 +160,6 @@ def test_another_layout_does_not_go_beside_the_destinations_config(layout):
     model.save_pretrained("base")
     convert("base", "other/", "--layout", layout)
     without_weights("base", "out")
-    assert "name that folder with --companions" in refusal("other", "out/")
+    assert "name a folder with that config by --companions" in refusal("other", "out/")
     convert("other", "out/", "--companions", "out")
     assert_is("out", model)

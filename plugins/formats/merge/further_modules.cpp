@@ -77,15 +77,31 @@ std::string merged_file(const Recipe& recipe, Catalog& catalog) {
   return size + text + data;
 }
 
+/// Named companions give a module's settings, but its weights are the models'.
+void copy_module(const InputModel& model, const std::string& folder, Catalog& catalog) {
+  for (const std::string_view file : module_weight_files) {
+    const std::string path = concat(folder, '/', file);
+    if (const auto weights = model.checkpoint().companion(path)) {
+      catalog.check_limit(Limit::header_bytes, weights->size(), "the size of a module's weights");
+      catalog.set_companion(path, weights->read_all());
+    } else {
+      catalog.remove_companion(path);
+    }
+  }
+}
+
 }  // namespace
 
-void write_further_modules(const Recipe& recipe, const InputModels& inputs, Catalog& catalog) {
+void write_further_modules(const Recipe& recipe, const InputModels& inputs, const ModelFiles& files, Catalog& catalog) {
   for (const std::string& folder : folders_with_weights(inputs.front())) {
     const auto differs = [&](const InputModel& other) {
       const auto weights = weights_in(other, folder);
       return weights && !has_same_bytes(*weights, *weights_in(inputs.front(), folder));
     };
-    if (std::none_of(inputs.begin(), inputs.end(), differs)) continue;
+    if (std::none_of(inputs.begin(), inputs.end(), differs)) {
+      if (files.are_named) copy_module(inputs.front(), folder, catalog);
+      continue;
+    }
     for (const SliceSource& source : recipe.modules.back().slices.back().sources) {
       if (weights_in(inputs[source.model], folder)) continue;
       throw Error(Errc::invalid_argument,

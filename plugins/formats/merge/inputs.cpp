@@ -54,6 +54,12 @@ std::string InputModel::key_of(std::string_view stored_name) const {
   return facts_->renamed(name).value_or(name);
 }
 
+bool InputModel::has_key_with(std::string_view part) const {
+  if (const auto known = has_key_with_.find(part); known != has_key_with_.end()) return known->second;
+  const auto has_part = [part](const std::string& key) { return key.find(part) != std::string::npos; };
+  return has_key_with_[std::string{part}] = std::any_of(keys_.begin(), keys_.end(), has_part);
+}
+
 void InputModel::index_tensors(const Session& session) {
   std::vector<std::string_view> left_out;
   for (std::size_t index = 0; index < checkpoint_.size(); ++index) {

@@ -30,6 +30,7 @@ class InputModel {
   /// For a tied name, the tensor that stands in for it.
   std::optional<std::size_t> find(std::string_view key) const;
   std::string key_of(std::string_view stored_name) const;
+  bool has_key_with(std::string_view part) const;
 
   /// None if it is not known which tensor is the embedding.
   std::optional<std::uint64_t> embedding_rows() const;
@@ -53,6 +54,7 @@ class InputModel {
   std::map<std::string, std::size_t, std::less<>> index_of_;
   std::map<std::string, std::uint64_t, std::less<>> lists_;
   bool is_diffusion_model_ = false;
+  mutable std::map<std::string, bool, std::less<>> has_key_with_;  ///< A filter asks this for every tensor.
 };
 
 /// In the order of the recipe's. The first is the lead.

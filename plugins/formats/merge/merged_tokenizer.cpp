@@ -7,6 +7,7 @@ namespace ferry::merge {
 namespace {
 
 constexpr std::string_view template_file = "chat_template.jinja";
+constexpr const char* processors_template_file = "chat_template.json";
 constexpr std::string_view named_templates_folder = "additional_chat_templates/";
 constexpr const char* template_key = "chat_template";
 
@@ -27,7 +28,9 @@ std::string bytes_of(const CheckpointView& model, std::string_view name, const S
 
 std::string chat_template_of(const CheckpointView& model, const Session& session) {
   if (std::string text = bytes_of(model, template_file, session); !text.empty()) return decode_text(std::move(text));
-  const auto settings = config::Config::of(model, vocab::settings_file, session);
+  auto settings = config::Config::of(model, vocab::settings_file, session);
+  if (!settings || settings->find({template_key}) == nullptr)
+    settings = config::Config::of(model, processors_template_file, session);
   const Value& found = settings ? vocab::member(settings->root(), template_key) : Value{};
   for (const Value& named : found.items) {
     if (vocab::member(named, "name").text == vocab::default_template) return vocab::member(named, "template").text;
@@ -66,7 +69,7 @@ void add_new_tokens(const Vocabulary& vocabulary, const InputModel& source, std:
 
 /// A multimodal model's processor prefers a template in its own files to the tokenizer's.
 void replace_processors_template(const CheckpointView& files, const std::string& text, Catalog& catalog) {
-  for (const char* name : {"chat_template.json", "processor_config.json"}) {
+  for (const char* name : {processors_template_file, "processor_config.json"}) {
     auto settings = config::Config::of(files, name, catalog);
     if (!settings || settings->find({template_key}) == nullptr) continue;
     settings->set({template_key}, Value::string(text));
@@ -74,19 +77,37 @@ void replace_processors_template(const CheckpointView& files, const std::string&
   }
 }
 
+bool has_same_tokenizer(const InputModel& lead, const ModelFiles& files) {
+  const auto own = lead.checkpoint().companion(vocab::tokenizer_file);
+  const auto other = files.holder.companion(vocab::tokenizer_file);
+  return own && other && has_same_bytes(*own, *other);
+}
+
+std::size_t token_count(const std::optional<Tokens>& tokens) { return tokens ? tokens->texts().size() : 0; }
+
+/// Whether the lead's adapter has added tokens that the named companions lack.
+bool needs_adapters_tokenizer(const Recipe& recipe, const InputModel& lead, const ModelFiles& files,
+                              const Session& session) {
+  return files.are_named && !recipe.models.front().adapter.empty() && !has_same_tokenizer(lead, files) &&
+         token_count(Tokens::of(files.holder, files.owner, session)) < token_count(Tokens::of(lead, session));
+}
+
 }  // namespace
 
-void require_same_tokenizer(const InputModel& lead, const CheckpointView& named, const TokenChanges& tokens) {
-  if (tokens.vocabulary == nullptr && !tokens.cut) return;
-  const auto own = lead.checkpoint().companion(vocab::tokenizer_file);
-  const auto other = named.companion(vocab::tokenizer_file);
-  if (own && other && has_same_bytes(*own, *other)) return;
+void require_fitting_tokenizer(const InputModel& lead, const ModelFiles& files, const TokenChanges& tokens,
+                               const Session& session) {
+  const bool truncates = tokens.vocabulary == nullptr && session.flag_option("truncate-embeddings", false);
+  if (!files.are_named || (tokens.vocabulary == nullptr && !truncates) || has_same_tokenizer(lead, files)) return;
+  // Rows are matched and cut by the inputs' own tokenizers.
+  if (truncates && !tokens.cut &&
+      (!tokens.rows || token_count(Tokens::of(files.holder, files.owner, session)) <= *tokens.rows))
+    return;
   throw Error(Errc::invalid_argument,
               concat("--companions brings another tokenizer than that of ", quote(lead.label()), ", and ",
-                     tokens.cut ? "cutting the embedding" : "the recipe", " chooses the tokenizer too"),
-              tokens.cut ? "leave out --companions, and the merge takes a tokenizer that fits"
-                         : "leave out --companions, and name that model as the tokenizer's source; or keep it, and "
-                           "leave the tokenizer out of the recipe");
+                     truncates ? "cutting the embedding" : "the recipe", " chooses the tokenizer too"),
+              truncates ? "leave out --companions, and the merge takes a tokenizer that fits"
+                        : "leave out --companions, and name that model as the tokenizer's source; or keep it, and "
+                          "leave the tokenizer out of the recipe");
 }
 
 TokenChanges token_changes(const InputModels& inputs, const Vocabulary* vocabulary, std::optional<std::uint64_t> rows,
@@ -121,7 +142,11 @@ void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const Mode
   const Vocabulary* vocabulary = tokens.vocabulary;
   const std::size_t fitting = tokens.cut && tokens.cut->gives_tokenizer ? tokens.cut->model : 0;
   const InputModel& source = inputs[vocabulary == nullptr ? fitting : vocabulary->source()];
-  const bool is_replaced = &source != &inputs.front();
+  const bool is_of_adapter = needs_adapters_tokenizer(recipe, inputs.front(), files, catalog);
+  if (is_of_adapter)
+    catalog.note(
+        concat("took the tokenizer of ", quote(source.label()), ", which has more tokens than that of --companions"));
+  const bool is_replaced = &source != &inputs.front() || is_of_adapter;
   const CheckpointView& holder = is_replaced ? source.checkpoint() : files.holder;
   const bool is_wanted = vocabulary != nullptr || catalog.flag_option("copy-tokenizer", true);
   if (is_replaced || !is_wanted) {

@@ -10,6 +10,7 @@ namespace ferry::merge {
 struct ModelFiles {
   const CheckpointView& holder;
   std::string owner;  ///< For messages.
+  bool are_named = false;
 };
 
 /// Fails, among the mismatches, for configs under which equal shapes mean other things.
@@ -32,8 +33,9 @@ struct TokenChanges {
 TokenChanges token_changes(const InputModels& inputs, const Vocabulary* vocabulary, std::optional<std::uint64_t> rows,
                            const Session& session);
 
-/// Rows are matched or cut by the inputs' own tokenizers, so other companions can then stand in only for the lead's.
-void require_same_tokenizer(const InputModel& lead, const CheckpointView& named, const TokenChanges& tokens);
+/// Fails if the user has named a tokenizer that the merged rows do not follow.
+void require_fitting_tokenizer(const InputModel& lead, const ModelFiles& files, const TokenChanges& tokens,
+                               const Session& session);
 
 void write_config(const Outline& outline, const InputModels& inputs, const ModelFiles& files,
                   const TokenChanges& tokens, const Recipe& recipe, Catalog& catalog);
@@ -45,7 +47,7 @@ void write_tokenizer(const Recipe& recipe, const InputModels& inputs, const Mode
                      const TokenChanges& tokens, Catalog& catalog);
 
 /// Merges the weights that sentence-transformers keeps in folders such as "2_Dense".
-void write_further_modules(const Recipe& recipe, const InputModels& inputs, Catalog& catalog);
+void write_further_modules(const Recipe& recipe, const InputModels& inputs, const ModelFiles& files, Catalog& catalog);
 
 void write_model_card(const Recipe& recipe, Catalog& catalog);
 

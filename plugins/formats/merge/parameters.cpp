@@ -66,8 +66,9 @@ bool FilteredName::has(std::string_view filter) const {
   if (stored.find(filter) != std::string_view::npos) return true;
   const std::string plain = models::without_training_wrappers(stored);
   const std::string loaded = model.facts().loaded_name(plain);
-  // Of a tensor that loading fuses, only the module counts: "up_proj" must not match a gate by way of "gate_up_proj".
-  const std::size_t length = model.facts().is_converted(plain) ? loaded.rfind('.') + 1 : loaded.size();
+  if (!model.facts().is_converted(plain)) return loaded.find(filter) != std::string::npos;
+  // Where the stored names can tell fused tensors apart, "up_proj" must not match a gate by way of "gate_up_proj".
+  const std::size_t length = model.has_key_with(filter) ? loaded.rfind('.') + 1 : loaded.size();
   return std::string_view{loaded}.substr(0, length).find(filter) != std::string_view::npos;
 }
 

@@ -42,7 +42,7 @@ class Loader final : public TensorLoader {
     require_no_adapters(inputs);
 
     const std::optional<ChildCheckpoint> named = catalog.take_companions(inputs.front().checkpoint());
-    const ModelFiles files = named ? ModelFiles{*named, "the folder of --companions"}
+    const ModelFiles files = named ? ModelFiles{*named, "the folder of --companions", true}
                                    : ModelFiles{inputs.front().checkpoint(), quote(inputs.front().label())};
 
     Mismatches mismatches;
@@ -67,11 +67,11 @@ class Loader final : public TensorLoader {
 
     for (const OutputTensor& tensor : outline.tensors) assembly.add(tensor);
     const TokenChanges tokens = token_changes(inputs, vocabulary, assembly.token_count(), catalog);
-    if (named) require_same_tokenizer(inputs.front(), *named, tokens);
+    require_fitting_tokenizer(inputs.front(), files, tokens, catalog);
     write_config(outline, inputs, files, tokens, recipe, catalog);
     write_metadata(recipe, inputs, catalog);
     write_tokenizer(recipe, inputs, files, tokens, catalog);
-    write_further_modules(recipe, inputs, catalog);
+    write_further_modules(recipe, inputs, files, catalog);
     write_model_card(recipe, catalog);
   }
 };

@@ -45,9 +45,13 @@ void warn_of_lost_tokens(const Tokens& kept, const InputModel& lead, const Token
 }  // namespace
 
 std::optional<Tokens> Tokens::of(const InputModel& model, const Session& session) {
-  const auto file = model.checkpoint().companion(vocab::tokenizer_file);
+  return of(model.checkpoint(), quote(model.label()), session);
+}
+
+std::optional<Tokens> Tokens::of(const CheckpointView& files, std::string_view owner, const Session& session) {
+  const auto file = files.companion(vocab::tokenizer_file);
   if (!file) return std::nullopt;
-  return within([&] { return "in the tokenizer of " + quote(model.label()); },
+  return within([&] { return concat("in the tokenizer of ", owner); },
                 [&] {
                   vocab::TokenizerJson json = vocab::read_tokenizer_json(*file, session);
                   Tokens tokens;

@@ -10,6 +10,8 @@ class Tokens {
  public:
   /// None if the model has no such file.
   static std::optional<Tokens> of(const InputModel& model, const Session& session);
+  /// `owner` is for messages.
+  static std::optional<Tokens> of(const CheckpointView& files, std::string_view owner, const Session& session);
 
   /// By id; empty where an id is not used.
   const std::vector<std::string>& texts() const { return texts_; }

@@ -219,12 +219,10 @@ class FolderReader {
     }
   }
 
-  /// transformers gives a token that tokenizer.json lacks the next free id, whichever id the settings state.
+  /// transformers gives each added token after the vocabulary the next free id, whichever id the files state.
   void close_gaps_in_added_ids() {
-    const AddedTokens own = added_tokens_in({}, {}, tokenizer_->root);
     std::uint64_t next = made_.tokens.size();
     while (next > 0 && made_.tokens[next - 1].text.empty()) --next;
-    if (!own.empty()) next = std::max(next, checked_add(own.rbegin()->first, 1));
     AddedTokens renumbered;
     const std::uint64_t first_new = next;
     for (auto& [id, token] : added_) renumbered.emplace(id < first_new ? id : next++, std::move(token));
