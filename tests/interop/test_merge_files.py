@@ -167,6 +167,7 @@ def test_companions_do_not_bring_the_weights_of_a_further_module():
     for name, value in {"a": 1.0, "b": 1.0, "other": 4.0}.items():
         save_model(name)
         Path(name, "2_Dense").mkdir()
+        Path(name, "2_Dense/config.json").write_text('{"in_features": 2, "out_features": 2}')
         Path(name, "modules.json").write_text(json.dumps([{"path": ""}, {"path": "2_Dense"}]))
         save_file({"linear.weight": torch.full([2, 2], value)}, f"{name}/2_Dense/model.safetensors")
     ferry("merge", "a", "b", "out/", "--companions", "other")

@@ -13,7 +13,8 @@ TEST_CASE("patterns: no word is required that a match can do without") {
       {"[attention]\\.w", "t.w"},     {"(?!attention)mlp", "mlp"},      {"(?<!attention)mlp", "mlp"},
       {R"(\dlayer)", "3layer"},       {R"(\x41lpha)", "Alpha"},         {R"([\]attention]w)", "tw"},
       {"(?:language_model.)?w", "w"}, {R"(\battn.bias)", "h.attn.bias"}};
-  for (const auto& [syntax, text] : matches) CHECK_MESSAGE(models::Pattern{syntax}.search(text), std::string{syntax});
+  for (const auto& match : matches)
+    CHECK_MESSAGE(models::Pattern{match.first}.search(match.second), std::string{match.first});
 }
 
 TEST_CASE("patterns: having the required word is not yet a match") {
