@@ -161,6 +161,7 @@ class Context:
             tensor = Tensor.at(buffer.address, buffer, info.dtype, info.shape, tag)
         else:
             tensor = restored.recast(info.dtype, info.shape)
+            _tensor.hand_to_current_stream(restored)
         tensor.location, tensor._name = tag, info.name
         return tensor
 

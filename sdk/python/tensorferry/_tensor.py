@@ -320,6 +320,16 @@ def dense(value: Any, copy: bool = False) -> Tensor:
     raise UnsupportedError(f"this {type(value).__name__} is strided or not on the host", "copy it there first")
 
 
+def hand_to_current_stream(tensor: Tensor) -> None:
+    """For memory that torch allocated on one of the library's threads, and so on the default stream.
+
+    Once it is dropped, torch would otherwise give it to the next load while the caller's own stream has yet to read it.
+    """
+    owner = tensor._owner
+    if _is_torch(owner) and owner.is_cuda:
+        owner.record_stream(_framework("torch").cuda.current_stream(owner.device))
+
+
 def identity_of(value: Any) -> Hashable:
     """Equal for tensors that show the same memory in the same way, as long as they live."""
     if _is_torch(value) and not value.is_meta:
